@@ -8,7 +8,10 @@ BIN     := $(CURDIR)/bin
 GOLANGCI_LINT_VERSION := v2.15.0
 FAKE_GCS_VERSION      := v1.56.1
 HELM_VERSION          := v4.3.2
-RELEASED              := 94e07f9
+
+# The commits of the releases, oldest first. test/released/main_test.go has the same ones.
+RELEASED          := 94e07f9 c33454c
+RELEASED_BINARIES := $(RELEASED:%=bin/releases/%/issuer-discovery)
 
 VERSION ?= $(or $(shell git describe --tags --dirty 2>/dev/null),$(shell sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml))
 COMMIT  ?= $(shell git rev-parse HEAD 2>/dev/null)
@@ -80,17 +83,19 @@ verify-install: dist ## Use the archives, go install and the README's programs o
 	@$(GO_TEST) -tags=install -timeout=30m ./test/install -dist='$(CURDIR)/dist'
 
 .PHONY: e2e
-e2e: bin/.programs tools bin/conformance bin/released/issuer-discovery ## Run the image and the chart on a real node, as root on Debian
+e2e: bin/.programs tools bin/conformance bin/released ## Run the image and the chart on a real node, as root on Debian
 	@echo "==> testing on a real node"
 	@go build -o bin/workload ./test/e2e/workload
 	@$(GO_TEST) -tags=e2e -v -parallel=5 -timeout=20m -exec="'$(CURDIR)/test/e2e/sandbox.sh' '$(BIN)'" $(TESTFLAGS) ./test/e2e
 
 # make test relies on the recordings in test/released. TESTFLAGS=-record rewrites them.
 .PHONY: verify-upgrade
-verify-upgrade: tools bin/released/issuer-discovery ## Upgrade from the released binary and roll back, on Linux, and check its recordings
-	@if grep -vxFf test/api/baseline.txt bin/released/test/api/baseline.txt; then echo "test/api/baseline.txt has lost these released lines"; exit 1; fi
-	@echo "==> upgrading and rolling back"
-	@$(GO_TEST) -tags=upgrade -v -timeout=30m ./test/released -released='$(BIN)/released' $(TESTFLAGS)
+verify-upgrade: tools $(RELEASED_BINARIES) ## Upgrade from each released binary, on Linux, and check its recordings
+	@if grep -vxFf test/api/baseline.txt $(RELEASED:%=bin/releases/%/test/api/baseline.txt); then \
+		echo "test/api/baseline.txt has lost these released lines"; exit 1; \
+	fi
+	@echo "==> upgrading from $(RELEASED)"
+	@$(GO_TEST) -tags=upgrade -v -timeout=30m ./test/released -releases='$(BIN)/releases' $(TESTFLAGS)
 
 .PHONY: verify
 verify: verify-format verify-tidy verify-generated vet lint race cross ## Run every check below
@@ -168,10 +173,15 @@ bin/conformance: $(EXAMPLE_PINS) $(EXAMPLE)/conformance/main.go
 	@go -C $(EXAMPLE) build -ldflags '-s -w' -o '$(BIN)/conformance' ./conformance
 
 # It needs git's history.
-bin/released/issuer-discovery: bin/.released@$(RELEASED)
-	@echo "==> building $@ from $(RELEASED)"
-	@rm -rf bin/released && mkdir bin/released && git archive $(RELEASED) | tar -x -C bin/released
-	@go -C bin/released build -buildvcs=false ./cmd/issuer-discovery
+$(RELEASED_BINARIES): bin/releases/%/issuer-discovery:
+	@echo "==> building $@"
+	@rm -rf $(@D) && mkdir -p $(@D) && git archive $* | tar -x -C $(@D)
+	@go -C $(@D) build -buildvcs=false ./cmd/issuer-discovery
+
+# A link to the last release, which make e2e upgrades from.
+.PHONY: bin/released
+bin/released: $(lastword $(RELEASED_BINARIES))
+	@rm -rf $@ && ln -s releases/$(lastword $(RELEASED)) $@
 
 bin/helm: bin/.helm@$(HELM_VERSION)
 	@echo "==> building $@ $(HELM_VERSION)"
@@ -189,5 +199,5 @@ bin/.programs: hack/programs.sh
 	@hack/programs.sh && touch $@
 
 # An empty file names each tool's version, so that a change of version rebuilds the tool.
-bin/.fake-gcs-server@$(FAKE_GCS_VERSION) bin/.released@$(RELEASED) bin/.helm@$(HELM_VERSION) bin/.golangci-lint@$(GOLANGCI_LINT_VERSION):
+bin/.fake-gcs-server@$(FAKE_GCS_VERSION) bin/.helm@$(HELM_VERSION) bin/.golangci-lint@$(GOLANGCI_LINT_VERSION):
 	@mkdir -p bin && rm -f $(firstword $(subst @, ,$@))@* && touch $@

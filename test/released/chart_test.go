@@ -3,6 +3,7 @@ package released
 import (
 	"encoding/json"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -12,32 +13,48 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
 )
 
-// Together, the files in testdata/values set every value that the release had.
+// Together, the files in testdata/94e07f9/values set every value that the first release had.
 func TestReleasedChartValuesKeepTheirDefaultsAndEffects(t *testing.T) {
 	t.Parallel()
-	honour(t, "chart.txt", func(t *testing.T, b build) facts {
-		observed := facts{}
+	honour(t, v010, "chart.txt", func(t *testing.T, b build) facts {
+		observed := observeValues(t, b, v010)
 		walkJSON("", toJSON(t, readFile(t, filepath.Join(b.chart, "values.yaml"))), func(path, value string) {
 			top, _, _ := strings.Cut(path, ".")
 			observed.add("default "+top, path+"="+value)
 		})
-		files, err := filepath.Glob(filepath.Join("testdata", "values", "*.yaml"))
-		check(t, err)
-		for _, file := range files {
-			got := harness.Command{Path: harness.Tool(t, "helm"), Args: []string{
-				"template", "issuer-discovery", b.chart, "--namespace=identity", "--values=" + file,
-				"--kubeconfig=" + harness.TempFile(t, "kubeconfig", nil),
-			}}.Run(t)
-			if got.Code != 0 {
-				t.Errorf("%s refuses %s: %s", b.chart, file, got.Stderr)
-			}
-			for manifest := range strings.SplitSeq(got.Stdout, "\n---\n") {
-				observeManifest(t, observed, filepath.Base(file), toJSON(t, []byte(manifest)))
-			}
-		}
 		return observed
 	})
 }
+
+// Together, the files in testdata/c33454c/values set every value that the second release added.
+func TestAddedChartValuesKeepTheirEffects(t *testing.T) {
+	t.Parallel()
+	honour(t, v020, "chart-added.txt", func(t *testing.T, b build) facts { return observeValues(t, b, v020) })
+}
+
+// observeValues renders the chart with each of a release's files of values.
+func observeValues(t *testing.T, b build, r release) facts {
+	t.Helper()
+	observed := facts{}
+	files, err := filepath.Glob(r.path("values", "*.yaml"))
+	check(t, err)
+	for _, file := range files {
+		got := harness.Command{Path: harness.Tool(t, "helm"), Args: []string{
+			"template", "issuer-discovery", b.chart, "--namespace=identity", "--values=" + file,
+			"--kubeconfig=" + harness.TempFile(t, "kubeconfig", nil),
+		}}.Run(t)
+		if got.Code != 0 {
+			t.Errorf("%s refuses %s: %s", b.chart, file, got.Stderr)
+		}
+		for manifest := range strings.SplitSeq(got.Stdout, "\n---\n") {
+			observeManifest(t, observed, filepath.Base(file), toJSON(t, []byte(manifest)))
+		}
+	}
+	return observed
+}
+
+// chosen matches the values that a file sets in order to see where they end up.
+var chosen = regexp.MustCompile(`^("[^ ]*chosen[^ ]*|"192\.0\.2\..*|"Local"|"PreferDualStack"|"77[s%]"|30777)$`)
 
 // reliedOn ends the paths of the fields that an upgrade can't change, or that something outside the chart names.
 var reliedOn = []string{".args[]", ".alert", ".port", ".host", ".hostnames[]", ".mountPath", ".secretName", ".serviceAccountName"}
@@ -49,14 +66,18 @@ func observeManifest(t *testing.T, observed facts, values string, manifest json.
 		Metadata struct{ Name string }
 		Data     map[string]string
 	}
-	if check(t, json.Unmarshal(manifest, &object)); object.Kind == "" {
+	check(t, json.Unmarshal(manifest, &object))
+	if object.Kind == "" {
 		return
 	}
 	name := object.Kind + "/" + object.Metadata.Name
 	observed.add(values, name)
 	walkJSON("", manifest, func(path, value string) {
-		if strings.HasPrefix(path, "spec.selector.") || slices.ContainsFunc(reliedOn, func(end string) bool { return strings.HasSuffix(path, end) }) {
+		isReliedOn := slices.ContainsFunc(reliedOn, func(end string) bool { return strings.HasSuffix(path, end) })
+		if isReliedOn || strings.HasPrefix(path, "spec.selector.") {
 			observed.add(values+" "+name, path[strings.LastIndex(path, ".")+1:]+"="+strings.Trim(value, `"`))
+		} else if chosen.MatchString(value) {
+			observed.add(values+" "+name, path+"="+strings.Trim(value, `"`))
 		}
 	})
 	if file := object.Data["config.yaml"]; file != "" {

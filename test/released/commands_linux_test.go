@@ -13,20 +13,16 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
 )
 
+const asJSON = "--output=json"
+
 func TestReleasedCommandsKeepTheirExitCodesAndJSON(t *testing.T) {
 	t.Parallel()
-	honour(t, "commands.txt", func(t *testing.T, b build) facts {
+	honour(t, v010, "commands.txt", func(t *testing.T, b build) facts {
 		s, observed := newSite(t, harness.SharedAPIServer(t)), facts{}
-		run := func(subject string, args ...string) {
-			got := s.command(b, args...).Run(t)
-			observed.add(subject, fmt.Sprint("exit ", got.Code))
-			if json.Valid([]byte(got.Stdout)) {
-				observed.add(subject, shape(got.Stdout)...)
-			}
-		}
-		const asJSON = "--output=json"
+		run := func(subject string, args ...string) { observed.add(subject, outcome(s.command(b, args...).Run(t))...) }
 		for _, line := range []string{
-			"version -o json", "rbac -o json", "rbac --apply -o json", "unknown", "version --unknown", "version -o yaml", "doctor", "verify", "keys wait", "publish",
+			"version -o json", "rbac -o json", "rbac --apply -o json", "unknown", "version --unknown", "version -o yaml",
+			"doctor", "verify", "keys wait", "publish",
 			"publish --config=fleet.yaml --key-retention=1h",
 			"publish public --service-account-issuer=" + blue + " --service-account-key-file=missing.pub",
 			"publish public --service-account-issuer=http://oidc.example.com --service-account-key-file=blue.pub",
@@ -35,7 +31,8 @@ func TestReleasedCommandsKeepTheirExitCodesAndJSON(t *testing.T) {
 		}
 
 		serve := []string{"serve", "--insecure-http", "--admin-address=" + harness.FreeAddress(t)}
-		run("serve, no such file", append(serve, "--config=missing.yaml", "--authorization-mode=AlwaysAllow", "--listen-address="+harness.FreeAddress(t))...)
+		run("serve, no such file",
+			append(serve, "--config=missing.yaml", "--authorization-mode=AlwaysAllow", "--listen-address="+harness.FreeAddress(t))...)
 		run("serve, a fleet in RBAC mode", append(serve, "--config=fleet.yaml", "--listen-address="+harness.FreeAddress(t))...)
 
 		publish := slices.Concat([]string{"publish", "public", asJSON}, byFlags.flags)
@@ -62,7 +59,8 @@ func TestReleasedCommandsKeepTheirExitCodesAndJSON(t *testing.T) {
 			"no token at all":  "text",
 		} {
 			s.write(t, "token", token)
-			run("verify, "+name, "verify", "token", "--issuer="+issuer, "--audience="+fakeissuer.Audience, "--certificate-authority=ca.crt", asJSON)
+			run("verify, "+name, "verify", "token",
+				"--issuer="+issuer, "--audience="+fakeissuer.Audience, "--certificate-authority=ca.crt", asJSON)
 		}
 		doctor := []string{"doctor", issuer, "--certificate-authority=ca.crt", asJSON}
 		wait := []string{"keys", "wait", "--issuer=" + issuer, "--certificate-authority=ca.crt", "--for=1ms", asJSON}
@@ -85,6 +83,15 @@ func TestReleasedCommandsKeepTheirExitCodesAndJSON(t *testing.T) {
 		run("keys, no server", "keys", "--admin-address="+mirror.AdminAddress)
 		return observed
 	})
+}
+
+// outcome returns a command's exit code, and the shape of any JSON that it has printed.
+func outcome(got harness.Result) []string {
+	observed := []string{fmt.Sprint("exit ", got.Code)}
+	if json.Valid([]byte(got.Stdout)) {
+		observed = append(observed, shape(got.Stdout)...)
+	}
+	return observed
 }
 
 // enumerated matches the fields whose values a program branches on.

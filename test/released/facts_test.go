@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -40,7 +38,7 @@ func parseFacts(text string) facts {
 // missingFrom describes the facts that other lacks.
 func (f facts) missingFrom(other facts) (missing []string) {
 	for _, subject := range slices.Sorted(maps.Keys(f)) {
-		lost := slices.DeleteFunc(slices.Clone(f[subject]), func(fact string) bool { return slices.Contains(other[subject], fact) })
+		lost := without(f[subject], other[subject])
 		if len(lost) > 0 {
 			missing = append(missing, fmt.Sprintf("%s: want %q, got %q", subject, lost, other[subject]))
 		}
@@ -48,25 +46,50 @@ func (f facts) missingFrom(other facts) (missing []string) {
 	return missing
 }
 
-// honour fails unless every fact in a recording is observed of today's build too. Today's may have more.
-func honour(t *testing.T, recording string, observe func(*testing.T, build) facts) {
-	t.Helper()
-	path := filepath.Join("testdata", recording)
-	if *record {
-		check(t, os.WriteFile(path, []byte(observe(t, release(t)).String()), 0o600))
+// differences describes the facts that only one of the two has.
+func (f facts) differences(observed facts) []string {
+	differences := f.missingFrom(observed)
+	for _, subject := range slices.Sorted(maps.Keys(observed)) {
+		extra := without(observed[subject], f[subject])
+		if len(extra) > 0 {
+			differences = append(differences, fmt.Sprintf("%s: got %q, which isn't recorded", subject, extra))
+		}
 	}
+	return differences
+}
+
+func without(list, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(list), func(item string) bool { return slices.Contains(others, item) })
+}
+
+func readFacts(t *testing.T, path string) facts {
+	t.Helper()
 	recorded := parseFacts(string(readFile(t, path)))
 	if len(recorded) == 0 {
 		t.Fatalf("%s is empty", path)
 	}
-	if *releasedDir != "" {
-		observed := observe(t, release(t))
-		for _, difference := range append(recorded.missingFrom(observed), observed.missingFrom(recorded)...) {
-			t.Errorf("%s doesn't describe the release: %s", path, difference)
+	return recorded
+}
+
+// honour fails unless every fact that is recorded of a release, or of a later one, is observed of today's build
+// too. Today's may have more.
+func honour(t *testing.T, since release, recording string, observe func(*testing.T, build) facts) {
+	t.Helper()
+	current := observe(t, today(t))
+	for _, r := range since.onwards() {
+		path := r.path(recording)
+		if *record {
+			writeFile(t, path, []byte(observe(t, r.build(t)).String()))
 		}
-	}
-	for _, lost := range recorded.missingFrom(observe(t, today(t))) {
-		t.Errorf("this breaks users of the release: %s", lost)
+		recorded := readFacts(t, path)
+		if *releasesDir != "" {
+			for _, difference := range recorded.differences(observe(t, r.build(t))) {
+				t.Errorf("%s doesn't describe the release: %s", path, difference)
+			}
+		}
+		for _, lost := range recorded.missingFrom(current) {
+			t.Errorf("this breaks users of %s: %s", r, lost)
+		}
 	}
 }
 

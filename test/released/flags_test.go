@@ -11,7 +11,7 @@ import (
 
 func TestReleasedFlagsKeepTheirTypesAndDefaults(t *testing.T) {
 	t.Parallel()
-	honour(t, "flags.txt", func(t *testing.T, b build) facts {
+	honour(t, v010, "flags.txt", func(t *testing.T, b build) facts {
 		observed := facts{}
 		observeHelp(t, b, observed)
 		return observed

@@ -16,7 +16,7 @@ import (
 func TestReleasedRoutesAnswerAsTheyDid(t *testing.T) {
 	t.Parallel()
 	const jwks, configuration = discovery.JWKSPath, discovery.ConfigurationPath
-	honour(t, "routes.txt", func(t *testing.T, b build) facts {
+	honour(t, v010, "routes.txt", func(t *testing.T, b build) facts {
 		api := harness.SharedAPIServer(t)
 		s, observed := newSite(t, api), facts{}
 		ask := func(server string, client *http.Client, requests ...string) {
@@ -30,20 +30,24 @@ func TestReleasedRoutesAnswerAsTheyDid(t *testing.T) {
 		ask("flags", r.client,
 			"GET "+blue+configuration, "GET "+blue+jwks, "HEAD "+blue+jwks, "OPTIONS "+blue+jwks, "POST "+blue+jwks,
 			"GET "+blue+jwks+" If-None-Match:*", "GET "+blue+jwks+" Accept:application/json", "GET "+blue+jwks+" Accept:text/html",
-			"GET "+blue+"/"+jwks+"/", "GET "+blue+"/other", "GET "+formerBlue+configuration, "GET "+formerBlue+configuration+"?issuer=first",
+			"GET "+blue+"/"+jwks+"/", "GET "+blue+"/other",
+			"GET "+formerBlue+configuration, "GET "+formerBlue+configuration+"?issuer=first",
 			"GET https://other.example.com"+configuration, "GET https://other.example.com"+jwks)
 		ask("admin", s.ca.Client(r.AdminAddress), "GET http://admin/livez", "GET http://admin/readyz", "GET http://admin/metrics",
-			"GET http://admin/status", "GET http://admin/status?issuer="+formerBlue, "GET http://admin/status?issuer="+red, "GET http://admin"+jwks)
+			"GET http://admin/status", "GET http://admin/status?issuer="+formerBlue,
+			"GET http://admin/status?issuer="+red, "GET http://admin"+jwks)
 
 		r = s.serve(t, b, byFile)
 		r.awaitKeys(t, byFile, 0)
 		ask("fleet", r.client, "GET "+red+configuration, "GET https://keys.example.com/red.json", "GET https://red.identity.svc/red"+jwks,
-			"GET https://OIDC.example.com:8443/green"+jwks, "GET "+formerBlue+jwks, "GET https://oidc.example.com"+jwks, "GET https://other.example.com/blue"+jwks)
+			"GET https://OIDC.example.com:8443/green"+jwks, "GET "+formerBlue+jwks,
+			"GET https://oidc.example.com"+jwks, "GET https://other.example.com/blue"+jwks)
 
 		r = s.serve(t, b, adopted, "--authorization-mode=RBAC", "--cache-max-age=1m", "--external-address=keys.example.com")
 		ask("RBAC, no token", r.client, "GET "+green+jwks, "OPTIONS "+green+jwks)
 		ask("RBAC, a stranger", harness.WithToken(r.client, api.StrangerToken), "GET "+green+jwks)
-		ask("RBAC, a service account", harness.WithToken(r.client, api.Token(t, harness.TokenRequest{})), "GET "+green+configuration, "GET "+green+jwks)
+		ask("RBAC, a service account", harness.WithToken(r.client, api.Token(t, harness.TokenRequest{})),
+			"GET "+green+configuration, "GET "+green+jwks)
 
 		ask("gate off", s.serve(t, b, adopted, "--feature-gates=ServiceAccountIssuerDiscovery=false").client, "GET "+green+jwks)
 
@@ -79,7 +83,9 @@ func observeResponse(t *testing.T, client *http.Client, line string) []string {
 	observed := []string{fmt.Sprint(response.StatusCode)}
 	for name, values := range response.Header {
 		if name != "Date" && name != "Content-Length" {
-			observed = append(observed, name+": "+strings.Join(values, ", "))
+			// A description is only wording.
+			value, _, _ := strings.Cut(strings.Join(values, ", "), ", error_description=")
+			observed = append(observed, name+": "+value)
 		}
 	}
 	if response.Header.Get("Access-Control-Allow-Origin") == "" {
@@ -96,7 +102,7 @@ var (
 
 func TestReleasedMetricsKeepTheirTypesAndLabels(t *testing.T) {
 	t.Parallel()
-	honour(t, "metrics.txt", func(t *testing.T, b build) facts {
+	honour(t, v010, "metrics.txt", func(t *testing.T, b build) facts {
 		s, observed := newSite(t, nil), facts{}
 		r := s.serve(t, b, byFile)
 		r.awaitReads(t)
@@ -120,7 +126,8 @@ func observeMetrics(observed facts, command, exposition string) {
 	for _, match := range seriesLine.FindAllStringSubmatch(exposition, -1) {
 		var names []string
 		for _, pair := range labelPair.FindAllStringSubmatch(match[3], -1) {
-			if names = append(names, pair[1]); match[1] != "issuer_discovery_build_info" {
+			names = append(names, pair[1])
+			if match[1] != "issuer_discovery_build_info" {
 				observed.add(command+match[1], pair[0])
 			}
 		}

@@ -14,7 +14,7 @@ import (
 )
 
 func TestRollingUpgradeAndRollbackLoseNoKey(t *testing.T) {
-	for _, d := range deployments {
+	for _, d := range []deployment{byFlags, adopted, byFile} {
 		for _, store := range []string{"ConfigMaps", "one directory", "a directory each"} {
 			t.Run(d.name+"/"+store, func(t *testing.T) {
 				api := harness.SharedAPIServer(t)
@@ -26,7 +26,7 @@ func TestRollingUpgradeAndRollbackLoseNoKey(t *testing.T) {
 				case "one directory":
 					r.stores[1] = r.stores[0]
 				}
-				older, newer := release(t), today(t)
+				older, newer := v010.build(t), today(t)
 				defer r.start(older)()
 				r.rotate()
 
