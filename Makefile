@@ -95,7 +95,7 @@ verify-upgrade: tools $(RELEASED_BINARIES) ## Upgrade from each released binary,
 		echo "test/api/baseline.txt has lost these released lines"; exit 1; \
 	fi
 	@echo "==> upgrading from $(RELEASED)"
-	@$(GO_TEST) -tags=upgrade -v -timeout=30m ./test/released -releases='$(BIN)/releases' $(TESTFLAGS)
+	@$(GO_TEST) -tags=upgrade -v -parallel=4 -timeout=30m ./test/released -releases='$(BIN)/releases' $(TESTFLAGS)
 
 .PHONY: verify
 verify: verify-format verify-tidy verify-generated vet lint race cross ## Run every check below
