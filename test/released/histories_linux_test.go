@@ -14,8 +14,12 @@ type history struct {
 	commands []string
 	// play takes the release through the history. The sources rotate once in it.
 	play func(*player)
-	// openings start with the same deployment twice: with its sources up, and with them down.
+	// openings include sources-up and sources-down, which have the same deployment.
 	openings []opening
+}
+
+func (h history) opening(name string) opening {
+	return h.openings[slices.IndexFunc(h.openings, func(o opening) bool { return o.name == name })]
 }
 
 // opening is one start from a history's state. NAME.txt in the recording has what the release then showed.
@@ -45,7 +49,7 @@ func rotatedAgain(t *testing.T, s *site) {
 func upAndDown(d deployment, more ...opening) []opening {
 	return append([]opening{
 		{name: "sources-up", deployment: d, arrange: asStored},
-		{name: "sources-down", deployment: d, arrange: sourcesDown},
+		{name: "sources-down", deployment: d, arrange: sourcesDown, readyLate: d.hasObjects()},
 	}, more...)
 }
 
@@ -229,11 +233,7 @@ func markedAbsentObjects() history {
 			p.awaitMarks("absent")
 			r.stop(p.t)
 		},
-		openings: []opening{
-			{name: "sources-up", deployment: d, arrange: asStored},
-			{name: "sources-down", deployment: d, arrange: sourcesDown, readyLate: true},
-			{name: "still-removed", deployment: onlyRed(), arrange: asStored},
-		},
+		openings: upAndDown(d, opening{name: "still-removed", deployment: onlyRed(), arrange: asStored}),
 	}
 }
 

@@ -78,6 +78,17 @@ func (r *restored) flags() []string {
 	return slices.Concat(r.opening.deployment.flags, []string{r.store.flag()})
 }
 
+// start starts the first of the history's commands, and waits for nothing.
+func (r *restored) start(t *testing.T, b build) *harness.Process {
+	t.Helper()
+	args := append([]string{r.recording.commands[0]}, r.flags()...)
+	if args[0] == "serve" {
+		args = append(args, "--insecure-http", "--authorization-mode=AlwaysAllow")
+		args = append(args, "--listen-address="+harness.FreeAddress(t), "--admin-address="+harness.FreeAddress(t))
+	}
+	return r.site.command(b, args...).Start(t)
+}
+
 // expect runs the history's commands, and fails unless they show just what the release did.
 func (r *restored) expect(t *testing.T, b build) {
 	t.Helper()

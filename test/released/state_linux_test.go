@@ -45,7 +45,7 @@ func TestPublishKeepsTheKeysThatAReleasedServerRetained(t *testing.T) {
 	t.Parallel()
 	for _, from := range v010.onwards() {
 		r := recording{rotated(byFlags), from}
-		state := r.restore(t, newDirectory, r.openings[0])
+		state := r.restore(t, newDirectory, r.opening("sources-up"))
 		got := state.site.command(today(t), slices.Concat([]string{"publish", "public"}, state.flags())...).Run(t)
 		if got.Code != 0 {
 			t.Fatalf("%s: %+v", from, got)
