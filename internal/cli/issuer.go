@@ -24,7 +24,6 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/provider"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
-	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks/apiserver"
@@ -130,7 +129,9 @@ func (o *issuerFlags) describeCommon(logger *slog.Logger) (fleetPlan, error) {
 	if o.refreshInterval < shortestRefreshInterval {
 		errs = append(errs, fmt.Errorf("--refresh-interval: %s is too short; give %s or more", o.refreshInterval, shortestRefreshInterval))
 	}
-	if o.stateDir != "" {
+	if input.IsSecret(o.stateDir) {
+		errs = append(errs, errors.New("--state-dir: the value is a token or a key; give a directory"))
+	} else if o.stateDir != "" {
 		plan.Stores = append(plan.Stores, state.Directory(o.stateDir))
 	}
 	if o.stateNamespace != "" {
@@ -211,11 +212,11 @@ func (o *issuerFlags) checkKeyFile(path string) error {
 	if o.skipFiles {
 		return nil
 	}
-	if _, err := os.Stat(path); err != nil && strings.ContainsAny(path, "*?,") && sanitize.Redact(path) == path {
-		return fmt.Errorf("%q is a pattern or a list; repeat the flag for each file", path)
+	if _, err := os.Stat(path); err != nil && strings.ContainsAny(path, "*?,") {
+		return input.FileError(path, errors.New("is a pattern or a list; repeat the flag for each file"))
 	}
 	// Whether a store remembers the file's keys isn't known until the fleet starts.
-	if (o.stateDir != "" || o.stateNamespace != "") && !o.skipState && sanitize.Redact(path) == path {
+	if (o.stateDir != "" || o.stateNamespace != "") && !o.skipState && !input.IsSecret(path) {
 		return nil
 	}
 	_, err := jwks.File(path).Read(context.Background(), jwks.Set{})

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/input"
 	"github.com/issuerdiscovery/issuer-discovery/internal/relyingparty"
 	"github.com/issuerdiscovery/issuer-discovery/internal/rotation"
 	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
@@ -32,7 +33,7 @@ func (o *subjectFlags) load() (rotation.Subject, error) {
 	case o.keyFile != "":
 		reading, err := jwks.File(o.keyFile).Read(context.Background(), jwks.Set{})
 		return rotation.Subject{Keys: reading.Keys}, flagError("key-file", err)
-	case sanitize.Redact(o.kid) != o.kid:
+	case input.IsSecret(o.kid):
 		return rotation.Subject{}, errors.New("--kid: the value is a token or a key; give the key's ID, or use --key-file")
 	case strings.Trim(o.kid, "\"' \t\r\n") != o.kid:
 		return rotation.Subject{}, fmt.Errorf("--kid: %.100q has quotes or white space around it; give the ID alone", o.kid)

@@ -64,6 +64,9 @@ func (t *tlsFlags) load(flags *pflag.FlagSet, list config.List, logger *slog.Log
 		})
 		return plan, errors.Join(errs...)
 	}
+	if input.IsSecret(t.acme.CacheDir) {
+		errs = append(errs, errors.New("--acme-cache-dir: the value is a token or a key; give a directory"))
+	}
 	if !t.acceptTerms {
 		errs = append(errs, errors.New("--acme-accept-terms: is required with --acme-cache-dir; read the CA's terms of service, and add it if you agree"))
 	}

@@ -10,17 +10,16 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/input"
 	"github.com/issuerdiscovery/issuer-discovery/internal/relyingparty"
-	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
 )
 
 // readToken reads a token once, so path may be a pipe, or "-" for standard input.
 func (a *app) readToken(path string) (string, error) {
 	name, source := "standard input", a.stdin
-	if sanitize.Redact(path) != path {
-		return "", errors.New("the value is a token, not a file name; save it to a file, or pipe it in and give -")
-	}
 	if path != "-" {
 		file, err := os.Open(path)
+		if err != nil && input.LooksPasted(path) {
+			return "", errors.New("the value is a token, not a file name; save it to a file, or pipe it in and give -")
+		}
 		if err != nil {
 			return "", input.FileError(path, err)
 		}

@@ -12,6 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/input"
 	"github.com/issuerdiscovery/issuer-discovery/internal/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
@@ -150,7 +151,7 @@ func (o object) settings(dir string, address func(check func(string) error) func
 		return nil
 	})
 	// What isn't a path stays as it was typed, for publish to take or refuse.
-	if to := issuer.PublishTo; to != "" && !HasScheme(to) && sanitize.Redact(to) == to {
+	if to := issuer.PublishTo; to != "" && !HasScheme(to) && !input.IsSecret(to) {
 		issuer.PublishTo = within(dir, o.get("publishTo").text(CheckPath))
 	}
 	if metadata := o.get("extraMetadata"); !metadata.isNull() {
@@ -177,7 +178,7 @@ func (o object) strayRevocations() (ids []string) {
 }
 
 func checkID(id string) error {
-	if len(id) > maxIDLength || id != strings.TrimSpace(id) || sanitize.Escape(sanitize.Redact(id)) != id {
+	if len(id) > maxIDLength || id != strings.TrimSpace(id) || sanitize.Escape(id) != id || input.IsSecret(id) {
 		return fmt.Errorf("must be at most %d printable characters, with no secret and no space at either end; use the cluster's UID or name", maxIDLength)
 	}
 	return nil

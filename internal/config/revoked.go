@@ -9,7 +9,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/input"
-	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
 )
 
 // separators are in no key ID.
@@ -47,7 +46,7 @@ func checkKeyID(id string) error {
 		return errors.New("has an invisible character, or is not UTF-8")
 	case strings.ContainsAny(id, separators):
 		return errors.New("has quotes, brackets or separators")
-	case sanitize.Redact(id) != id:
+	case input.IsSecret(id):
 		return errors.New("is a token or a key")
 	}
 	return nil

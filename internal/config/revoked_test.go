@@ -33,6 +33,21 @@ func TestALineThatCouldMatchNoKeyIsAnErrorThatDoesNotQuoteIt(t *testing.T) {
 	}
 }
 
+func TestAnIDOrAKeyIDMayResembleATokenButNotBeOne(t *testing.T) {
+	for id, valid := range map[string]bool{
+		"eyJhbGciOiJSUzI1NiJ9.production":                true,
+		"LS0tLS1CRUdJT-2026":                             true,
+		"eyJhbGciOiJSUzI1NiJ9.eyJzdWIiOiJ4In0.signature": false,
+	} {
+		if ids, err := ParseRevoked("revoked", []byte(id)); (err == nil) != valid || slices.Contains(ids, id) != valid {
+			t.Errorf("the key ID %s gives %q, %v", id, ids, err)
+		}
+		if _, err := load("fleet.yaml", header+entry("https://a.example", "id: "+id)); (err == nil) != valid {
+			t.Errorf("the id %s gives %v", id, err)
+		}
+	}
+}
+
 func TestAKeyIDThatStartsLikeATokenInBase64CanBeRevoked(t *testing.T) {
 	const id = "ZXlKzm02iqwab0GexifHaxv7H6N8QaEepGrdakjYlHQ"
 	if ids, err := ParseRevoked("revoked", []byte(id)); err != nil || !slices.Equal(ids, []string{id}) {

@@ -91,7 +91,7 @@ func newRemote(described config.Source, mirror apiserver.Config) *remoteSource {
 	if cluster := described.APIServer; cluster != nil {
 		// The name can't be the cluster's address, or a kubeconfig that is unreadable at start would
 		// cost the issuer its remembered keys.
-		name := "apiserver:" + cmp.Or(sanitize.Redact(cluster.Kubeconfig), "default")
+		name := "apiserver:" + cmp.Or(sanitize.Name(cluster.Kubeconfig), "default")
 		if cluster.Context != "" {
 			name += "#" + cluster.Context
 		}

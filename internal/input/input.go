@@ -1,5 +1,5 @@
 // Package input reads files and responses up to a size limit, with errors that name the cause.
-// Most callers need [ReadText], or [ReadFile] for bytes.
+// Most callers need [ReadText], or [ReadFile] for bytes. [IsSecret] checks a value that is to be stored or shown.
 package input
 
 import (
@@ -26,9 +26,6 @@ const (
 // ReadFile returns the bytes of a regular file of at most limit bytes. Its errors start with
 // the path, unless the path is itself a pasted secret.
 func ReadFile(path string, limit int64) ([]byte, error) {
-	if sanitize.Redact(path) != path {
-		return nil, errors.New("the value is a token or a key, not a file name; save it to a file and give that file's path")
-	}
 	data, err := readRegular(path, limit)
 	if err != nil {
 		return nil, FileError(path, err)
@@ -36,12 +33,22 @@ func ReadFile(path string, limit int64) ([]byte, error) {
 	return data, nil
 }
 
-// FileError puts a path in front of what went wrong with it, unless it is too long to be a path.
+// LooksPasted guesses whether a path that couldn't be read is a secret in place of a file name. A missing file
+// can look like one, so the answer may only choose the words of an error.
+func LooksPasted(path string) bool {
+	_, err := os.Lstat(path)
+	return err != nil && (sanitize.Redact(path) != path || IsSecret(path))
+}
+
+// FileError puts a path in front of what went wrong with it, unless it looks pasted or is too long to be a path.
 func FileError(path string, err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
 	switch {
+	case LooksPasted(path):
+		const advice = "the value is a token or a key, not a file name; save it to a file and give that file's path"
+		return fmt.Errorf("%s (tried as a path: %w)", advice, err)
 	case errors.Is(err, syscall.ENAMETOOLONG):
 		return errors.New("the value is too long for a file name; if it is a file's content, save it to a file and give that file's path")
 	case errors.Is(err, fs.ErrNotExist):

@@ -50,6 +50,22 @@ func TestTokenInPlaceOfAPathIsNotEchoed(t *testing.T) {
 	}
 }
 
+func TestAPathThatResemblesATokenIsTriedLikeAnyOther(t *testing.T) {
+	path := filepath.Join(t.TempDir(), lookalike)
+	if _, err := ReadFile(path, 1024); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("a missing file gave %v", err)
+	}
+	if err := os.WriteFile(path, []byte("content"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if data, err := ReadFile(path, 1024); string(data) != "content" || err != nil {
+		t.Errorf("got %q, %v", data, err)
+	}
+	if _, err := ReadFile(path, 1); err == nil || !strings.HasPrefix(err.Error(), path+": is larger") {
+		t.Errorf("a file over the limit gave %v", err)
+	}
+}
+
 func TestReadTextGoesByTheByteOrderMark(t *testing.T) {
 	for data, want := range map[string]string{
 		"": "", "é": "é", "\xef\xbb\xbfé": "é", "\xff\xfe\xe9\x00": "é", "\xfe\xff\x00\xe9": "é", "0\x82\xff\x00": "0\x82\xff\x00",

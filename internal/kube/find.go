@@ -68,7 +68,7 @@ func (m machine) find(options Options) (*rest.Config, error) {
 	if homeErr == nil {
 		path := filepath.Join(home, ".kube", "config")
 		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
-			return fromFiles([]string{path}, options.Context, false)
+			return fromFile(path, options.Context)
 		}
 		homeErr = fmt.Errorf("%s doesn't exist", path)
 	}

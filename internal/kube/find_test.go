@@ -229,6 +229,16 @@ func TestContentInPlaceOfAPathIsNotEchoed(t *testing.T) {
 	}
 }
 
+func TestAKubeconfigIsReadWhateverItsNameResembles(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, name := range []string{"eyJhbGciOiJSUzI1NiJ9.production.yaml", "{blue}.yaml"} {
+		write(t, name, kubeconfig("blue"))
+		wantHost(t, fakeMachine(t, nil, nil), Options{Kubeconfig: name}, "https://blue.example")
+		withMissing := map[string]string{"KUBECONFIG": list(name+".missing", name)}
+		wantHost(t, fakeMachine(t, withMissing, nil), Options{}, "https://blue.example")
+	}
+}
+
 func TestExecPluginRunsAtTheFirstRequestAndNotBefore(t *testing.T) {
 	url, ca := echoServer(t)
 	self, err := os.Executable()

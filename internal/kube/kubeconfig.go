@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -34,17 +35,40 @@ var (
 )
 
 func fromList(list, context string, skipMissing bool) (*rest.Config, error) {
-	if pasted.MatchString(list) || sanitize.Redact(list) != list {
-		return nil, errors.New("the value is a kubeconfig's content or a credential, not a file name; save the kubeconfig to a file and give that file's path")
-	}
 	paths := slices.DeleteFunc(filepath.SplitList(list), func(path string) bool { return path == "" })
 	if len(paths) == 0 {
 		return nil, fmt.Errorf("%q names no file; give a kubeconfig's path", list)
 	}
-	return fromFiles(paths, context, skipMissing)
+	present, err := readable(paths, skipMissing)
+	if err != nil && looksPasted(list) {
+		return nil, errors.New("the value is a kubeconfig's content or a credential, not a file name; " +
+			"save the kubeconfig to a file and give that file's path")
+	}
+	if err != nil {
+		return nil, err
+	}
+	return load(present, context)
 }
 
-func fromFiles(paths []string, context string, skipMissing bool) (*rest.Config, error) {
+// looksPasted is input.LooksPasted for a list of kubeconfigs.
+func looksPasted(list string) bool {
+	anyMissing := slices.ContainsFunc(filepath.SplitList(list), func(path string) bool {
+		_, err := os.Lstat(path)
+		return path != "" && err != nil
+	})
+	return anyMissing && (pasted.MatchString(list) || input.LooksPasted(list))
+}
+
+func fromFile(path, context string) (*rest.Config, error) {
+	present, err := readable([]string{path}, false)
+	if err != nil {
+		return nil, err
+	}
+	return load(present, context)
+}
+
+// readable returns the paths that can be read, which are at least one.
+func readable(paths []string, skipMissing bool) ([]string, error) {
 	var present []string
 	var errs []error
 	for _, path := range paths {
@@ -62,6 +86,10 @@ func fromFiles(paths []string, context string, skipMissing bool) (*rest.Config, 
 	if len(present) == 0 {
 		return nil, fmt.Errorf("no file exists at %s; correct the variable or unset it", strings.Join(paths, " or "))
 	}
+	return present, nil
+}
+
+func load(present []string, context string) (*rest.Config, error) {
 	files := &clientcmd.ClientConfigLoadingRules{Precedence: present}
 	merged, err := files.Load()
 	if err != nil {

@@ -13,7 +13,7 @@ import (
 	"unicode"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
-	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
+	"github.com/issuerdiscovery/issuer-discovery/internal/input"
 )
 
 // The schemes of the stores. A directory has none.
@@ -43,7 +43,7 @@ func parseDestination(value string) (destination, error) {
 	switch {
 	case value == "":
 		return destination{}, errors.New("is empty; give " + Forms)
-	case sanitize.Redact(value) != value || isBucket && strings.Contains(value, "sig="):
+	case input.IsSecret(value) || isBucket && strings.Contains(value, "sig="):
 		return destination{}, errors.New("holds credentials or a key; give " + Forms + ", and put credentials in the environment")
 	case !isBucket && config.HasScheme(value):
 		return destination{}, fmt.Errorf("%q is not %s; for another store with an S3 API, write s3:// and set AWS_ENDPOINT_URL", value, Forms)

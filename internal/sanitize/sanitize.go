@@ -3,7 +3,9 @@
 package sanitize
 
 import (
+	"crypto/sha256"
 	"encoding/base64"
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -45,12 +47,23 @@ var (
 	hints = []string{"eyJ", "-----BEGIN ", "ZXlK", "LS0t", "b3Bl", "MC", "MD", "ME", "MF", "MG", "MH", "MI", `"`, "@"}
 )
 
-// Redact removes tokens, keys and URL credentials from a message that quotes what a user typed.
+// Redact removes tokens, keys and URL credentials from a message that quotes what a user typed. It also removes some
+// harmless text, so it must not decide what is valid: input.IsSecret does that.
 func Redact(s string) string {
 	if !slices.ContainsFunc(hints, func(hint string) bool { return strings.Contains(s, hint) }) {
 		return s
 	}
 	return userinfo.ReplaceAllString(secret.ReplaceAllStringFunc(s, redactMatch), "$1[redacted]@")
+}
+
+// Name is Redact for a path that identifies something. It adds a digest if it removes anything, so that two paths
+// never share a name.
+func Name(path string) string {
+	redacted := Redact(path)
+	if redacted == path {
+		return path
+	}
+	return fmt.Sprintf("%s (%.8x)", redacted, sha256.Sum256([]byte(path)))
 }
 
 // redactMatch spares a name such as signingKeyJanuary2026.production.pub. A token's header decodes to text.

@@ -23,7 +23,7 @@ func File(path string) Source {
 	if absolute, err := filepath.Abs(path); err == nil {
 		path = absolute
 	}
-	return &fileSource{path: path, name: "file:" + sanitize.Redact(path)}
+	return &fileSource{path: path, name: "file:" + sanitize.Name(path)}
 }
 
 type fileSource struct {
