@@ -49,7 +49,7 @@ linters:
             - "**/internal/filewatch/*.go"
             - "**/internal/input/*.go"
             - "**/internal/issuerurl/*.go"
-            - "**/internal/record/*.go"
+            - "**/internal/keys/**/*.go"
             - "**/internal/render/*.go"
             - "**/internal/requestmetrics/*.go"
             - "**/internal/route/*.go"
@@ -66,7 +66,8 @@ linters:
             - github.com/issuerdiscovery/issuer-discovery/internal/filewatch$
             - github.com/issuerdiscovery/issuer-discovery/internal/input$
             - github.com/issuerdiscovery/issuer-discovery/internal/issuerurl$
-            - github.com/issuerdiscovery/issuer-discovery/internal/record$
+            - github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger$
+            - github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey$
             - github.com/issuerdiscovery/issuer-discovery/internal/sanitize$
         mirror:
           files: ["**/pkg/jwks/apiserver/*.go", "!$test"]

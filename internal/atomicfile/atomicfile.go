@@ -22,7 +22,7 @@ func Write(path string, data []byte, mode fs.FileMode) error {
 	if err != nil {
 		return withPath(path, err)
 	}
-	if err = errors.Join(fill(temp, data, mode), temp.Close()); err == nil {
+	if err = errors.Join(fill(temp, path, data, mode), temp.Close()); err == nil {
 		err = os.Rename(temp.Name(), path)
 	}
 	if err != nil {
@@ -32,7 +32,9 @@ func Write(path string, data []byte, mode fs.FileMode) error {
 	return nil
 }
 
-func fill(file *os.File, data []byte, mode fs.FileMode) error {
+// fill prepares the file that is to replace the one at path.
+func fill(file *os.File, path string, data []byte, mode fs.FileMode) error {
+	keepOwner(file, path)
 	_, err := file.Write(data)
 	return errors.Join(err, file.Chmod(mode), file.Sync())
 }

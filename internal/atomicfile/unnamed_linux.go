@@ -18,7 +18,7 @@ func writeUnnamed(path string, data []byte, mode fs.FileMode) error {
 		return err
 	}
 	defer file.Close()
-	if err := fill(file, data, mode); err != nil {
+	if err := fill(file, path, data, mode); err != nil {
 		return err
 	}
 	for _, dir := range []string{os.TempDir(), filepath.Dir(path)} {

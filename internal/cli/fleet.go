@@ -9,6 +9,7 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
 	"github.com/issuerdiscovery/issuer-discovery/internal/provider"
 )
 
@@ -16,7 +17,7 @@ import (
 type fleetPlan struct {
 	fleet.Config
 	list    config.List
-	revoked []string
+	revoked []revocation.Entry
 	// cluster is that of --kubeconfig, if anything has a use for it.
 	cluster *rest.Config
 	// Each file is nil if its flag isn't given.
@@ -40,18 +41,25 @@ func (p paced) Apply(list config.List) {
 	p.Fleet.Apply(list)
 }
 
-// start reads what is at hand. Its error is a mistake in the input of the issuer of flags. In a file, that
-// affects one issuer alone.
-func (p *fleetPlan) start(ctx context.Context, issuers *fleet.Fleet) error {
+// start reads what is at hand.
+func (p *fleetPlan) start(ctx context.Context, issuers *fleet.Fleet) {
 	paceCollector(len(p.list.Issuers))
 	issuers.Revoke(p.revoked, nil)
 	if p.file == nil {
 		issuers.Start(ctx, p.list)
-		return flagError("service-account-key-file", issuers.Issuers()[0].CheckStart())
+		return
 	}
 	p.objects = provider.NewObjects(provider.ObjectsConfig{Connect: p.connect, Rule: p.file.Rule, Fleet: paced{issuers}, Logger: p.Logger})
 	issuers.Start(ctx, p.objects.Load(p.list))
-	return nil
+}
+
+// startErr returns a mistake in the input of the issuer of flags. In a file, that affects one issuer alone. It is final only
+// once the stores have answered, since one may remember the keys of a file that can't be read.
+func (p *fleetPlan) startErr(issuers *fleet.Fleet) error {
+	if p.file != nil {
+		return nil
+	}
+	return flagError("service-account-key-file", issuers.Issuers()[0].CheckStart())
 }
 
 // listObjects is for a command that doesn't run the workers.

@@ -76,8 +76,8 @@ func (o *issuerFlags) add(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&o.revokedKeysFiles, "revoked-keys-file", nil, "`FILE` of key IDs to withdraw from every issuer, one a line, reloaded live; repeatable")
 	flags.DurationVar(&o.refreshInterval, "refresh-interval", 10*time.Second, "how often sources are read again")
 	flags.DurationVar(&o.cacheMaxAge, "cache-max-age", 5*time.Minute, "how long relying parties may cache the documents")
-	flags.StringVar(&o.stateDir, "state-dir", "", "`DIR` in which to remember keys across restarts")
-	flags.StringVar(&o.stateNamespace, "state-namespace", "", "`NAMESPACE` in whose ConfigMaps replicas remember keys together")
+	flags.StringVar(&o.stateDir, "state-dir", "", "`DIR` in which to remember keys and revocations across restarts")
+	flags.StringVar(&o.stateNamespace, "state-namespace", "", "`NAMESPACE` in whose ConfigMaps replicas remember keys and revocations together")
 	o.cluster.add(flags, "kubeconfig `FILE`, or a list of them; by default KUBECONFIG, the pod's account, then ~/.kube/config")
 }
 
@@ -93,7 +93,8 @@ func (o *issuerFlags) namesSource() bool {
 // describe checks the flags and the files that they name, and adds the issuers to a plan that describeCommon
 // has begun. It connects to nothing. If the command has a use of its own for the cluster, clusterUse says which.
 func (o *issuerFlags) describe(plan *fleetPlan, command string, rule config.Rule, clusterUse string) (entries []config.Entry, _ error) {
-	if plan.Provider = command; o.configFile == "" {
+	plan.Provider.Command = command
+	if o.configFile == "" {
 		var err error
 		o.issuer.Sources, err = o.sources()
 		return nil, errors.Join(o.checkURLs(), err, o.findCluster(plan, clusterUse))
@@ -105,7 +106,8 @@ func (o *issuerFlags) describe(plan *fleetPlan, command string, rule config.Rule
 		}
 	})
 	path, err := filepath.Abs(o.configFile)
-	plan.Provider, plan.file = command+" "+path, &provider.File{Path: o.configFile, Rule: rule, Interval: o.refreshInterval, Logger: plan.Logger}
+	plan.Provider.File = path
+	plan.file = &provider.File{Path: o.configFile, Rule: rule, Interval: o.refreshInterval, Logger: plan.Logger}
 	plan.list, entries = plan.file.Load()
 	plan.connect = o.cluster.watchClient
 	// validate may run where the cluster isn't at hand.
@@ -146,7 +148,9 @@ func (o *issuerFlags) describeCommon(logger *slog.Logger) (fleetPlan, error) {
 	if paths := slices.DeleteFunc(record.Union(o.revokedKeysFiles), func(path string) bool { return path == "" }); len(paths) > 0 && !o.skipFiles {
 		plan.revokedFiles = provider.NewRevocationFiles(paths, o.refreshInterval, logger)
 		plan.revoked, err = plan.revokedFiles.Load()
-		errs = append(errs, flagError("revoked-keys-file", err))
+		for _, cause := range causes(err) {
+			errs = append(errs, flagError("revoked-keys-file", unusableFile{cause}))
+		}
 	}
 	return plan, errors.Join(errs...)
 }
@@ -205,7 +209,7 @@ func (o *issuerFlags) sources() ([]config.Source, error) {
 	return sources, errors.Join(errs...)
 }
 
-// unusableFile marks a mistake that is also a failed source: a key file, a CA file or a kubeconfig.
+// unusableFile marks a mistake in a key file, a CA file, a kubeconfig or a revocation list. publish revokes what it can even so.
 type unusableFile struct{ error }
 
 func (o *issuerFlags) checkKeyFile(path string) error {
@@ -254,7 +258,7 @@ func (o *issuerFlags) findCluster(plan *fleetPlan, clusterUse string) error {
 	}
 	if mirrors {
 		var mirror jwks.Source
-		mirror, mirrorErr = apiserver.NewSource(plan.cluster, apiserver.Config{Issuers: o.issuer.URLs, Thorough: plan.Once})
+		mirror, mirrorErr = apiserver.NewSource(plan.cluster, apiserver.Config{Issuers: o.issuer.URLs, Thorough: plan.Provider.Once})
 		o.issuer.Sources = slices.Insert(o.issuer.Sources, len(o.keyFiles), config.Source{Live: mirror})
 	}
 	return errors.Join(err, flagError("from-apiserver", mirrorErr))

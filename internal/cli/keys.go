@@ -10,8 +10,17 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 )
+
+type keysFlags struct {
+	address string
+	issuer  string
+	check   bool
+	revoked string
+	output  outputFlag
+}
 
 func (a *app) keysCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -20,40 +29,69 @@ func (a *app) keysCommand() *cobra.Command {
 		Long: `Keys reads /status from the admin listener of serve or publish --watch. For one issuer it shows each
 key; for many, a line each with the unhealthy first.`,
 	}
-	address := cmd.Flags().String("admin-address", defaultAdminAddress, "`[HOST]:PORT` of the server's admin listener")
-	issuer := cmd.Flags().String("issuer", "", "`URL` of the one issuer to show")
-	check := cmd.Flags().Bool("check", false, "exit 1 if an issuer is down, or an edit or the state has a problem; not for a warning or a stale source")
-	output := addOutputFlag(cmd.Flags())
-	cmd.AddCommand(a.keysWaitCommand(), a.keysCanRemoveCommand())
+	var o keysFlags
+	flags := cmd.Flags()
+	flags.StringVar(&o.address, "admin-address", defaultAdminAddress, "`[HOST]:PORT` of the server's admin listener")
+	flags.StringVar(&o.issuer, "issuer", "", "`URL` of the one issuer to show")
+	flags.BoolVar(&o.check, "check", false, "exit 1 if an issuer is down, or an edit or the state has a problem; not for a warning or a stale source")
+	flags.StringVar(&o.revoked, "revoked", "", "with --check, also exit 1 unless the server holds the key with this `ID` as revoked")
+	o.output = addOutputFlag(flags)
+	cmd.AddCommand(a.keysWaitCommand(), a.keysCanRemoveCommand(), a.keysUnrevokeCommand())
 	cmd.RunE = a.action(func(args []string) (work, error) {
-		hostPort := strings.TrimSuffix(strings.TrimPrefix(*address, "http://"), "/")
-		var argErr error
+		o.address = strings.TrimSuffix(strings.TrimPrefix(o.address, "http://"), "/")
+		errs := []error{checkAddress("admin-address", o.address), checkKeyID("revoked", o.revoked)}
 		if len(args) > 0 {
-			argErr = fmt.Errorf("unknown command %q; use keys, keys --issuer URL, keys wait or keys can-remove", args[0])
+			errs = append(errs, fmt.Errorf("unknown command %q; use keys, keys --issuer URL, keys wait, keys can-remove or keys unrevoke", args[0]))
 		}
-		return func(ctx context.Context) error {
-			host, port, _ := net.SplitHostPort(hostPort)
-			report, err := status.Fetch(ctx, net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port), *issuer)
-			switch {
-			case err != nil:
-				return err
-			case len(report.Issuers) == 0 && *issuer != "":
-				return fmt.Errorf("the server has no issuer %q; leave out --issuer to see those that it has", *issuer)
-			case output.json():
-				err = printJSON(a.stdout, report)
-			case isTerminal(a.stdout):
-				var text strings.Builder
-				if err = report.Print(&text); err == nil {
-					_, err = fmt.Fprint(a.stdout, wrap(text.String()))
-				}
-			default:
-				err = report.Print(a.stdout)
-			}
-			if err == nil && *check && !report.OK() {
-				return errNo
-			}
-			return err
-		}, errors.Join(argErr, checkAddress("admin-address", hostPort))
+		if o.revoked != "" && !o.check {
+			errs = append(errs, errors.New("--revoked: has no effect without --check; add that"))
+		}
+		return func(ctx context.Context) error { return o.run(ctx, a) }, errors.Join(errs...)
 	})
 	return cmd
+}
+
+func (o *keysFlags) run(ctx context.Context, a *app) error {
+	host, port, _ := net.SplitHostPort(o.address)
+	report, err := status.Fetch(ctx, net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port), o.issuer)
+	if err != nil {
+		return err
+	}
+	if len(report.Issuers) == 0 && o.issuer != "" {
+		return fmt.Errorf("the server has no issuer %q; leave out --issuer to see those that it has", o.issuer)
+	}
+	if err := o.print(a, report); err != nil {
+		return err
+	}
+	var revoking []string
+	if o.revoked != "" {
+		revoking, err = report.CheckRevoked(o.revoked)
+		if err != nil {
+			return err
+		}
+	}
+	for _, url := range revoking {
+		if !o.output.json() {
+			fmt.Fprintln(a.stdout, sanitize.Escape("revoked: "+o.revoked+" for "+url))
+		}
+	}
+	if o.check && !report.OK(revoking...) {
+		return errNo
+	}
+	return nil
+}
+
+func (o *keysFlags) print(a *app, report status.Report) error {
+	if o.output.json() {
+		return printJSON(a.stdout, report)
+	}
+	if !isTerminal(a.stdout) {
+		return report.Print(a.stdout)
+	}
+	var text strings.Builder
+	if err := report.Print(&text); err != nil {
+		return err
+	}
+	_, err := fmt.Fprint(a.stdout, wrap(text.String()))
+	return err
 }

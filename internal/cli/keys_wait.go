@@ -22,7 +22,7 @@ import (
 type subjectFlags struct{ kid, keyFile string }
 
 func (o *subjectFlags) add(flags *pflag.FlagSet) {
-	flags.StringVar(&o.kid, "kid", "", "`ID` of the key")
+	flags.StringVar(&o.kid, "kid", "", "`ID` or fingerprint of the key")
 	flags.StringVar(&o.keyFile, "key-file", "", "`FILE` of the key; if it holds several, the answer is for all of them")
 }
 
@@ -33,12 +33,19 @@ func (o *subjectFlags) load() (rotation.Subject, error) {
 	case o.keyFile != "":
 		reading, err := jwks.File(o.keyFile).Read(context.Background(), jwks.Set{})
 		return rotation.Subject{Keys: reading.Keys}, flagError("key-file", err)
-	case input.IsSecret(o.kid):
-		return rotation.Subject{}, errors.New("--kid: the value is a token or a key; give the key's ID, or use --key-file")
-	case strings.Trim(o.kid, "\"' \t\r\n") != o.kid:
-		return rotation.Subject{}, fmt.Errorf("--kid: %.100q has quotes or white space around it; give the ID alone", o.kid)
 	}
-	return rotation.Subject{KeyID: o.kid}, nil
+	return rotation.Subject{KeyID: o.kid}, checkKeyID("kid", o.kid)
+}
+
+// checkKeyID checks a flag that names a key, as an entry of a revocation list does.
+func checkKeyID(flag, value string) error {
+	switch {
+	case input.IsSecret(value):
+		return fmt.Errorf("--%s: the value is a token or a key; give the key's ID", flag)
+	case strings.Trim(value, "\"' \t\r\n") != value:
+		return fmt.Errorf("--%s: %.100q has quotes or white space around it; give the ID alone", flag, value)
+	}
+	return nil
 }
 
 type waitFlags struct {

@@ -62,9 +62,7 @@ exit code 1; a revoked key is taken out even then. Credentials come from each cl
 	o.add(cmd.Flags())
 	cmd.RunE = a.action(func(args []string) (work, error) {
 		plan, err := o.plan(a, cmd.Flags(), args)
-		revokes := len(plan.fleet.revoked) > 0 || hasTemplates(plan.fleet.list) ||
-			slices.ContainsFunc(plan.fleet.list.Issuers, func(i *config.Issuer) bool { return len(i.RevokedKeyIDs) > 0 })
-		if err != nil || len(a.problems) > 0 || o.check || !revokes {
+		if err != nil || len(a.problems) > 0 || o.check || !plan.mayRevoke() {
 			err = errors.Join(err, plan.deferred)
 		}
 		return func(ctx context.Context) error {
@@ -90,18 +88,20 @@ func (o *publishFlags) add(flags *pflag.FlagSet) {
 
 func (o *publishFlags) plan(a *app, flags *pflag.FlagSet, args []string) (plan publishPlan, err error) {
 	checkInput := watchForEdits(append([]string{o.issuers.configFile}, o.issuers.revokedKeysFiles...))
-	plan.fleet, err = o.issuers.describeCommon(o.log.logger(a.stderr))
-	errs := []error{checkArgs(args, 1), o.checkMode(flags), err}
-	plan.fleet.Access, plan.fleet.Once = discovery.AllowAll, !o.watch
-	plan.publisher = publish.New(publish.Config{MaxAge: plan.fleet.MaxAge, PathStyle: o.pathStyle})
-	_, err = o.issuers.describe(&plan.fleet, "publish", func(e config.Entry) ([]config.Claim, error) {
+	var commonErr error
+	plan.fleet, commonErr = o.issuers.describeCommon(o.log.logger(a.stderr))
+	plan.fleet.Access = discovery.AllowAll
+	plan.fleet.Provider.Once = !o.watch
+	plan.publisher = publish.New(publish.Config{PathStyle: o.pathStyle})
+	entries, err := o.issuers.describe(&plan.fleet, "publish", func(e config.Entry) ([]config.Claim, error) {
 		claims, err := plan.publisher.Rule(e)
 		return claims, errors.Join(err, e.Locate("keyRetention", o.checkRetention(e.Issuer)))
 	}, "")
-	if plan.publisher.Stores = plan.fleet.Stores; !o.watch {
+	if !o.watch {
 		plan.publisher.CheckInput = checkInput
 	}
-	for _, cause := range causes(err) {
+	errs := []error{checkArgs(args, 1), o.checkMode(flags)}
+	for _, cause := range causes(errors.Join(commonErr, err)) {
 		if _, ok := errors.AsType[unusableFile](cause); ok {
 			plan.deferred = errors.Join(plan.deferred, cause)
 		} else {
@@ -119,8 +119,18 @@ func (o *publishFlags) plan(a *app, flags *pflag.FlagSet, args []string) (plan p
 	case list.Errors() == nil && !slices.ContainsFunc(list.Issuers, func(i *config.Issuer) bool { return i.PublishTo != "" }):
 		errs = append(errs, fmt.Errorf("--config: %s: no issuer has a publishTo; add one, such as s3://BUCKET/PREFIX", o.issuers.configFile))
 	}
-	plan.deferred = errors.Join(plan.deferred, flagError("config", plan.fleet.list.Errors()))
+	if invalid := plan.fleet.list.Errors(); invalid != nil {
+		plan.deferred = errors.Join(plan.deferred, flagError("config", invalid))
+		plan.fleet.list = config.ForRevocation(entries, plan.fleet.list, plan.publisher.Locatable)
+		plan.fleet.file.Rule = plan.publisher.Locatable
+	}
 	return plan, errors.Join(errs...)
+}
+
+// mayRevoke reports whether a list, an annotation or a store could have a revocation.
+func (p publishPlan) mayRevoke() bool {
+	hasOwnList := slices.ContainsFunc(p.fleet.list.Issuers, func(i *config.Issuer) bool { return len(i.RevokedKeyIDs) > 0 })
+	return hasOwnList || len(p.fleet.revoked) > 0 || len(p.fleet.Stores) > 0 || hasTemplates(p.fleet.list)
 }
 
 // watchForEdits returns a function that fails once one of the files is no longer as it is now.
@@ -187,27 +197,43 @@ func (o *publishFlags) checkDestination(publisher *publish.Publisher, issuer *co
 
 // start refuses an unusable file or an invalid entry, as serve does. But neither may keep a revoked key in a copy.
 func (o *publishFlags) start(ctx context.Context, a *app, plan *publishPlan, issuers *fleet.Fleet) error {
-	err := cmp.Or(plan.deferred, plan.fleet.start(ctx, issuers))
+	plan.fleet.start(ctx, issuers)
+	if o.watch && plan.deferred == nil && plan.fleet.startErr(issuers) == nil {
+		return nil
+	}
+	o.awaitStores(ctx, a, plan, issuers)
+	err := cmp.Or(plan.deferred, plan.fleet.startErr(issuers))
 	if err != nil || !o.watch {
 		plan.fleet.listObjects(ctx)
 	}
 	if err == nil {
 		return nil
 	}
-	var report publish.Report
+	if o.check {
+		return badInput{err}
+	}
+	report, withdrawErr := plan.publisher.Withdraw(ctx, issuers)
+	issuers.FlushRevocations(ctx)
+	errs := []error{err, withdrawErr}
+	errs = append(errs, issuers.StoreProblems()...)
 	for _, issuer := range issuers.Issuers() {
-		if o.check || len(issuer.Revoked()) == 0 || issuer.Config().PublishTo == "" {
-			continue
-		}
-		result, withdrawErr := plan.publisher.Withdraw(ctx, issuer)
-		if err = errors.Join(err, withdrawErr); len(result.Files) > 0 {
-			report.Copies = append(report.Copies, result)
-		}
+		errs = append(errs, issuer.RecordProblems()...)
 	}
 	if len(report.Copies) > 0 {
-		err = errors.Join(err, o.print(a, report))
+		errs = append(errs, o.print(a, report))
 	}
-	return badInput{err}
+	return badInput{errors.Join(errs...)}
+}
+
+// awaitStores doesn't let the wait for a store delay the revocations that the lists have.
+func (o *publishFlags) awaitStores(ctx context.Context, a *app, plan *publishPlan, issuers *fleet.Fleet) {
+	if issuers.AwaitsStores() && !o.check {
+		report, _ := plan.publisher.Withdraw(ctx, issuers) // The pass after the wait meets the same faults, and reports them.
+		for _, result := range report.Copies {
+			a.printWarning(fmt.Sprintf("%s: withdrawing the revoked keys %s before the state has answered", result.Destination, result.ExtraKeys))
+		}
+	}
+	issuers.AwaitStores(ctx)
 }
 
 func (o *publishFlags) runOnce(ctx context.Context, a *app, plan publishPlan) error {

@@ -197,11 +197,15 @@ func gateEnabled(settings []string) (bool, error) {
 
 func (o *serveFlags) serve(ctx context.Context, plan servePlan) error {
 	issuers, err := fleet.New(plan.fleet.Config)
-	if err == nil {
-		plan.tls.warnOfUncoveredHosts(issuers, plan.server.Logger)
-		err = plan.fleet.start(ctx, issuers)
-	}
 	if err != nil {
+		return badInput{err}
+	}
+	plan.tls.warnOfUncoveredHosts(issuers, plan.server.Logger)
+	plan.fleet.start(ctx, issuers)
+	if plan.fleet.startErr(issuers) != nil {
+		issuers.AwaitStores(ctx)
+	}
+	if err := plan.fleet.startErr(issuers); err != nil {
 		return badInput{err}
 	}
 	if plan.guard != nil {

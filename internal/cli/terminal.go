@@ -20,11 +20,15 @@ func wantsColour(w io.Writer) bool {
 	return isTerminal(w) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 }
 
-// wrap breaks each long line, at a space if it has one, and indents the rest.
+// wrap breaks each long line, at a space if it has one, and indents the rest. A command stays whole, to be copied.
 func wrap(text string) string {
 	const indent = "    "
 	var out strings.Builder
 	for line := range strings.Lines(text) {
+		if strings.HasPrefix(line, "  issuer-discovery ") {
+			out.WriteString(line)
+			continue
+		}
 		rest := []rune(strings.TrimSuffix(line, "\n"))
 		for len(rest) > terminalWidth {
 			cut := terminalWidth

@@ -13,6 +13,8 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/issuerurl"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
 	"github.com/issuerdiscovery/issuer-discovery/internal/publish"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
@@ -83,8 +85,11 @@ func without(errs, others []error) []error {
 }
 
 // checkFiles reads each entry's key files, kubeconfigs and CA files, as far as the entry could be read.
-func checkFiles(ctx context.Context, entries []config.Entry, revoked []string) (errs, warnings []error) {
+func checkFiles(ctx context.Context, entries []config.Entry, revoked []revocation.Entry) (errs, warnings []error) {
 	signers := status.Signers{}
+	shared := revocation.NewList(revoked...)
+	sharedAudit := shared.Audit()
+	var listWarnings []string
 	for _, e := range entries {
 		var keys []jwks.Key
 		for n, source := range e.Sources {
@@ -103,10 +108,32 @@ func checkFiles(ctx context.Context, entries []config.Entry, revoked []string) (
 		for _, warning := range signers.Warnings(e.URLs[0], set) {
 			warnings = append(warnings, e.Locate("sources", errors.New(warning)))
 		}
-		revoked := sets.New(revoked...).Insert(e.RevokedKeyIDs...)
-		if len(keys) > 0 && !slices.ContainsFunc(keys, func(key jwks.Key) bool { return !revoked.HasAny(key.ID(), key.Fingerprint()) }) {
+		if len(keys) == 0 {
+			continue
+		}
+		known := revocation.Refs(keys)
+		own := revocation.NewList(e.RevokedKeyIDs...)
+		published := withoutKeys(known, slices.Concat(shared.Match(known), own.Match(known)))
+		if len(published) == 0 {
 			warnings = append(warnings, e.Locate("sources", errors.New("every key in the key files is revoked; add a new one")))
 		}
+		ownAudit := own.Audit()
+		ownAudit.Add(known, published)
+		sharedAudit.Add(known, published)
+		listWarnings = append(listWarnings, ownAudit.Warnings()...)
+	}
+	// Without a key file, nothing can be said of any entry.
+	if len(signers) > 0 {
+		listWarnings = append(listWarnings, sharedAudit.Warnings()...)
+	}
+	for _, warning := range listWarnings {
+		warnings = append(warnings, errors.New(warning))
 	}
 	return errs, warnings
+}
+
+func withoutKeys(keys, others []publickey.Ref) []publickey.Ref {
+	return slices.DeleteFunc(slices.Clone(keys), func(key publickey.Ref) bool {
+		return slices.ContainsFunc(others, func(other publickey.Ref) bool { return other.Fingerprint == key.Fingerprint })
+	})
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
 )
 
 // Admit returns what is to run in place of the running issuers. An invalid entry affects only itself: the
@@ -35,9 +37,10 @@ func Admit(entries []Entry, running []*Issuer, rule Rule) List {
 
 // AddRevocations returns the running issuers with every revocation that can be read from their entries,
 // valid or not. Those of an entry that can't be identified go to each issuer that it may stand for.
-func AddRevocations(entries []Entry, running []*Issuer) []*Issuer {
+// cutLine, unless it is 0, may be half written. An ID there may be the start of another key's, and is left out.
+func AddRevocations(entries []Entry, running []*Issuer, cutLine int) []*Issuer {
 	before, unmatched := match(entries, running)
-	added := map[*Issuer][]string{}
+	added := map[*Issuer][]revocation.Entry{}
 	for i, e := range entries {
 		targets := before[i : i+1]
 		if before[i] == nil && len(e.URLs) == 0 {
@@ -48,8 +51,9 @@ func AddRevocations(entries []Entry, running []*Issuer) []*Issuer {
 				return issuer.URLs[0] != e.URLs[0] || !reflect.DeepEqual(issuer.Sources, e.Sources)
 			})
 		}
+		whole := slices.DeleteFunc(slices.Clone(e.RevokedKeyIDs), func(id revocation.Entry) bool { return id.Line == cutLine })
 		for _, issuer := range targets {
-			added[issuer] = append(added[issuer], e.RevokedKeyIDs...)
+			added[issuer] = append(added[issuer], whole...)
 		}
 	}
 	revoking := make([]*Issuer, len(running))

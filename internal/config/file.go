@@ -14,6 +14,7 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/input"
 	"github.com/issuerdiscovery/issuer-discovery/internal/issuerurl"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
 )
@@ -39,6 +40,8 @@ type Entry struct {
 	index      int
 	// lines has the line of each field and source, and under no name the entry's own.
 	lines []fault
+	// locatable is set for a template whose objects, url and publishTo have no fault.
+	locatable bool
 }
 
 // Locate puts the line, the entry and a field, such as "sources[0]" or none, in front of an error.
@@ -127,7 +130,8 @@ func (v value) issuer(dir string) *Issuer {
 		issuer.URLs = append([]string{url}, additional...)
 		o.get("additionalURLs").check(render.Check(render.Description{Issuers: issuer.URLs}))
 	}
-	if issuer.RevokedKeyIDs = o.get("revokedKeyIDs").texts(checkKeyID); len(v.faults) > 0 {
+	issuer.RevokedKeyIDs = revocations(o.get("revokedKeyIDs").list()...)
+	if len(v.faults) > 0 {
 		return issuer.Revoking(o.strayRevocations())
 	}
 	return issuer
@@ -163,18 +167,26 @@ func (o object) settings(dir string, address func(check func(string) error) func
 
 // strayRevocations reads what an invalid entry can only have meant as revocations: those in a field that is
 // given twice or in the wrong case, and one that isn't in a list.
-func (o object) strayRevocations() (ids []string) {
-	quiet := value{decoder: &decoder{budget: o.budget}}
+func (o object) strayRevocations() (entries []revocation.Entry) {
+	quiet := value{decoder: &decoder{Entry: Entry{path: o.path}, budget: o.budget}}
 	for pair := range slices.Chunk(o.node.Content, 2) {
 		if o.node.Kind != yaml.MappingNode || !strings.EqualFold(pair[0].Value, "revokedKeyIDs") {
 			continue
 		}
 		field := quiet.child(pair[1], "")
-		if ids = append(ids, field.texts(checkKeyID)...); field.text(checkKeyID) != "" {
-			ids = append(ids, field.node.Value)
+		entries = append(entries, revocations(append(field.list(), field)...)...)
+	}
+	return entries
+}
+
+// revocations returns the values that are key IDs.
+func revocations(values ...value) (entries []revocation.Entry) {
+	for _, v := range values {
+		if text := v.required(revocation.Check); text != "" {
+			entries = append(entries, revocation.Entry{Text: text, List: v.path, Line: v.node.Line})
 		}
 	}
-	return ids
+	return entries
 }
 
 func checkID(id string) error {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"sigs.k8s.io/yaml"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 )
 
@@ -68,7 +70,7 @@ func TestTheFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 			{JWKS: &JWKS{URL: "https://blue.internal.example/jwks", CertificateAuthority: filepath.Join(dir, "ca.crt")}},
 		},
 		KeyRetention:  24 * time.Hour,
-		RevokedKeyIDs: []string{"abc"},
+		RevokedKeyIDs: []revocation.Entry{{Text: "abc", List: "fleet.yaml", Line: 14}},
 		ExtraMetadata: map[string]json.RawMessage{"claims_supported": json.RawMessage(`["sub","iss"]`)},
 		PublishTo:     "s3://oidc/clusters/blue",
 	}}
@@ -114,8 +116,8 @@ func TestValuesKeepTheirSpelling(t *testing.T) {
 		"revokedKeyIDs: [007, 1e3, no]",
 		"extraMetadata: {m: {day: 2024-01-02, big: 12345678901234567890, octal: 010, on: True, none: ~, word: no}}",
 	))[0]
-	if want := []string{"007", "1e3", "no"}; !reflect.DeepEqual(issuer.RevokedKeyIDs, want) {
-		t.Errorf("revoked %q, want %q", issuer.RevokedKeyIDs, want)
+	if want := []string{"007", "1e3", "no"}; !slices.EqualFunc(issuer.RevokedKeyIDs, want, hasText) {
+		t.Errorf("revoked %v, want %q", issuer.RevokedKeyIDs, want)
 	}
 	if got, want := string(issuer.ExtraMetadata["m"]), `{"big":12345678901234567890,"day":"2024-01-02","none":null,"octal":"010","on":true,"word":"no"}`; got != want {
 		t.Errorf("metadata %s, want %s", got, want)
@@ -250,6 +252,20 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 		entries, _ := Parse("fleet.yaml", []byte(content))
-		Admit(entries, AddRevocations(entries, issuers), nil)
+		Admit(entries, AddRevocations(entries, issuers, 0), nil)
 	})
+}
+
+func hasText(e revocation.Entry, text string) bool { return e.Text == text }
+
+func TestAnIDMayResembleATokenButNotBeOne(t *testing.T) {
+	for id, valid := range map[string]bool{
+		"eyJhbGciOiJSUzI1NiJ9.production":                true,
+		"LS0tLS1CRUdJT-2026":                             true,
+		"eyJhbGciOiJSUzI1NiJ9.eyJzdWIiOiJ4In0.signature": false,
+	} {
+		if _, err := load("fleet.yaml", header+entry("https://a.example", "id: "+id)); (err == nil) != valid {
+			t.Errorf("the id %s gives %v", id, err)
+		}
+	}
 }

@@ -14,8 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/internal/route"
@@ -35,7 +34,7 @@ type Issuer struct {
 	AnyHost       bool
 	Sources       []Source
 	KeyRetention  time.Duration
-	RevokedKeyIDs []string
+	RevokedKeyIDs []revocation.Entry
 	ExtraMetadata map[string]json.RawMessage
 	PublishTo     string
 
@@ -45,6 +44,8 @@ type Issuer struct {
 	Object *record.Object
 	// ObjectHosts are those of its host names that the object had a say in.
 	ObjectHosts []string
+	// RevokedByTenant is the object's annotation.
+	RevokedByTenant []revocation.Entry
 	// Given is the answer of the issuer's Given source. Like a revocation, it can change while the issuer runs.
 	Given *Given
 }
@@ -143,13 +144,13 @@ func hostnames(addresses ...string) (names []string) {
 }
 
 // Revoking returns the issuer with more keys revoked, or itself if they all are already.
-func (i *Issuer) Revoking(ids []string) *Issuer {
-	more := sets.New(ids...).Delete(i.RevokedKeyIDs...)
-	if more.Len() == 0 {
+func (i *Issuer) Revoking(entries []revocation.Entry) *Issuer {
+	all := revocation.Union(i.RevokedKeyIDs, entries)
+	if len(all) == len(i.RevokedKeyIDs) {
 		return i
 	}
 	revoking := *i
-	revoking.RevokedKeyIDs = slices.Concat(i.RevokedKeyIDs, sets.List(more))
+	revoking.RevokedKeyIDs = all
 	return &revoking
 }
 

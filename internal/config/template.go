@@ -59,6 +59,9 @@ func (v value) template(dir string) *Issuer {
 	if template.PublishTo != "" {
 		o.get("publishTo").text(checkDestinationPlaceholders)
 	}
+	v.locatable = !slices.ContainsFunc(v.faults, func(f fault) bool {
+		return strings.HasPrefix(f.field, "objects") || f.field == "url" || f.field == "publishTo"
+	})
 	if len(v.faults) == 0 {
 		if field, shared := overlap(template, template); field != "" {
 			o.get(field).check(fmt.Errorf("two objects could both get %s; put {namespace} and {name} in it, or {uid}", shared))

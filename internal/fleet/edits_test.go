@@ -6,12 +6,13 @@ import (
 	"net/http"
 	"os"
 	"path"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/route"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
@@ -114,22 +115,12 @@ func TestAFileThatIsRewrittenWithoutPauseRevokesInASecondAndAppliesInFive(t *tes
 	}
 }
 
-func TestARevocationThatLeavesItsEntryLastsTenSecondsMore(t *testing.T) {
-	onFakeClock(t, func(t *testing.T, r *running) {
-		key := r.key("b")
-		r.configure(fmt.Sprintf("%s, revokedKeyIDs: [%q]", fromFile(blue, "b"), key.ID))
-		r.startFile(Config{})
-		r.configure(fromFile(blue, "b"))
-		pass(10 * time.Second)
-		r.expect(blue)
-		pass(time.Second)
-		r.expect(blue, key)
-		expectIn(t, r.log.String(), `level=WARN msg="keys are no longer revoked`)
-	})
-}
-
 func TestAProcessThatLacksAnEntryCostsAnotherNoKey(t *testing.T) {
-	for name, provider := range map[string]string{"a replica with another version of the file": "serve fleet.yaml", "another file": "serve other.yaml", "publish": "publish fleet.yaml"} {
+	for name, provider := range map[string]record.Provider{
+		"a replica with another version of the file": servingFile,
+		"another file": {Command: "serve", File: "other.yaml"},
+		"publish":      {Command: "publish", File: "fleet.yaml"},
+	} {
 		t.Run(name, func(t *testing.T) {
 			onFakeClock(t, func(t *testing.T, r *running) {
 				retained, entry := r.key("b"), fromFile(blue, "b")+", keyRetention: 24h"
@@ -149,7 +140,7 @@ func TestAProcessThatLacksAnEntryCostsAnotherNoKey(t *testing.T) {
 
 				r.stop()
 				r.remove("b")
-				if provider != "serve fleet.yaml" {
+				if provider != servingFile {
 					// A key file may also move. Among replicas, that would look like the reuse of a URL.
 					r.configure(fromFile(blue, "moved") + ", keyRetention: 24h")
 				}
@@ -215,43 +206,6 @@ func TestAURLBringsNoKeyOfAnEntrysEarlierSources(t *testing.T) {
 	})
 }
 
-func TestARecordOfFormat1IsSetAsideLikeAnyOther(t *testing.T) {
-	for name, c := range map[string]struct {
-		id           string
-		sameCluster  bool
-		keysReturned int
-	}{"a new cluster": {"", false, 0}, "a new id": {", id: new", true, 0}, "the same cluster": {"", true, 1}} {
-		t.Run(name, func(t *testing.T) {
-			onFakeClock(t, func(_ *testing.T, r *running) {
-				entry, other := fromFile(blue, "b")+", keyRetention: 24h", fromFile(green, "g")
-				retained := r.key("b")
-				r.key("g")
-				r.configure(entry, other)
-				r.startFile(r.stored())
-				current := r.key("b")
-				pass(time.Second)
-				r.stop()
-				newer, _ := filepath.Glob(r.path("state/*.issuer.json"))
-				for _, path := range newer {
-					r.remove(filepath.Join("state", filepath.Base(path)))
-				}
-
-				r.configure(other)
-				r.startFile(r.stored())
-				pass(time.Second)
-				r.stop()
-				if !c.sameCluster {
-					current = r.key("b")
-				}
-				r.configure(entry+c.id, other)
-				r.startFile(r.stored())
-				pass(time.Second)
-				r.expect(blue, []*harness.Key{current, retained}[:1+c.keysReturned]...)
-			})
-		})
-	}
-}
-
 func TestTheIssuerOfFlagsIsSetAsideWhileAnotherRunsInItsPlace(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, r *running) {
 		var key *harness.Key
@@ -288,13 +242,13 @@ func TestAReadThatHangsHoldsUpNeitherAnEditNorARevocation(t *testing.T) {
 		r.run(config.List{Issuers: issuers})
 		pass(time.Second)
 		r.Apply(config.List{Issuers: issuers[:1]})
-		r.Revoke([]string{key.ID}, nil)
+		r.Revoke([]revocation.Entry{{Text: key.ID}}, nil)
 		r.expect(blue)
 	})
 }
 
-func TestARevocationInAPastedEntryCountsAndOneThatStaysIsNotReportedAsEnded(t *testing.T) {
-	onFakeClock(t, func(t *testing.T, r *running) {
+func TestARevocationInAPastedEntryCounts(t *testing.T) {
+	onFakeClock(t, func(_ *testing.T, r *running) {
 		entry := fromFile(blue, "b")
 		revoking := fmt.Sprintf("%s, revokedKeyIDs: [%q]", entry, r.key("b").ID)
 		r.configure(entry)
@@ -303,9 +257,6 @@ func TestARevocationInAPastedEntryCountsAndOneThatStaysIsNotReportedAsEnded(t *t
 			r.configure(entries...)
 			pass(time.Minute)
 			r.expect(blue)
-		}
-		if strings.Contains(r.log.String(), "no longer revoked") {
-			t.Error(r.log.String())
 		}
 	})
 }

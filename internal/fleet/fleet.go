@@ -12,7 +12,6 @@ import (
 	"log/slog"
 	"runtime"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,25 +22,22 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/filewatch"
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/requestmetrics"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
 )
-
-// How long the start waits for a store before it goes on without what that remembers.
-const restoreTimeout = 3 * time.Second
 
 // Config describes what a fleet's issuers have in common.
 type Config struct {
 	RefreshInterval time.Duration
 	// MaxAge is as in discovery.Config, and not zero.
 	MaxAge time.Duration
-	// Once is for a caller that reads once and ends. Its mirrors look at every replica in that read.
-	Once   bool
 	Access discovery.Authorizer
+	// Stores has the most widely shared one last.
 	Stores []state.Store
-	// Provider is the command, then a space and the path of its configuration file if it has one.
-	Provider string
+	// If Provider.Once is set, mirrors look at every replica in their one read.
+	Provider record.Provider
 
 	Registerer prometheus.Registerer
 	// OmitIssuerMetrics leaves out the series that have an issuer label.
@@ -51,52 +47,66 @@ type Config struct {
 
 // Fleet is a changing set of issuers.
 type Fleet struct {
-	config   Config
-	watcher  filewatch.Watcher
-	limiter  *Limiter
-	stores   []*store
-	requests *requestmetrics.Metrics
-	// recalling is signalled when a memory that was set aside may be due to return.
-	recalling  chan struct{}
+	config     Config
+	watcher    filewatch.Watcher
+	limiter    *Limiter
+	requests   *requestmetrics.Metrics
 	subscriber func(*Issuer)
-	// gone, if set, is told of each issuer that has ended for good.
+	// gone, if set, is told of each issuer whose object has gone.
 	gone func(*config.Issuer)
 
-	// mu is held by whatever changes the issuers, or gives them memories. No request waits for it.
-	mu sync.Mutex
+	// syncers parallels stores.
+	stores      []state.Store
+	syncers     state.Stores
+	revocations *state.Revocations
+	// restored is closed once every store has answered, or has been waited for long enough.
+	restored chan struct{}
+	// provisional is set while a store has never answered.
+	provisional atomic.Bool
+	// reassigning is signalled when a free record may be due to return to an issuer.
+	reassigning chan struct{}
+
+	// mu is held by whatever changes the issuers or their records. No request waits for it.
+	mu      sync.Mutex
+	records *state.Collection
+	// unanswered counts the stores that are waited for. No stored record is assigned until it is 0.
+	unanswered int
+	// sources are the names of all the issuers' sources.
+	sources sets.Set[string]
+	// lineages counts the issuers that have been made.
+	lineages uint64
 	// running is the context of Run, and nil outside it.
 	running context.Context
 	// applied is set once there has been a list.
 	applied bool
-	// ending has the IDs of the issuers that have gone, and whose records are yet to be removed.
-	ending sets.Set[string]
-	// aside are the memories of the issuers that have left the list.
-	aside []*memory
 	// stopping counts the issuers that have been stopped, and whose last read is yet to return.
 	stopping sync.WaitGroup
 
 	current atomic.Pointer[snapshot]
-	// sources are the names of all the issuers' sources.
-	sources atomic.Pointer[sets.Set[string]]
 	// last is the last list, without its issuers.
-	last    atomic.Pointer[config.List]
-	revoked atomic.Pointer[revocations]
+	last   atomic.Pointer[config.List]
+	shared atomic.Pointer[sharedList]
 }
 
 // New returns a fleet with no issuers.
-func New(c Config) (f *Fleet, err error) {
-	f = &Fleet{config: c, limiter: NewLimiter(), recalling: make(chan struct{}, 1), subscriber: func(*Issuer) {}, ending: sets.New[string]()}
-	for n, stored := range c.Stores {
-		s := &store{Store: stored, index: n, used: sets.New[string](), remark: firstRemark}
-		s.Syncer = state.NewSyncer(stored, c.RefreshInterval, c.Logger, func(records map[string]state.Record) { f.observe(s, records) })
-		s.problems.Store(new([]error))
-		f.stores = append(f.stores, s)
+func New(c Config) (*Fleet, error) {
+	requests, err := requestmetrics.For(c.Registerer)
+	if err != nil {
+		return nil, err
 	}
+	f := &Fleet{
+		config:      c,
+		limiter:     NewLimiter(),
+		requests:    requests,
+		subscriber:  func(*Issuer) {},
+		restored:    make(chan struct{}),
+		reassigning: make(chan struct{}, 1),
+	}
+	f.openStores()
 	f.current.Store(&snapshot{})
-	f.sources.Store(&sets.Set[string]{})
 	f.last.Store(&config.List{})
-	f.revoked.Store(&revocations{})
-	if f.requests, err = requestmetrics.For(c.Registerer); err == nil && c.Registerer != nil {
+	f.shared.Store(&sharedList{})
+	if c.Registerer != nil {
 		err = c.Registerer.Register(newCollector(f))
 	}
 	return f, err
@@ -106,32 +116,25 @@ func New(c Config) (f *Fleet, err error) {
 // stopped. An issuer's successor starts before it stops. Call it once, before Start. changed must not block.
 func (f *Fleet) Subscribe(changed func(*Issuer)) { f.subscriber = changed }
 
-func (f *Fleet) command() string {
-	command, _, _ := strings.Cut(f.config.Provider, " ")
-	return command
-}
-
 // Issuers returns the issuers, in the order of their list. The caller must not change the slice.
 func (f *Fleet) Issuers() []*Issuer { return f.current.Load().issuers }
 
-// Start applies the first list, and reads key files and stored state, so that the first answers are complete.
-// It leaves remote sources to Run, so that no cluster holds it up.
+// Start applies the first list, and reads key files and stored state, so that the first answers are complete. It leaves
+// remote sources to Run, so that no cluster holds it up. A store that doesn't answer is asked again until ctx is done.
 func (f *Fleet) Start(ctx context.Context, list config.List) {
 	f.Apply(list)
-	var reading, restoring errgroup.Group
+	var reading errgroup.Group
 	reading.SetLimit(4 * runtime.GOMAXPROCS(0))
 	for _, issuer := range f.Issuers() {
 		reading.Go(func() error { return issuer.readFiles(ctx) })
 	}
 	_ = reading.Wait() // Each failure is in its issuer's status.
+	f.connect(ctx)
 
-	ctx, cancel := context.WithTimeout(ctx, restoreTimeout)
-	defer cancel()
-	for _, s := range f.stores {
-		restoring.Go(func() error { s.List(ctx); return nil })
+	f.logWarnings(auditList(f.shared.Load().List, f.Issuers()...))
+	for _, issuer := range f.Issuers() {
+		f.logWarnings(auditList(issuer.lists().operator, issuer))
 	}
-	_ = restoring.Wait()
-	f.warnOfUnmatched()
 }
 
 // Run follows the sources and the stores until ctx is done.
@@ -141,30 +144,39 @@ func (f *Fleet) Run(ctx context.Context) {
 	var background sync.WaitGroup
 	defer background.Wait()
 	defer stopStoring()
-	for _, s := range f.stores {
+	for _, s := range f.syncers {
 		background.Go(func() { s.Run(storing) })
 	}
 	background.Go(func() { f.watcher.Run(ctx) })
 
-	f.setRunning(ctx)
-	defer f.stopping.Wait()
-	defer f.setRunning(nil) //nolint:staticcheck // No context is what stops the issuers.
+	f.startIssuers(ctx)
+	defer f.stopIssuers()
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-f.recalling:
-			f.recall()
+		case <-f.reassigning:
+			f.reassignNow()
 		}
 	}
 }
 
-func (f *Fleet) setRunning(ctx context.Context) {
+func (f *Fleet) startIssuers(ctx context.Context) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.running = ctx
 	for _, issuer := range f.Issuers() {
-		issuer.run(ctx)
+		issuer.start(ctx)
+	}
+}
+
+func (f *Fleet) stopIssuers() {
+	defer f.stopping.Wait()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.running = nil
+	for _, issuer := range f.Issuers() {
+		issuer.stop()
 	}
 }
 
@@ -177,8 +189,8 @@ func (f *Fleet) RefreshEach(ctx context.Context, issuers []*Issuer, then func(*I
 		group.Go(func() error {
 			defer then(issuer)
 			err := issuer.keyring.Refresh(ctx)
-			if issuer.awaited.Load() {
-				f.recall()
+			if issuer.awaitsRecord.Load() {
+				f.reassignNow()
 			}
 			return err
 		})
@@ -186,15 +198,11 @@ func (f *Fleet) RefreshEach(ctx context.Context, issuers []*Issuer, then func(*I
 	_ = group.Wait()
 }
 
-// Flush stores what has changed, for a caller that doesn't call Run.
-func (f *Fleet) Flush(ctx context.Context) {
-	for _, s := range f.stores {
-		s.Flush(ctx)
-	}
-}
-
 // Ready returns nil once any issuer has keys, unless the list says otherwise. Until then it returns the cause.
 func (f *Fleet) Ready() error {
+	if f.AwaitsStores() {
+		return errors.Join(append([]error{errAwaitsStores}, f.StoreProblems()...)...)
+	}
 	last, issuers := f.last.Load(), f.Issuers()
 	if last.Awaited == nil && (last.MayBeEmpty || slices.ContainsFunc(issuers, (*Issuer).Ready)) {
 		return nil

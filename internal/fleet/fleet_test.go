@@ -305,7 +305,7 @@ func TestARevocationAppliesWithinASecondAndOutlastsABadFile(t *testing.T) {
 		r.write("revoked", []byte(a.ID+"\nmisspelt\n"))
 		pass(time.Second)
 		r.expect(blue, b)
-		expectIn(t, r.Status("").Issuers[0].Warnings[0], "1 of the 2 revoked IDs match no known key")
+		expectIn(t, r.Status("").Issuers[0].Warnings[0], "revoked: line 2 (misspelt) matches no known key")
 
 		// An editor truncates the file before it writes it.
 		r.write("revoked", nil)
@@ -322,11 +322,8 @@ func TestARevocationAppliesWithinASecondAndOutlastsABadFile(t *testing.T) {
 		expectIn(t, r.metrics(), "issuer_discovery_configuration_applied = 0\n", "issuer_discovery_keys "+blue+" revoked = 2\n")
 
 		r.write("revoked", []byte(b.ID))
-		pass(10 * time.Second)
+		pass(time.Minute)
 		r.expect(blue)
-		pass(time.Second)
-		expectIn(t, r.log.String(), `level=WARN msg="keys are no longer revoked`)
-		r.expect(blue, a)
 		expectIn(t, r.metrics(), "issuer_discovery_configuration_applied = 1\n")
 	})
 }

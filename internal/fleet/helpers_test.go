@@ -20,6 +20,7 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/provider"
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/route"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
@@ -31,6 +32,8 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const blue, green = "https://oidc.example/blue", "https://oidc.example/green"
+
+var servingFile = record.Provider{Command: "serve", File: "fleet.yaml"}
 
 // running is a fleet at work on the files of one directory.
 type running struct {
@@ -92,7 +95,7 @@ func (r *running) startFile(c Config) {
 	if err := list.Errors(); err != nil {
 		r.t.Fatal(err)
 	}
-	c.Provider = cmp.Or(c.Provider, "serve fleet.yaml")
+	c.Provider = cmp.Or(c.Provider, servingFile)
 	r.create(c)
 	objects := provider.NewObjects(provider.ObjectsConfig{Connect: r.cluster.Connect, Rule: r.rule, Fleet: r.Fleet, Logger: r.logger()})
 	r.run(objects.Load(list), objects.Run, func(ctx context.Context) { file.Run(ctx, objects.Apply) })
@@ -100,7 +103,8 @@ func (r *running) startFile(c Config) {
 
 // startFlags starts the issuer of flags.
 func (r *running) startFlags(c Config, issuer config.Issuer) error {
-	issuer.AnyHost, c.Provider = true, "serve"
+	issuer.AnyHost = true
+	c.Provider = record.Provider{Command: "serve"}
 	r.create(c)
 	r.run(config.List{Issuers: []*config.Issuer{&issuer}})
 	err := r.Issuers()[0].CheckStart()
@@ -132,8 +136,8 @@ func (r *running) run(list config.List, workers ...func(context.Context)) {
 		r.Revoke(ids, nil)
 		workers = append(workers, func(ctx context.Context) { revoked.Run(ctx, r.Revoke) })
 	}
-	r.Start(r.t.Context(), list)
 	ctx, cancel := context.WithCancel(r.t.Context())
+	r.Start(ctx, list)
 	var done sync.WaitGroup
 	for _, work := range append(workers, r.Run) {
 		done.Go(func() { work(ctx) })

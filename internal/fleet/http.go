@@ -1,14 +1,16 @@
 package fleet
 
 import (
-	"maps"
 	"net/http"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/internal/route"
+	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
@@ -18,13 +20,11 @@ type snapshot struct {
 	routes  map[config.Route]*Issuer
 	// anyHost gets every request, if it is set.
 	anyHost *Issuer
-	// formerURLs are those that an issuer is known to have given up, or had when it left.
-	formerURLs sets.Set[string]
 }
 
 // index makes issuers the ones that are served.
 func (f *Fleet) index(issuers []*Issuer) {
-	next := &snapshot{issuers: issuers, routes: make(map[config.Route]*Issuer, 2*len(issuers)), formerURLs: sets.New[string]()}
+	next := &snapshot{issuers: issuers, routes: make(map[config.Route]*Issuer, 2*len(issuers))}
 	// An implicit route goes to an issuer only if no other wants it or has ever named it. Nil stands for several.
 	wanted, implicit := map[string]*Issuer{}, map[config.Route]*Issuer{}
 	want := func(issuer *Issuer, routes ...string) {
@@ -36,18 +36,19 @@ func (f *Fleet) index(issuers []*Issuer) {
 			}
 		}
 	}
-	gone := slices.Clone(f.aside)
-	for _, s := range f.stores {
-		gone = slices.AppendSeq(gone, maps.Values(s.unclaimed))
-	}
-	for _, m := range gone {
-		want(nil, m.History.Routes...)
-		next.formerURLs.Insert(m.History.URLs...)
+	// formerURLs are those that an issuer is known to have given up, or had when it left.
+	formerURLs := sets.New[string]()
+	for _, e := range f.records.Free() {
+		if e.Object == nil {
+			want(nil, e.History.Routes...)
+			formerURLs.Insert(e.History.URLs...)
+		}
 	}
 	for _, issuer := range issuers {
-		c, history := issuer.config.Load(), issuer.pastHistory()
-		want(issuer, history.Routes...)
-		if next.formerURLs.Insert(without(history.URLs, issuer.owner.URLs)...); c.AnyHost {
+		c := issuer.config.Load()
+		want(issuer, issuer.record.History.Routes...)
+		formerURLs.Insert(record.Without(issuer.record.History.URLs, issuer.owner.URLs)...)
+		if c.AnyHost {
 			next.anyHost = issuer
 			continue
 		}
@@ -64,6 +65,9 @@ func (f *Fleet) index(issuers []*Issuer) {
 		if next.routes[r] == nil && wanted[r.String()] == issuer {
 			next.routes[r] = issuer
 		}
+	}
+	for _, issuer := range issuers {
+		issuer.hadOtherOwner.Store(formerURLs.Has(issuer.owner.URLs[0]) || len(issuer.record.LostSources) > 0)
 	}
 	f.current.Store(next)
 }
@@ -83,12 +87,30 @@ func (f *Fleet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		f.NotFound(w, r)
 		return
 	}
-	if serving := issuer.serving.Load(); serving != nil {
-		serving.noteRequest(r)
-		serving.handler.ServeHTTP(w, r)
+	serving := issuer.serving.Load()
+	if serving == nil || f.AwaitsStores() {
+		issuer.serveWaiting(w, r)
 		return
 	}
-	issuer.serveWaiting(w, r)
+	if f.provisional.Load() {
+		w = briefWriter{ResponseWriter: w, fleet: f}
+	}
+	serving.noteRequest(r)
+	serving.handler.ServeHTTP(w, r)
+}
+
+// briefWriter gives the documents the fleet's present max-age, in place of the configured one.
+type briefWriter struct {
+	http.ResponseWriter
+	fleet *Fleet
+}
+
+func (w briefWriter) WriteHeader(code int) {
+	open := w.fleet.config.Access == discovery.AllowAll
+	if w.Header().Get("Cache-Control") == render.CacheControl(w.fleet.config.MaxAge, open) {
+		w.Header().Set("Cache-Control", render.CacheControl(w.fleet.MaxAge(), open))
+	}
+	w.ResponseWriter.WriteHeader(code)
 }
 
 // NotFound answers 404, and counts it.
@@ -97,7 +119,7 @@ func (f *Fleet) NotFound(w http.ResponseWriter, _ *http.Request) {
 	f.requests.Observe("", route.Refuse(w, http.StatusNotFound), start)
 }
 
-// serveWaiting answers for an issuer that is yet to be adopted. Any path that could turn out to be a
+// serveWaiting answers for an issuer that is yet to be adopted, or to get its state. Any path that could turn out to be a
 // document's gets 503, since a 404 would tell a relying party to give up.
 func (i *Issuer) serveWaiting(w http.ResponseWriter, r *http.Request) {
 	path := route.ParsePath(r.URL.Path)
@@ -149,6 +171,8 @@ func (f *Fleet) Signer(url string) (_ Signer, found bool) {
 		return signer, true
 	}
 	signer.URLs = serving.urls
-	signer.Keys, signer.Ready = issuer.keyring.Keys()
+	if !f.AwaitsStores() {
+		signer.Keys, signer.Ready = issuer.keyring.Keys()
+	}
 	return signer, slices.Contains(serving.urls, url)
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
@@ -23,66 +25,76 @@ type Issuer struct {
 	config  atomic.Pointer[config.Issuer]
 	owner   record.Owner
 	keyring *jwks.Keyring
+	keeper  ledger.Keeper
 	logger  *slog.Logger
-	// urlRecords are the names of the records that go by owner.URLs. There are none without a store, or for
-	// an object, which the releases that read them can't serve.
-	urlRecords []string
-	// tenant is shared with the issuers whose whole memory this one has.
-	tenant *byte
+
+	// Fleet.mu guards the record's content, and the fields from here to stopKeyring.
+	record *state.Entry
+	// established is as in identity.Issuer.
+	established bool
+	stopKeyring func()
+
+	// lineage is shared with the issuers whose every key this one has inherited. It and addedLive are fixed once it is active.
+	lineage uint64
 	// addedLive is set if the issuer, or the one that it succeeds, wasn't in the first list.
 	addedLive bool
-	// succeeded is set if another has taken over the records of an issuer that has stopped.
-	succeeded bool
 
 	// serving is nil while the issuer is yet to be adopted.
-	serving atomic.Pointer[serving]
-	// awaited is set if a memory that was set aside may return to the issuer.
-	ready, active, stopped, awaited atomic.Bool
+	serving       atomic.Pointer[serving]
+	ready, active atomic.Bool
+	// awaitsRecord is set while a free record has the issuer's URL, so that a new key may bring it back.
+	awaitsRecord  atomic.Bool
+	hadOtherOwner atomic.Bool
 	// firstSet is when the keyring first published, in Unix nanoseconds.
 	firstSet atomic.Int64
-	// stop ends the keyring's work. Fleet.mu guards it.
-	stop func()
 
-	mu sync.Mutex
-	// places parallels Fleet.stores, and changes only under Fleet.mu as well.
-	places    []place
-	history   record.History
-	listedBy  map[string][]string
-	published jwks.Set
+	// mu guards what decides revocations. It is taken with the keyring's lock held, and so never around a call of the keyring.
+	mu       sync.Mutex
+	ownLists ownLists
+	// copied are the keys in the issuer's copy.
+	copied []publickey.Ref
+	// adoptedURLs are those that the mirrored cluster has named.
+	adoptedURLs []string
+	// revoked has the fingerprints that the keyring was last told.
+	revoked []string
 }
 
 // newIssuer takes a description that has been checked, which is why nothing here can fail.
 func (f *Fleet) newIssuer(c *config.Issuer, fleetSize int) *Issuer {
+	f.lineages++
 	i := &Issuer{
-		fleet: f, owner: record.Owner{ID: c.ID, URLs: c.URLs, Object: c.Object}, logger: f.config.Logger, tenant: new(byte),
-		places: make([]place, len(f.stores)), listedBy: map[string][]string{},
+		fleet:     f,
+		owner:     record.Owner{ID: c.ID, URLs: c.URLs, Object: c.Object},
+		logger:    f.config.Logger,
+		lineage:   f.lineages,
+		addedLive: f.applied,
+		ownLists:  newOwnLists(c),
 	}
-	if !c.AnyHost {
+	i.config.Store(c)
+	if !c.AnyHost && len(c.URLs) > 0 {
 		i.logger = i.logger.With("issuer", c.URLs[0])
 	}
 	var sources []jwks.Source
 	for _, described := range c.Sources {
 		source := i.newSource(described, fleetSize)
-		sources, i.owner.Sources = append(sources, source), record.Union(i.owner.Sources, []string{source.Name()})
+		sources = append(sources, source)
+		i.owner.Sources = record.Union(i.owner.Sources, []string{source.Name()})
 		// An adopted issuer isn't known before its record is read, so it goes by the cluster.
-		if len(c.URLs) == 0 && described.Live != nil {
+		if len(c.URLs) == 0 && (described.Live != nil || described.Given != "") {
 			i.owner.URLs = []string{source.Name()}
 		}
 	}
-	for _, url := range i.owner.URLs {
-		if len(f.stores) > 0 && c.Object == nil {
-			i.urlRecords = append(i.urlRecords, state.RecordName(url))
-		}
-	}
+	i.record = i.newRecord()
 	i.keyring, _ = jwks.NewKeyring(jwks.KeyringConfig{
-		Sources: sources, RefreshInterval: refreshInterval(f.config.RefreshInterval, c.Sources, fleetSize), Retention: c.KeyRetention, Logger: i.logger,
+		Sources:         sources,
+		RefreshInterval: refreshInterval(f.config.RefreshInterval, c.Sources, fleetSize),
+		Retention:       c.KeyRetention,
+		Logger:          i.logger,
 	})
-	i.config.Store(c)
 	if len(c.URLs) > 0 {
 		named, _ := i.newServing(c.URLs)
 		i.serving.Store(named)
 	}
-	i.keyring.SetRevoked(i.Revoked())
 	i.keyring.Subscribe(i.update)
 	return i
 }
@@ -105,11 +117,15 @@ func (i *Issuer) keepsRunning(c *config.Issuer) bool {
 		return true
 	}
 	current := *before
-	if current.RevokedKeyIDs, current.Given = c.RevokedKeyIDs, c.Given; !reflect.DeepEqual(&current, c) {
+	current.RevokedKeyIDs = c.RevokedKeyIDs
+	current.RevokedByTenant = c.RevokedByTenant
+	current.Given = c.Given
+	if !reflect.DeepEqual(&current, c) {
 		return false
 	}
-	if i.config.Store(c); !slices.Equal(before.RevokedKeyIDs, c.RevokedKeyIDs) {
-		i.revoke()
+	i.config.Store(c)
+	if !slices.Equal(before.RevokedKeyIDs, c.RevokedKeyIDs) || !slices.Equal(before.RevokedByTenant, c.RevokedByTenant) {
+		i.setLists(c)
 	}
 	if before.Given != c.Given {
 		i.readGiven()
@@ -146,8 +162,8 @@ func (i *Issuer) Ready() bool { return i.ready.Load() }
 // Active reports whether the issuer is one of the fleet's.
 func (i *Issuer) Active() bool { return i.active.Load() }
 
-// Succeeds reports whether the issuer is other, or has taken over all of its memory.
-func (i *Issuer) Succeeds(other *Issuer) bool { return i.tenant == other.tenant }
+// Succeeds reports whether the issuer is other, or has inherited all of its keys.
+func (i *Issuer) Succeeds(other *Issuer) bool { return i.lineage == other.lineage }
 
 // IsNew reports whether keys that were published under the issuer's URL before it started may be another's.
 func (i *Issuer) IsNew() bool { return i.addedLive || i.HadOtherOwner() }
@@ -155,20 +171,20 @@ func (i *Issuer) IsNew() bool { return i.addedLive || i.HadOtherOwner() }
 // HadOtherOwner reports whether the issuer's URL, or one of its sources, is known to have changed hands.
 // That of an object always may have, since nothing is remembered of one that had its name before.
 func (i *Issuer) HadOtherOwner() bool {
-	return i.owner.Object != nil || i.mayHaveForeignKeys(i.owner.URLs[0])
+	return i.owner.Object != nil || i.hadOtherOwner.Load()
 }
 
 // Keyring returns the issuer's keyring, to be read only.
 func (i *Issuer) Keyring() *jwks.Keyring { return i.keyring }
 
-// run keeps the keyring current until ctx is done. With no context it stops that.
-func (i *Issuer) run(ctx context.Context) {
-	if ctx != nil {
-		i.stop = i.keyring.Start(ctx)
-	} else if i.stop != nil {
+// start keeps the keyring current until stop is called.
+func (i *Issuer) start(ctx context.Context) { i.stopKeyring = i.keyring.Start(ctx) }
+
+func (i *Issuer) stop() {
+	if i.stopKeyring != nil {
 		// A read may hang, as on a network file system, and the fleet's lock is held.
-		i.fleet.stopping.Go(i.stop)
-		i.stop = nil
+		i.fleet.stopping.Go(i.stopKeyring)
+		i.stopKeyring = nil
 	}
 }
 
@@ -190,7 +206,7 @@ func (i *Issuer) CheckStart() error {
 	status := i.keyring.Status()
 	errs := status.Conflicts
 	for _, source := range status.Sources {
-		if !source.Known || i.isHandedOver(source) {
+		if !source.Known {
 			errs = append(errs, source.Err)
 		}
 	}
@@ -199,15 +215,9 @@ func (i *Issuer) CheckStart() error {
 
 func (i *Issuer) update(keys jwks.Set) {
 	i.firstSet.CompareAndSwap(0, time.Now().UnixNano())
-	i.mu.Lock()
-	i.forgetWithdrawn(keys)
-	i.storeSoon()
-	i.mu.Unlock()
-	if i.awaited.Load() {
-		select {
-		case i.fleet.recalling <- struct{}{}:
-		default:
-		}
+	i.fleet.records.Changed(i.record)
+	if i.awaitsRecord.Load() {
+		i.fleet.reassignSoon()
 	}
 	current := i.serving.Load()
 	if i.Adopts() {
@@ -217,7 +227,8 @@ func (i *Issuer) update(keys jwks.Set) {
 	}
 	current.handler.Update(keys)
 	i.serving.Store(current)
-	if i.ready.Store(true); i.Active() {
+	i.ready.Store(true)
+	if i.Active() {
 		i.fleet.subscriber(i)
 	}
 }

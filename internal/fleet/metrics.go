@@ -49,7 +49,7 @@ func (c collector) Describe(ch chan<- *prometheus.Desc) {
 
 func (c collector) Collect(ch chan<- prometheus.Metric) {
 	list := c.fleet.last.Load()
-	applied, healthy := list.Errors() == nil && c.fleet.revoked.Load().err == nil, len(c.fleet.StoreProblems()) == 0
+	applied, healthy := list.Errors() == nil && c.fleet.shared.Load().err == nil, len(c.fleet.StoreProblems()) == 0
 	states := map[status.State]float64{status.Healthy: 0, status.Degraded: 0, status.Down: 0}
 	for _, issuer := range c.fleet.Issuers() {
 		keyring := issuer.keyring.Status()
@@ -57,7 +57,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 			c.collect(ch, issuer.URL(), keyring)
 		}
 		states[issuer.describe(keyring).State()]++
-		applied, healthy = applied && issuer.handoverErr(keyring) == nil, healthy && len(issuer.recordProblems()) == 0
+		applied, healthy = applied && issuer.handoverErr(keyring) == nil, healthy && len(issuer.RecordProblems()) == 0
 	}
 	for state, count := range states {
 		ch <- prometheus.MustNewConstMetric(c.issuers, prometheus.GaugeValue, count, string(state))

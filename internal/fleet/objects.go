@@ -2,83 +2,124 @@ package fleet
 
 import (
 	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 )
 
-// objectSuffix gives each command its own records of objects. Otherwise serve would delete that of an object
-// that has gone, before publish had emptied its copy.
-func (f *Fleet) objectSuffix() string { return "." + f.command() + ".object" }
+// What is kept of the objects that have gone, for any that is created again.
+const (
+	keepEnded            = 30 * 24 * time.Hour
+	maxEnded             = 10_000
+	maxEndedPerNamespace = 1000
+)
 
-func (f *Fleet) objectRecord(uid string) string { return state.RecordName(uid) + f.objectSuffix() }
-
-// startObject gives an issuer its records and its keys, so that its first answer is complete.
-func (f *Fleet) startObject(i *Issuer) {
-	f.ending.Delete(i.owner.ID)
-	name := f.objectRecord(i.owner.ID)
-	for _, s := range f.stores {
-		i.mu.Lock()
-		i.places[s.index].name = name
-		i.mu.Unlock()
-		if m := s.objects[name]; m != nil {
-			_, _ = i.receive(m.Issuer, true) // Its error is reported when the record is to be written.
-			delete(s.objects, name)
-		}
-	}
-	i.readGiven()
-}
-
-// Remembered returns the stored records of objects that this command has run from this file, and that no issuer has now.
-func (f *Fleet) Remembered() (records []record.Issuer) {
+// Remembered returns the records of the objects that this command has run from this file, that no issuer has now, and
+// that aren't known to have gone.
+func (f *Fleet) Remembered() (claims []record.Claim) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for _, s := range f.stores {
-		for _, m := range s.objects {
-			if m.Object != nil && m.Provider == f.config.Provider {
-				records = append(records, m.Issuer)
-			}
+	for _, e := range f.records.Free() {
+		if e.Object != nil && !e.Ended && e.Provider.SameInput(f.config.Provider) {
+			claims = append(claims, e.Claim)
 		}
 	}
-	return records
+	return claims
 }
 
-// SubscribeToGone has gone called for each issuer that has ended for good, after it has stopped. Its record
-// then stays until Forget is called. Call it once, before Start. gone must neither block nor call the fleet.
+// SubscribeToGone has gone called for each issuer whose object has gone, after it has stopped. Its record then stays
+// until End is called. Call it once, before Start. gone must neither block nor call the fleet.
 func (f *Fleet) SubscribeToGone(gone func(*config.Issuer)) { f.gone = gone }
 
-// end drops the memories of issuers that have gone.
-func (f *Fleet) end(gone []*config.Issuer) {
+// noteGone ends issuers whose objects have gone, unless a copy has to be emptied first.
+func (f *Fleet) noteGone(gone []*config.Issuer) {
+	ids := sets.New[string]()
 	for _, issuer := range gone {
-		f.ending.Insert(issuer.ID)
-	}
-	f.aside = slices.DeleteFunc(f.aside, func(m *memory) bool { return m.Object != nil && f.ending.Has(m.ID) })
-	for _, issuer := range gone {
-		for _, s := range f.stores {
-			delete(s.objects, f.objectRecord(issuer.ID))
-		}
 		if f.gone != nil && issuer.PublishTo != "" {
 			f.gone(issuer)
 		} else {
-			f.forget(issuer.ID)
+			ids.Insert(issuer.ID)
 		}
 	}
+	if ids.Len() > 0 {
+		f.end(ids)
+	}
 }
 
-// Forget deletes the records of an issuer that has gone, unless it has come back.
-func (f *Fleet) Forget(id string) {
+// End says that nothing is left to do for an object that has gone, unless it has come back.
+func (f *Fleet) End(uid string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.forget(id)
+	f.end(sets.New(uid))
 }
 
-func (f *Fleet) forget(id string) {
-	if !f.ending.Has(id) {
+func (f *Fleet) end(uids sets.Set[string]) {
+	for _, e := range f.records.Free() {
+		if e.Object == nil || !uids.Has(e.ID) {
+			continue
+		}
+		if !f.hasLegacy(e) {
+			f.records.Delete(e)
+			continue
+		}
+		f.markRemoved(e, true)
+		claim := e.Claim
+		claim.Ended = true
+		f.records.SetClaim(e, claim)
+		f.reassignSoon()
+	}
+}
+
+// hasLegacy reports whether an object that was created again would get anything: retained keys, or its revocations.
+// It needs one of the old keys to get the others, and only a retention keeps those.
+func (f *Fleet) hasLegacy(e *state.Entry) bool {
+	retainable := 0
+	for _, h := range e.Ledger.Keys() {
+		if h.IsPublished() && h.Retention > 0 {
+			retainable++
+		}
+	}
+	return retainable > 1 || len(f.revocations.Of(state.Scope{URLs: e.URLs, Namespace: e.Object.Namespace})) > 0
+}
+
+// pruneEnded forgets the ended objects that are too old or too many, with their tenants' revocations.
+func (f *Fleet) pruneEnded() {
+	ended := slices.DeleteFunc(f.records.Free(), func(e *state.Entry) bool { return e.Object == nil || !e.Ended })
+	slices.SortFunc(ended, func(a, b *state.Entry) int { return b.RemovedAt.Compare(a.RemovedAt) })
+	forgotten := sets.New[string]()
+	perNamespace := map[string]int{}
+	kept := 0
+	for _, e := range ended {
+		hasRoom := kept < maxEnded && perNamespace[e.Object.Namespace] < maxEndedPerNamespace
+		if hasRoom && time.Since(e.RemovedAt) < keepEnded {
+			perNamespace[e.Object.Namespace]++
+			kept++
+			continue
+		}
+		f.records.Delete(e)
+		forgotten.Insert(e.URLs...)
+	}
+	if forgotten.Len() == 0 {
 		return
 	}
-	f.ending.Delete(id)
-	for _, s := range f.stores {
-		s.Remove(f.objectRecord(id))
+	// A later object may have the URL.
+	forgotten.Delete(f.objectURLs()...)
+	for url := range forgotten {
+		f.revocations.ForgetTenants(url)
 	}
+}
+
+// objectURLs returns those of every object that runs or has a record.
+func (f *Fleet) objectURLs() (urls []string) {
+	for _, issuer := range f.Issuers() {
+		urls = append(urls, issuer.owner.URLs...)
+	}
+	for _, e := range f.records.Free() {
+		urls = append(urls, e.URLs...)
+	}
+	return urls
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/internal/route"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 	"github.com/issuerdiscovery/issuer-discovery/test/fakecluster"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
@@ -42,7 +43,13 @@ func (r *running) putData(name string, data []byte, revoked string) {
 	r.cluster.Put(namespace, name+"-sa", data, revoked)
 }
 
-func (r *running) records() []string {
+func (r *running) freeRecords() []*state.Entry {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.records.Free()
+}
+
+func (r *running) recordFiles() []string {
 	names, _ := filepath.Glob(r.path("state/*"))
 	return names
 }
@@ -64,48 +71,16 @@ func TestAnObjectHasAnIssuerFromItsCreationToItsDeletion(t *testing.T) {
 			r.putData("a/blue", key.PrivatePEM, "")
 			pass(time.Second)
 			r.expect(tenantURL("a/blue"), key)
-			if issuers := r.Status("").Issuers; len(issuers) != 1 || issuers[0].Object.String() != "Secret a/blue-sa" || len(r.records()) != 1 {
-				t.Fatalf("%+v, with the records %q", issuers, r.records())
+			if issuers := r.Status("").Issuers; len(issuers) != 1 || issuers[0].Object.String() != "Secret a/blue-sa" || len(r.recordFiles()) != 1 {
+				t.Fatalf("%+v, with the records %q", issuers, r.recordFiles())
 			}
 			r.cluster.Delete("a", "blue-sa")
 			pass(time.Second)
 		}
-		if len(r.records())+len(r.aside)+len(r.ending) > 0 {
-			t.Errorf("left behind: %q, %v, %v", r.records(), r.aside, r.ending)
+		if len(r.recordFiles())+len(r.freeRecords()) > 0 {
+			t.Errorf("left behind: %q, %v", r.recordFiles(), r.freeRecords())
 		}
 	})
-}
-
-func TestAnAnnotationRevokesAtOnceAndEndsTenSecondsLate(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := withTemplate(t)
-		old, key := harness.ECKey(t), harness.ECKey(t)
-		r.startFile(Config{})
-		for _, annotation := range []string{"x, " + old.ID, old.ID + "\r\nx", `["` + old.ID + `"]`, ""} {
-			r.putData("a/blue", harness.PublicPEM(old, key), annotation)
-			pass(time.Second)
-			r.expect(tenantURL("a/blue"), key)
-		}
-		pass(10 * time.Second)
-		r.expect(tenantURL("a/blue"), old, key)
-		expectIn(t, r.log.String(), "no longer revoked", "Secret a/blue-sa")
-	})
-}
-
-func TestARollbackOfAnObjectBringsNoRevokedKeyBackForTenSeconds(t *testing.T) {
-	for _, padding := range []string{"", "="} {
-		synctest.Test(t, func(t *testing.T) {
-			r, old, key := withTemplate(t), harness.ECKey(t), harness.ECKey(t)
-			r.startFile(Config{})
-			r.putData("a/blue", harness.PublicPEM(old, key), "")
-			pass(time.Second)
-			r.putData("a/blue", key.PublicPEM, old.ID+padding)
-			pass(time.Second)
-			r.putData("a/blue", harness.PublicPEM(old, key), "")
-			pass(5 * time.Second)
-			r.expect(tenantURL("a/blue"), key)
-		})
-	}
 }
 
 func TestABadObjectKeepsItsLastGoodKeysAndIsTold(t *testing.T) {
@@ -207,8 +182,8 @@ func TestAnObjectThatWentWhileNoServerRanIsNotServedAndLosesItsRecord(t *testing
 		r.startFile(r.stored())
 		pass(time.Second / 2)
 		r.expectCode(tenantURL("a/blue")+route.JWKSPath, http.StatusServiceUnavailable)
-		if pass(time.Second); len(r.records()) > 0 || strings.Count(r.log.String(), "objects changed") != 1 {
-			t.Errorf("%q, with the log:\n%s", r.records(), r.log.String())
+		if pass(time.Second); len(r.recordFiles()) > 0 || strings.Count(r.log.String(), "objects changed") != 1 {
+			t.Errorf("%q, with the log:\n%s", r.recordFiles(), r.log.String())
 		}
 	})
 }
@@ -219,17 +194,17 @@ func TestARecordThatAnotherReplicaLeftBehindIsRemoved(t *testing.T) {
 		r.put("a/blue")
 		r.startFile(r.stored())
 		pass(time.Second)
-		path := r.records()[0]
+		path := r.recordFiles()[0]
 		content, _ := os.ReadFile(path)
 		r.cluster.Delete("a", "blue-sa")
 		pass(time.Second)
 		harness.ReplaceFile(t, path, content)
 		// For now it could be that of an object which the other has seen first.
-		if pass(30 * time.Second); len(r.records()) != 1 || len(r.Issuers()) > 0 {
-			t.Errorf("%q, and %d issuers", r.records(), len(r.Issuers()))
+		if pass(30 * time.Second); len(r.recordFiles()) != 1 || len(r.Issuers()) > 0 {
+			t.Errorf("%q, and %d issuers", r.recordFiles(), len(r.Issuers()))
 		}
-		if pass(time.Minute); len(r.records()) > 0 {
-			t.Errorf("%q", r.records())
+		if pass(time.Minute); len(r.recordFiles()) > 0 {
+			t.Errorf("%q", r.recordFiles())
 		}
 	})
 }
@@ -262,20 +237,6 @@ func TestATemplateIsEditedLiveWithoutLosingKeys(t *testing.T) {
 		r.expectCode(tenantURL("a/blue")+route.JWKSPath, http.StatusNotFound)
 		edit()
 		r.expect(tenantURL("a/blue"), old, key)
-	})
-}
-
-func TestIDsThatNameNoKeyArentHeld(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r, key := withTemplate(t), harness.ECKey(t)
-		r.startFile(Config{})
-		for n := range 20 {
-			r.putData("a/blue", key.PublicPEM, fmt.Sprint("id-", n))
-			pass(100 * time.Millisecond)
-		}
-		if got := r.Issuers()[0].Revoked(); len(got) != 1 {
-			t.Errorf("revoked: %q", got)
-		}
 	})
 }
 

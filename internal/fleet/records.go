@@ -1,147 +1,194 @@
 package fleet
 
 import (
-	"fmt"
-	"maps"
-	"reflect"
 	"slices"
-	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/identity"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 )
 
-// mergeRecord keeps the issuer's own record. Replicas may run different versions of its entry, so what the
-// record says of the owner changes only by edit.
-func (i *Issuer) mergeRecord(edit func(*record.Issuer)) state.Merge {
-	return func(stored []byte) (_ []byte, err error) {
-		var theirs record.Issuer
-		if stored == nil {
-			theirs = i.memory()
-		} else if theirs, err = record.DecodeIssuer(stored); err != nil {
-			return nil, err
-		}
-		knowsMore, err := i.receive(theirs, false)
-		if err != nil {
-			return nil, err
-		}
-		ours, next := i.memory(), theirs
-		next.History = theirs.History.Union(ours.History)
-		edit(&next)
-		for fingerprint, sources := range ours.ListedBy {
-			knowsMore = knowsMore || len(without(sources, theirs.ListedBy[fingerprint])) > 0
-		}
-		if stored != nil && !knowsMore && reflect.DeepEqual(next, theirs) {
-			return nil, nil
-		}
-		next.ListedBy, next.Keyring = ours.ListedBy, ours.Keyring
-		return record.Encode(next), nil
+// reassignSoon has Run call reassignNow. It doesn't block.
+func (f *Fleet) reassignSoon() {
+	select {
+	case f.reassigning <- struct{}{}:
+	default:
 	}
 }
 
-// claimRecord is the edit of an issuer that has just started, or whose entry has just changed.
-func (i *Issuer) claimRecord(r *record.Issuer) {
-	r.Owner, r.Provider, r.Presence = i.owner, i.fleet.config.Provider, record.Present
-	r.History.LostSources = record.Union(without(r.History.LostSources, i.owner.Sources))
+func (f *Fleet) reassignNow() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.reassign()
 }
 
-// disputeAbsence is the edit of an issuer that goes on running.
-func disputeAbsence(r *record.Issuer) {
-	switch r.Presence {
-	case record.Absent:
-		r.Presence = record.Disputed
-	case record.Unseen:
-		r.Presence = record.Present
-	}
+// Everything below is called with Fleet.mu held.
+
+// reassign follows a change of the free records, or of the keys that may bring one back.
+func (f *Fleet) reassign() {
+	f.pruneEnded()
+	f.assign(f.Issuers(), nil)
+	f.index(f.Issuers())
 }
 
-// noteOrphans marks the records of format 1 whose URL no issuer has or is known to have had. That format has no
-// field for it, so the mark is a record of its own. It holds only for this command, since the other may have the issuer.
-func (f *Fleet) noteOrphans(s *store, records map[string]state.Record) {
-	orphans, unowned, orphanSuffix := sets.New[string](), sets.New[string](), "."+f.command()+".absent"
-	for name := range records {
-		if _, marked := records[name+orphanSuffix]; marked {
-			orphans.Insert(name)
-		} else if !strings.Contains(name, ".") {
-			unowned.Insert(name)
+// assign gives issuers the free records that are theirs, after an edit, a listing or a new key. stopped are the issuers
+// that an edit has just stopped.
+func (f *Fleet) assign(issuers, stopped []*Issuer) {
+	predecessors := map[*state.Entry]*Issuer{}
+	for _, issuer := range stopped {
+		predecessors[issuer.record] = issuer
+	}
+	free := f.records.Free()
+	if f.unanswered > 0 {
+		// Another store may have a later version of any stored record.
+		free = slices.DeleteFunc(free, func(e *state.Entry) bool { return predecessors[e] == nil })
+	}
+	records := make([]identity.Record, len(free))
+	urls := sets.New[string]()
+	for n, e := range free {
+		records[n] = describeRecord(e, predecessors[e])
+		urls.Insert(records[n].URLs[0])
+	}
+	heirs := make([]identity.Issuer, len(issuers))
+	for n, issuer := range issuers {
+		heirs[n] = identity.Issuer{Owner: issuer.owner, Established: issuer.established}
+		// This is set before the keys are read, so that no later key goes unnoticed.
+		issuer.awaitsRecord.Store(urls.Has(issuer.owner.URLs[0]))
+		if issuer.awaitsRecord.Load() {
+			current := issuer.keeper.Ledger()
+			heirs[n].Listed = current.Listed(issuer.owner.Sources)
 		}
 	}
-	for _, issuer := range f.Issuers() {
-		unowned.Delete(issuer.urlRecords...)
-	}
-	for url := range f.current.Load().formerURLs {
-		unowned.Delete(state.RecordName(url))
-	}
-	for name := range unowned {
-		if _, err := record.DecodeKeyring(records[name].Data); err == nil {
-			orphans.Insert(name)
-			s.Track(name+orphanSuffix, func([]byte) ([]byte, error) { return fmt.Appendf(nil, `{"version":%d}`, record.Version), nil }, nil)
-		}
-	}
-	s.orphans.Store(&orphans)
-}
 
-// mergeURLRecord keeps the record of format 1 that goes by one of the issuer's URLs, for the releases that
-// know no other. It doesn't say whose it is, so it is merged only while nothing speaks against that.
-func (i *Issuer) mergeURLRecord(s *store, n int) state.Merge {
-	url := i.owner.URLs[n]
-	return func(stored []byte) (_ []byte, err error) {
-		theirs := emptyKeyring()
-		if stored != nil {
-			if theirs, err = record.DecodeKeyring(stored); err != nil {
-				return nil, err
-			}
+	for n, gets := range identity.Assign(records, heirs, f.sources) {
+		issuer := issuers[n]
+		for _, position := range gets.Predecessors {
+			issuer.inherit(free[position], records[position].Sources)
+			issuer.succeed(predecessors[free[position]])
 		}
-		foreign := i.mayHaveForeignKeys(url)
-		m, c := i.memoryAt(url, theirs), i.claimant(false)
-		if s.orphans.Load().Has(i.urlRecords[n]) {
-			m.Presence = record.Absent
-		} else {
-			c.ID = "" // It may have been added with the upgrade.
+		for _, position := range gets.Returning {
+			issuer.inherit(free[position], nil)
 		}
-		if stored != nil && !foreign && relate(&m, c) >= returning {
-			if knowsMore, err := i.receive(m, false); !knowsMore {
-				return nil, err
-			}
+		if f.unanswered == 0 {
+			issuer.established = true
+			f.records.Store(issuer.record)
 		}
-		ours := i.keyringRecord()
-		// A record that may yet turn out to be the issuer's isn't replaced by an empty one.
-		if len(ours.Sources) == 0 && !foreign || sameContent(ours, theirs) {
-			return nil, nil
-		}
-		return record.Encode(ours), nil
 	}
 }
 
-// mayHaveForeignKeys reports whether what is kept under one of the issuer's URLs may hold another's keys.
-func (i *Issuer) mayHaveForeignKeys(url string) bool {
-	return i.fleet.current.Load().formerURLs.Has(url) || len(i.pastHistory().LostSources) > 0
+// describeRecord goes by what this process has run, if anything, since the record may have another replica's entry.
+func describeRecord(e *state.Entry, stopped *Issuer) identity.Record {
+	r := identity.Record{Owner: e.Owner, Standing: identity.StandingOf(e.Claim, e.Missed), Name: e.Name()}
+	if stopped != nil {
+		r.Owner = stopped.owner
+		r.Standing = identity.Running
+	}
+	published := e.Ledger.Published()
+	r.Active = slices.DeleteFunc(e.Ledger.Listed(r.Sources), func(key string) bool { return !slices.Contains(published, key) })
+	return r
 }
 
-// memoryAt says as much about the owner of a record of format 1 as its content shows.
-func (i *Issuer) memoryAt(url string, keyring record.Keyring) record.Issuer {
-	m := record.Issuer{Owner: record.Owner{URLs: []string{url}}, Presence: record.Disputed, Keyring: keyring, ListedBy: map[string][]string{}}
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	for _, source := range keyring.Sources {
-		if m.History.Sources = append(m.History.Sources, source.Name); !source.Unconfigured {
-			m.Sources = append(m.Sources, source.Name)
-		}
-		for _, fingerprint := range source.Keys {
-			// A listing that was handed over doesn't show where a key came from.
-			if m.ListedBy[fingerprint] = append(m.ListedBy[fingerprint], source.Name); len(i.listedBy[fingerprint]) > 0 {
-				m.ListedBy[fingerprint] = slices.Clone(i.listedBy[fingerprint])
-			}
+// inherit takes in a free record. Any of formerSources that the issuer lacks have been replaced by its new ones.
+func (i *Issuer) inherit(from *state.Entry, formerSources []string) {
+	if from.Object != nil && from.ID != i.owner.ID {
+		// The record stays with its own object, whose copy may be yet to be emptied.
+		i.keeper.Merge(from.Ledger)
+		return
+	}
+	i.record.History = i.record.History.Union(from.History)
+	keys := i.withoutLost(from.Ledger, identity.Lost(from.Issuer, i.owner.Sources, i.fleet.sources))
+	added := record.Without(i.silentSources(), formerSources)
+	i.keeper.Merge(keys.HandOver(record.Without(formerSources, i.owner.Sources), added, time.Now().UTC()))
+	i.fleet.records.Fold(i.record, from)
+}
+
+// succeed notes that the issuer is what another has become in an edit, if there is one.
+func (i *Issuer) succeed(predecessor *Issuer) {
+	if predecessor == nil {
+		return
+	}
+	i.addedLive = predecessor.addedLive
+	if len(record.Without(i.record.LostSources, predecessor.record.LostSources)) == 0 {
+		i.lineage = predecessor.lineage
+	}
+}
+
+// withoutLost notes sources as lost to other issuers, and returns a ledger without the keys of any that is.
+func (i *Issuer) withoutLost(l ledger.Ledger, lost []string) ledger.Ledger {
+	if len(record.Without(lost, i.record.LostSources)) > 0 {
+		claim := i.record.Claim
+		claim.LostSources = record.Union(claim.LostSources, lost)
+		i.fleet.records.SetClaim(i.record, claim)
+	}
+	return l.Without(identity.Lost(i.record.Issuer, i.owner.Sources, i.fleet.sources), i.owner.Sources)
+}
+
+func (i *Issuer) silentSources() (names []string) {
+	for _, source := range i.keyring.Status().Sources {
+		if source.LastSuccess.IsZero() {
+			names = append(names, source.Name)
 		}
 	}
-	return m
+	return names
 }
 
-// sameContent leaves out when each listing was last confirmed, or every poll would be a write.
-func sameContent(a, b record.Keyring) bool {
-	return reflect.DeepEqual(a.Keys, b.Keys) && slices.EqualFunc(a.Sources, b.Sources, func(a, b record.Source) bool {
-		return a.Name == b.Name && a.Issuer == b.Issuer && maps.Equal(a.Keys, b.Keys)
-	})
+// markRemoved sets the mark on a free record. ours says that its issuer came from this process's own input.
+func (f *Fleet) markRemoved(e *state.Entry, ours bool) {
+	if e.IsRemoved() {
+		return
+	}
+	claim := e.Claim
+	claim.RemovedAt = time.Now().UTC().Round(0)
+	claim.WasRemoved = claim.WasRemoved || ours
+	f.records.SetClaim(e, claim)
+}
+
+// markMissing deals with the records that a start has given to no issuer. Whether an object has gone is for its watch to say.
+func (f *Fleet) markMissing() {
+	for _, e := range f.records.Free() {
+		if e.Object != nil || e.Missed {
+			continue
+		}
+		e.Missed = true
+		if identity.MayMark(f.config.Provider, e.Provider) {
+			f.markRemoved(e, e.Provider.SameInput(f.config.Provider))
+		}
+	}
+}
+
+// recordHolder is an Issuer as a state.Holder.
+type recordHolder struct{ *Issuer }
+
+func (h recordHolder) Ledger() ledger.Ledger { return h.keeper.Ledger() }
+
+// Receive also clears the mark of another process that lacks the issuer.
+func (h recordHolder) Receive(stored ledger.Ledger) {
+	claim := h.record.Claim
+	claim.RemovedAt = time.Time{}
+	claim.Ended = false
+	h.fleet.records.SetClaim(h.record, claim)
+	h.keeper.Merge(h.withoutLost(stored, identity.Lost(h.record.Issuer, h.owner.Sources, h.fleet.sources)))
+}
+
+func (h recordHolder) Orphaned() { h.reclaim() }
+
+// reclaim has the issuer treated as if it had just started, at the next assignment.
+func (i *Issuer) reclaim() {
+	i.established = false
+	i.fleet.records.SetClaim(i.record, record.Claim{Owner: i.owner, Provider: i.fleet.config.Provider, LostSources: i.record.LostSources})
+}
+
+// newRecord returns the record of an issuer that knows only its description.
+func (i *Issuer) newRecord() *state.Entry {
+	history := record.History{URLs: record.Union(i.owner.URLs), Sources: i.owner.Sources}
+	named, _ := i.config.Load().Routes()
+	for _, r := range named {
+		history.Routes = append(history.Routes, r.String())
+	}
+	history.Routes = record.Union(history.Routes)
+	return state.NewEntry(recordHolder{i}, record.Claim{Owner: i.owner, Provider: i.fleet.config.Provider}, history)
 }

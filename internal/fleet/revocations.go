@@ -1,73 +1,222 @@
 package fleet
 
 import (
-	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
-// revocations are those of the whole fleet.
-type revocations struct {
-	// ids are as they were written.
-	ids []string
-	// err is why their file's last version wasn't taken as it is.
+// sharedList is the revocation list of the whole fleet.
+type sharedList struct {
+	*revocation.List
+	// err is why its file's last version wasn't taken as it is.
 	err error
 }
 
-// Revoke replaces the IDs that are revoked for every issuer, and what is wrong with their list.
-func (f *Fleet) Revoke(ids []string, err error) {
+// ownLists are an issuer's revokedKeyIDs, and its object's annotation.
+type ownLists struct {
+	operator, tenant *revocation.List
+}
+
+func newOwnLists(c *config.Issuer) ownLists {
+	return ownLists{operator: revocation.NewList(c.RevokedKeyIDs...), tenant: revocation.NewList(c.RevokedByTenant...)}
+}
+
+// Revoke replaces the entries that apply to every issuer, and what is wrong with their list. A key that an entry has
+// matched stays revoked when the entry goes.
+func (f *Fleet) Revoke(entries []revocation.Entry, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if before := f.revoked.Swap(&revocations{ids: ids, err: err}); slices.Equal(before.ids, ids) {
+	before := f.shared.Load()
+	if slices.Equal(before.Entries(), entries) {
+		f.shared.Store(&sharedList{List: before.List, err: err})
+		return
+	}
+	list := revocation.NewList(entries...)
+	f.shared.Store(&sharedList{List: list, err: err})
+	for _, issuer := range f.Issuers() {
+		current := issuer.keeper.Ledger()
+		known := issuer.knownKeys(&current)
+		if !slices.Equal(before.Match(known), list.Match(known)) {
+			issuer.decide()
+		}
+	}
+	f.logWarnings(auditList(list, f.Issuers()...))
+}
+
+// decideFor follows a change in what is remembered as revoked for some URLs.
+func (f *Fleet) decideFor(urls sets.Set[string]) {
+	if urls.Len() == 0 {
 		return
 	}
 	for _, issuer := range f.Issuers() {
-		issuer.revoke()
-	}
-	f.warnOfUnmatched()
-}
-
-func (f *Fleet) warnOfUnmatched() {
-	for _, warning := range unmatchedRevocations(f.revoked.Load().ids, f.Issuers()...) {
-		f.config.Logger.Warn(warning)
+		if urls.HasAny(issuer.scope().URLs...) {
+			issuer.decide()
+		}
 	}
 }
 
-// Revoked returns the revoked key IDs and fingerprints.
-func (i *Issuer) Revoked() (ids []string) {
-	for _, entry := range slices.Concat(i.config.Load().RevokedKeyIDs, i.fleet.revoked.Load().ids) {
-		ids = append(ids, config.Spellings(entry)...)
-	}
-	return ids
-}
-
-func (i *Issuer) revoke() {
-	i.keyring.SetRevoked(i.Revoked())
+func (i *Issuer) decide() {
+	i.keeper.Decide()
 	// A copy of the documents may hold a key that the keyring never had.
 	i.fleet.subscriber(i)
 }
 
-// unmatchedRevocations warns of entries that revoke none of the issuers' keys. It doesn't quote them, because
-// the wrong file may hold a secret.
-func unmatchedRevocations(entries []string, issuers ...*Issuer) (warnings []string) {
-	if len(entries) == 0 || !slices.ContainsFunc(issuers, (*Issuer).Ready) {
-		return nil
+// keyringOwner is an Issuer as a ledger.Owner.
+type keyringOwner struct{ *Issuer }
+
+func (o keyringOwner) SetKeeper(keeper ledger.Keeper) { o.keeper = keeper }
+
+// Revoked is the one place where lists are applied: it remembers each key that one names, and obeys what is remembered.
+func (o keyringOwner) Revoked(l *ledger.Ledger) []string {
+	if o.Adopts() {
+		o.noteClusterIssuers(l)
 	}
-	known := sets.New[string]()
-	for _, issuer := range issuers {
-		for _, k := range issuer.keyring.Status().Keys {
-			if k.State == jwks.Revoked {
-				known.Insert(k.Key.ID(), k.Key.Fingerprint())
-			}
+	known := o.knownKeys(l)
+	own := o.lists()
+	matches := state.Matches{
+		Operator: slices.Concat(o.fleet.shared.Load().Match(known), own.operator.Match(known)),
+		Tenant:   own.tenant.Match(known),
+		Listed:   l.Listed(o.owner.Sources),
+	}
+	o.fleet.revocations.Remember(o.scope(), matches)
+
+	var revoked []string
+	for _, key := range slices.Concat(matches.Operator, matches.Tenant) {
+		revoked = append(revoked, key.Fingerprint)
+	}
+	for _, key := range o.fleet.revocations.Of(o.scope()) {
+		revoked = append(revoked, key.Fingerprint)
+	}
+	revoked = record.Union(revoked)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.revoked = revoked
+	return revoked
+}
+
+// noteClusterIssuers finds an adopted issuer's URL before any key is served under it.
+func (i *Issuer) noteClusterIssuers(l *ledger.Ledger) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	for _, source := range i.owner.Sources {
+		listing, _ := l.Listing(source)
+		if listing.Issuer != "" && !slices.Contains(i.adoptedURLs, listing.Issuer) {
+			i.adoptedURLs = record.Union(i.adoptedURLs, []string{listing.Issuer})
 		}
 	}
-	unmatched := slices.DeleteFunc(slices.Clone(entries), func(entry string) bool { return known.HasAny(config.Spellings(entry)...) })
-	if len(unmatched) == 0 {
+}
+
+func (i *Issuer) scope() state.Scope {
+	c := i.config.Load()
+	if c.Object != nil {
+		return state.Scope{URLs: c.URLs, Namespace: c.Object.Namespace}
+	}
+	if len(c.URLs) > 0 {
+		return state.Scope{URLs: c.URLs}
+	}
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	return state.Scope{URLs: i.adoptedURLs}
+}
+
+func (i *Issuer) lists() ownLists {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	return i.ownLists
+}
+
+// setLists follows an edit of the issuer's own lists.
+func (i *Issuer) setLists(c *config.Issuer) {
+	before, lists := i.lists(), newOwnLists(c)
+	i.mu.Lock()
+	i.ownLists = lists
+	i.mu.Unlock()
+	// An edit further up in the file moves every entry to another line.
+	sameText := func(a, b revocation.Entry) bool { return a.Text == b.Text && a.Comment == b.Comment }
+	if !slices.EqualFunc(before.operator.Entries(), c.RevokedKeyIDs, sameText) {
+		i.decide()
+		i.fleet.logWarnings(auditList(lists.operator, i))
+	}
+	if !slices.EqualFunc(before.tenant.Entries(), c.RevokedByTenant, sameText) {
+		i.decide()
+	}
+}
+
+// knownKeys returns those that the issuer has or has had, and those in its copy.
+func (i *Issuer) knownKeys(l *ledger.Ledger) []publickey.Ref {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	known := make([]publickey.Ref, 0, l.Len()+len(i.copied))
+	for ref := range l.Keys() {
+		known = append(known, ref)
+	}
+	return append(known, i.copied...)
+}
+
+// NoteCopy has the lists apply to the keys that the issuer's copy holds, as they do to its own.
+func (i *Issuer) NoteCopy(keys []jwks.Key) {
+	copied := slices.Compact(slices.SortedFunc(slices.Values(revocation.Refs(keys)), publickey.Ref.Compare))
+	i.mu.Lock()
+	changed := !slices.Equal(i.copied, copied)
+	i.copied = copied
+	i.mu.Unlock()
+	if changed {
+		i.keeper.Decide()
+	}
+}
+
+// Revoked returns the fingerprints of the revoked keys, sorted. The caller must not change them.
+func (i *Issuer) Revoked() []string {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	return i.revoked
+}
+
+// MayRevoke reports whether any key at all could be revoked for the issuer.
+func (i *Issuer) MayRevoke() bool {
+	return i.fleet.shared.Load().List != nil || i.lists() != ownLists{} || len(i.Revoked()) > 0
+}
+
+// auditList returns the warnings about a list that applies to some issuers. There are none until it can be judged.
+func auditList(list *revocation.List, issuers ...*Issuer) []string {
+	if list == nil || !slices.ContainsFunc(issuers, (*Issuer).Ready) || issuers[0].fleet.AwaitsStores() {
 		return nil
 	}
-	return []string{fmt.Sprintf("%d of the %d revoked IDs match no known key; unless those keys are long gone, check their spelling", len(unmatched), len(entries))}
+	audit := list.Audit()
+	for _, issuer := range issuers {
+		current := issuer.keeper.Ledger()
+		known := issuer.knownKeys(&current)
+		for _, key := range issuer.fleet.revocations.Of(issuer.scope()) {
+			known = append(known, key.Ref())
+		}
+		published, _ := issuer.keyring.Keys()
+		audit.Add(known, revocation.Refs(published.Keys()))
+	}
+	return audit.Warnings()
+}
+
+// AnnotationWarnings returns those about the annotation of each object that has any, by the object's UID.
+func (f *Fleet) AnnotationWarnings() map[string][]string {
+	all := map[string][]string{}
+	for _, issuer := range f.Issuers() {
+		if warnings := auditList(issuer.lists().tenant, issuer); len(warnings) > 0 {
+			all[issuer.owner.ID] = warnings
+		}
+	}
+	return all
+}
+
+func (f *Fleet) logWarnings(warnings []string) {
+	for _, warning := range warnings {
+		f.config.Logger.Warn("a revocation list needs attention", "warning", warning)
+	}
 }

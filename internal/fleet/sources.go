@@ -9,6 +9,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/filewatch"
 	"github.com/issuerdiscovery/issuer-discovery/internal/input"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger"
 	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
 	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
@@ -18,7 +19,7 @@ import (
 // With more issuers than this, the handshakes of the mirrors would take most of the CPU.
 const largeFleet = 100
 
-// source tells its issuer what it lists. One of a key file is on the fleet's one watcher.
+// source belongs to an issuer. One of a key file is on the fleet's one watcher.
 type source struct {
 	jwks.Source
 	issuer *Issuer
@@ -34,7 +35,7 @@ func (i *Issuer) newSource(described config.Source, fleetSize int) jwks.Source {
 	if described.Given != "" {
 		return &source{Source: givenSource{described.Given, i}, issuer: i}
 	}
-	mirror := apiserver.Config{Issuers: i.owner.URLs, Thorough: i.fleet.config.Once, Frugal: fleetSize > largeFleet && !i.fleet.config.Once}
+	mirror := apiserver.Config{Issuers: i.owner.URLs, Thorough: i.fleet.config.Provider.Once, Frugal: fleetSize > largeFleet && !i.fleet.config.Provider.Once}
 	remote := newRemote(described, mirror)
 	remote.limiter = i.fleet.limiter
 	return &source{Source: remote, issuer: i}
@@ -42,16 +43,15 @@ func (i *Issuer) newSource(described config.Source, fleetSize int) jwks.Source {
 
 func (s *source) Read(ctx context.Context, previous jwks.Set) (jwks.Reading, error) {
 	// A half-written file would take the keys that it lacks out of a store or a copy.
-	if !s.read && s.path != "" && (len(s.issuer.places) > 0 || s.issuer.config.Load().PublishTo != "") {
+	if !s.read && s.path != "" && (len(s.issuer.fleet.stores) > 0 || s.issuer.config.Load().PublishTo != "") {
 		filewatch.Debounce(s.path)
 	}
 	s.read = true
-	reading, err := s.Source.Read(ctx, previous)
-	if err == nil {
-		s.issuer.noteListed(s.Name(), reading.Keys)
-	}
-	return reading, err
+	return s.Source.Read(ctx, previous)
 }
+
+// Owner makes the source a ledger.Owned.
+func (s *source) Owner() ledger.Owner { return keyringOwner{s.issuer} }
 
 func (s *source) Notify(changed func()) (stop func()) {
 	if s.path == "" {

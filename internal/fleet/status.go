@@ -2,10 +2,13 @@ package fleet
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
@@ -14,7 +17,8 @@ import (
 func (f *Fleet) Status(url string) status.Report {
 	report := status.Report{
 		APIVersion: config.APIVersion, Kind: status.Kind, Time: time.Now().UTC(), Issuers: []status.Issuer{},
-		Problems: status.Messages(slices.Concat(f.StoreProblems(), f.ObjectErrors())...),
+		StoreFlags: f.storeFlags(),
+		Problems:   status.Messages(slices.Concat(f.StoreProblems(), f.ObjectErrors())...),
 	}
 	if err := f.last.Load().Errors(); err != nil {
 		report.Problems = append(report.Problems, status.Messages(fmt.Errorf("the configuration's last edit is not applied: %w", err))...)
@@ -31,6 +35,9 @@ func (f *Fleet) Status(url string) status.Report {
 		keyring := issuer.keyring.Status()
 		keys, _ := issuer.keyring.Keys()
 		described := issuer.describe(keyring)
+		own := issuer.lists()
+		described.Revocations = issuer.describeRevocations()
+		described.Warnings = slices.Concat(described.Warnings, auditList(own.operator, issuer), auditList(own.tenant, issuer))
 		described.Warnings = append(described.Warnings, signers.Warnings(issuer.URL(), keys)...)
 		report.Issuers = append(report.Issuers, described)
 		report.Problems = append(report.Problems, status.Messages(issuer.handoverErr(keyring))...)
@@ -40,8 +47,9 @@ func (f *Fleet) Status(url string) status.Report {
 	if len(issuers) == 1 && len(report.Issuers) == 1 {
 		problems, warnings = &report.Issuers[0].Problems, &report.Issuers[0].Warnings
 	}
-	revoked := f.revoked.Load()
-	*problems, *warnings = append(*problems, status.Messages(revoked.err)...), append(*warnings, unmatchedRevocations(revoked.ids, issuers...)...)
+	shared := f.shared.Load()
+	*problems = append(*problems, status.Messages(shared.err)...)
+	*warnings = append(*warnings, auditList(shared.List, issuers...)...)
 	return report
 }
 
@@ -50,7 +58,7 @@ func (f *Fleet) ObjectErrors() []error { return f.last.Load().ObjectErrors() }
 
 func (i *Issuer) describe(keyring jwks.Status) status.Issuer {
 	s, c := status.Describe(keyring, i.fleet.config.MaxAge, time.Unix(0, i.firstSet.Load())), i.Config()
-	if s.ID, s.Ready, s.Adopted = c.ID, i.Ready(), i.Adopts(); len(c.URLs) > 0 {
+	if s.ID, s.Ready, s.Adopted = c.ID, i.Ready() && !i.fleet.AwaitsStores(), i.Adopts(); len(c.URLs) > 0 {
 		s.URL, s.AdditionalURLs = c.URLs[0], c.URLs[1:]
 	}
 	if serving := i.serving.Load(); serving != nil {
@@ -59,15 +67,59 @@ func (i *Issuer) describe(keyring jwks.Status) status.Issuer {
 	if c.Object != nil {
 		s.Object = &status.Object{Kind: c.Object.Kind, Namespace: c.Object.Namespace, Name: c.Object.Name}
 	}
-	s.Problems = append(s.Problems, status.Messages(i.recordProblems()...)...)
-	s.Warnings = append(s.Warnings, unmatchedRevocations(c.RevokedKeyIDs, i)...)
+	s.Problems = append(s.Problems, status.Messages(i.RecordProblems()...)...)
 	return s
+}
+
+// describeRevocations has one for each key that is remembered as revoked, under however many of the issuer's URLs.
+func (i *Issuer) describeRevocations() (all []status.Revocation) {
+	remembered := i.fleet.revocations.Of(i.scope())
+	if len(remembered) == 0 {
+		return nil
+	}
+	current := i.keeper.Ledger()
+	known := i.knownKeys(&current)
+	for _, key := range remembered {
+		known = append(known, key.Ref())
+	}
+	own := i.lists()
+	listed := slices.Concat(i.fleet.shared.Load().Match(known), own.operator.Match(known), own.tenant.Match(known))
+	byFingerprint := map[string]*status.Revocation{}
+	for _, key := range remembered {
+		r := byFingerprint[key.Fingerprint]
+		if r == nil {
+			isListed := slices.ContainsFunc(listed, func(ref publickey.Ref) bool { return ref.Fingerprint == key.Fingerprint })
+			r = &status.Revocation{ID: key.KeyID, Fingerprint: key.Fingerprint, RevokedAt: key.RevokedAt, Listed: isListed}
+			byFingerprint[key.Fingerprint] = r
+		}
+		r.URLs = record.Union(r.URLs, []string{key.URL})
+		if key.RevokedAt.Before(r.RevokedAt) {
+			r.RevokedAt = key.RevokedAt
+		}
+	}
+	for _, fingerprint := range slices.Sorted(maps.Keys(byFingerprint)) {
+		all = append(all, *byFingerprint[fingerprint])
+	}
+	return all
+}
+
+// storeFlags returns the flags that open the fleet's stores.
+func (f *Fleet) storeFlags() (flags []string) {
+	for _, store := range f.stores {
+		name, value := store.Flag()
+		flags = append(flags, "--"+name+"="+value)
+	}
+	return flags
 }
 
 // handoverErr says why an edit of the issuer's sources hasn't taken effect.
 func (i *Issuer) handoverErr(keyring jwks.Status) error {
 	for _, source := range keyring.Sources {
-		if source.Err != nil && i.isHandedOver(source) {
+		if source.Err == nil || source.Known {
+			continue
+		}
+		current := i.keeper.Ledger()
+		if _, standsIn := current.Listing(source.Name); standsIn {
 			return fmt.Errorf("%s keeps its old sources' last good keys until the new ones answer: %w", i.URL(), source.Err)
 		}
 	}

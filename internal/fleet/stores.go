@@ -1,256 +1,237 @@
 package fleet
 
 import (
-	"errors"
+	"context"
 	"fmt"
-	"log/slog"
-	"maps"
 	"slices"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/migrate"
 )
 
 const (
-	issuerSuffix = ".issuer"
-	// A replica that still has an entry disputes that it is absent, and may then be stopped for good. So the
-	// record is marked again after this long, and then at doubling intervals.
-	firstRemark = time.Minute
+	// startPatience is how long Start waits for the stores' first answers, so that most starts refuse no request.
+	startPatience = 3 * time.Second
+	// storePatience is how long no key is served without the retained keys and the revocations that a store may hold.
+	storePatience = 30 * time.Second
+	// provisionalMaxAge bounds the caching of keys for as long as a store has never answered.
+	provisionalMaxAge = 10 * time.Second
 )
 
-// store is a state store, and what the fleet last found in it. Fleet.mu guards its fields.
-type store struct {
-	state.Store
-	*state.Syncer
-	index int
-	// unclaimed are the issuers' records that no running issuer has.
-	unclaimed map[string]*memory
-	// objects are the same for the records of objects, which go by UID alone.
-	objects map[string]*memory
-	// used has every name that an issuer's record is known to have had.
-	used sets.Set[string]
-	// problems are those of the unclaimed records.
-	problems atomic.Pointer[[]error]
+var errAwaitsStores = fmt.Errorf("waiting up to %s for the state, which holds retained keys and revocations", storePatience)
 
-	// orphans are the names of the records of format 1 that have been found without their issuer.
-	orphans atomic.Pointer[sets.Set[string]]
-
-	nextMark time.Time
-	remark   time.Duration
+func (f *Fleet) openStores() {
+	process := migrate.Process{Command: f.config.Provider.Command, URLs: f.ownerURLs}
+	for _, store := range f.config.Stores {
+		store = migrate.Store(store, process)
+		f.stores = append(f.stores, store)
+		f.syncers = append(f.syncers, state.NewSyncer(store, replica{f}, f.config.RefreshInterval, f.config.Logger))
+	}
+	f.records = state.NewCollection(f.syncers, f.config.Provider.Command)
+	f.revocations = state.NewRevocations(f.syncers)
+	f.unanswered = len(f.stores)
+	f.provisional.Store(len(f.stores) > 0)
 }
 
-// place is an issuer's part of one store.
-type place struct {
-	// listed is set once the store has been listed for the issuer, and name once it has a record there.
-	listed bool
-	name   string
+func (f *Fleet) ownerURLs() (urls []string) {
+	for _, issuer := range f.Issuers() {
+		if issuer.owner.Object == nil {
+			urls = append(urls, issuer.owner.URLs...)
+		}
+	}
+	return urls
 }
 
-// observe takes in a listing of a store.
-func (f *Fleet) observe(s *store, records map[string]state.Record) {
+// Stores returns the stores, for records that the fleet doesn't keep itself.
+func (f *Fleet) Stores() []state.Store { return f.stores }
+
+// connect asks each store until it has answered or ctx is done. It returns after the first attempts.
+func (f *Fleet) connect(ctx context.Context) {
+	if len(f.syncers) == 0 {
+		return
+	}
+	var attempts sync.WaitGroup
+	attempts.Add(len(f.syncers))
+	for _, s := range f.syncers {
+		// Nothing waits for it to end, since a directory may hang.
+		go s.Connect(ctx, attempts.Done)
+	}
+	timeout := time.AfterFunc(storePatience, f.goOnWithoutStores)
+	context.AfterFunc(ctx, func() { timeout.Stop() })
+
+	attempted := make(chan struct{})
+	go func() {
+		attempts.Wait()
+		close(attempted)
+	}()
+	select {
+	case <-attempted:
+	case <-time.After(startPatience):
+	}
+}
+
+func (f *Fleet) goOnWithoutStores() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	claimed := sets.New[string]()
-	var newcomers []*Issuer
+	if f.unanswered > 0 {
+		f.unanswered = 0
+		f.config.Logger.Error("going on without the state, so retained keys may be missing and revoked ones may be back", "waited", storePatience)
+		f.restore()
+	}
+}
+
+// restore gives the issuers what the stores have had at their first answers.
+func (f *Fleet) restore() {
+	f.reassign()
+	f.markMissing()
+	f.provisional.Store(!f.syncers.HaveAnswered())
+	if f.AwaitsStores() {
+		close(f.restored)
+	}
 	for _, issuer := range f.Issuers() {
-		if claimed.Insert(issuer.places[s.index].name); !issuer.places[s.index].listed && issuer.owner.Object == nil {
-			newcomers, issuer.places[s.index].listed = append(newcomers, issuer), true
-		}
-	}
-	changed := s.decode(records, claimed, f.objectSuffix(), f.config.Logger)
-	if f.assign(s) || changed {
-		f.index(f.Issuers())
-	}
-	f.noteOrphans(s, records)
-	for _, issuer := range newcomers {
-		for n, name := range issuer.urlRecords {
-			// Its error is reported when the record is to be written.
-			_, _ = issuer.mergeURLRecord(s, n)(records[name].Data)
-		}
-		s.track(issuer)
-	}
-	if now := time.Now(); !now.Before(s.nextMark) {
-		s.nextMark, s.remark = now.Add(s.remark), 2*s.remark
-		s.markAbsent(f.config.Provider)
+		f.subscriber(issuer)
 	}
 }
 
-// decode reports whether the unclaimed records have changed.
-func (s *store) decode(records map[string]state.Record, claimed sets.Set[string], objectSuffix string, logger *slog.Logger) bool {
-	before, objectsBefore := s.unclaimed, s.objects
-	s.unclaimed, s.objects = map[string]*memory{}, map[string]*memory{}
-	var problems []error
-	for name, r := range records {
-		m, into, err := before[name], s.unclaimed, r.Err
-		switch {
-		case claimed.Has(name):
-			continue
-		case strings.HasSuffix(name, issuerSuffix):
-			s.used.Insert(name)
-		case strings.HasSuffix(name, objectSuffix):
-			m, into = objectsBefore[name], s.objects
-		default:
-			continue
+// AwaitsStores reports whether the fleet is still without what a store may hold, and so must offer no key.
+func (f *Fleet) AwaitsStores() bool {
+	select {
+	case <-f.restored:
+		return false
+	default:
+		return len(f.stores) > 0
+	}
+}
+
+// AwaitStores returns once that is over, which takes 30 s at most, or ctx is done.
+func (f *Fleet) AwaitStores(ctx context.Context) {
+	if f.AwaitsStores() {
+		select {
+		case <-f.restored:
+		case <-ctx.Done():
 		}
-		if err == nil && (m == nil || m.version != r.Version) {
-			m = &memory{name: name, version: r.Version}
-			m.Issuer, err = record.DecodeIssuer(r.Data)
-		}
-		if err == nil {
-			into[name] = m
+	}
+}
+
+// MaxAge is how long the documents may be cached now.
+func (f *Fleet) MaxAge() time.Duration {
+	if f.provisional.Load() {
+		return min(f.config.MaxAge, provisionalMaxAge)
+	}
+	return f.config.MaxAge
+}
+
+// Flush stores what has changed, for a caller that doesn't call Run.
+func (f *Fleet) Flush(ctx context.Context) {
+	f.mu.Lock()
+	f.pruneEnded()
+	f.mu.Unlock()
+	f.syncers.Flush(ctx)
+}
+
+// FlushRevocations is Flush for a caller whose list may be incomplete. It stores nothing else.
+func (f *Fleet) FlushRevocations(ctx context.Context) { f.syncers.FlushRevocations(ctx) }
+
+// StoreProblems says why a store, or a record in it, can't be read.
+func (f *Fleet) StoreProblems() []error { return f.syncers.Problems() }
+
+// RecordProblems says why the issuer's keys or revocations can't be stored.
+func (i *Issuer) RecordProblems() []error {
+	return slices.Concat(i.fleet.records.Problems(i.record), i.fleet.revocations.Problems(i.scope()))
+}
+
+// replica is a Fleet as a state.Replica.
+type replica struct{ *Fleet }
+
+// news is what some stored records have changed.
+type news struct {
+	// reassign is set if a record may have to change hands.
+	reassign bool
+	// urls have other revocations now.
+	urls sets.Set[string]
+}
+
+func (f replica) Observe(listing state.Listing) map[string]error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	problems := map[string]error{}
+	n := news{urls: sets.New[string]()}
+	for name, data := range listing.Changed {
+		if _, err := f.observe(name, data, &n); err != nil {
+			problems[name] = err
 		} else {
-			problems = append(problems, state.Locate(s, name, err))
+			f.recheck(name)
 		}
 	}
-	slices.SortFunc(problems, func(a, b error) int { return strings.Compare(a.Error(), b.Error()) })
-	if old := s.problems.Swap(&problems); len(problems) > len(*old) {
-		logger.Error("state can't be read; live keys are still served", "err", errors.Join(problems...))
+	for _, name := range listing.Gone {
+		f.recheck(name)
 	}
-	return !maps.Equal(before, s.unclaimed)
-}
-
-// assign gives the issuers the unclaimed records that are theirs, and a new record to each that has none.
-// It reports whether any was claimed.
-func (f *Fleet) assign(s *store) (claimed bool) {
-	issuers := slices.DeleteFunc(slices.Clone(f.Issuers()), func(i *Issuer) bool {
-		return !i.places[s.index].listed || i.places[s.index].name != "" && len(s.unclaimed) == 0
-	})
-	claimants := make([]claimant, len(issuers))
-	for n, issuer := range issuers {
-		claimants[n] = issuer.claimant(issuer.places[s.index].name != "")
-	}
-	memories := slices.DeleteFunc(slices.Collect(maps.Values(s.unclaimed)), func(m *memory) bool { return len(m.History.URLs) == 0 })
-	for n, gets := range inherit(memories, claimants) {
-		issuer := issuers[n]
-		for nth, m := range gets.memories {
-			// Its error is reported when the record is to be written.
-			_, _ = issuer.receive(m.Issuer, nth == 0 && !claimants[n].hasMemory)
+	f.decideFor(n.urls)
+	switch {
+	case listing.First && f.unanswered > 0:
+		f.unanswered--
+		if f.unanswered == 0 {
+			f.restore()
 		}
-		if claimants[n].hasMemory || gets.waits {
-			s.useUp(gets.memories, issuer.places[s.index].name)
-			continue
+	case listing.First:
+		for _, issuer := range f.Issuers() {
+			if listing.Changed[issuer.record.Name()] == nil {
+				issuer.reclaim()
+			}
 		}
-		name := s.freeName(issuer.owner)
-		if len(gets.memories) > 0 {
-			name, claimed, gets.memories = gets.memories[0].name, true, gets.memories[1:]
+		f.restore()
+	case n.reassign:
+		f.reassign()
+	}
+	return problems
+}
+
+func (f replica) Merge(into *state.Syncer, name string, data []byte) ([]byte, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	n := news{urls: sets.New[string]()}
+	stored, err := f.observe(name, data, &n)
+	if err != nil {
+		return nil, err
+	}
+	f.decideFor(n.urls)
+	if n.reassign {
+		f.reassignSoon()
+	}
+	if strings.HasSuffix(name, state.RevocationsSuffix) {
+		return f.revocations.Encode(name, data), nil
+	}
+	return f.records.Encode(into, name, stored)
+}
+
+// observe takes in one record, if there is one. It returns that of an issuer decoded.
+func (f replica) observe(name string, data []byte, n *news) (*record.Issuer, error) {
+	switch {
+	case data == nil:
+	case strings.HasSuffix(name, state.RevocationsSuffix):
+		url, err := f.revocations.Observe(name, data)
+		if url != "" {
+			n.urls.Insert(url)
 		}
-		s.used.Insert(name)
-		delete(s.unclaimed, name)
-		issuer.mu.Lock()
-		issuer.places[s.index].name = name
-		issuer.mu.Unlock()
-		s.track(issuer)
-		s.useUp(gets.memories, name)
-	}
-	return claimed
-}
-
-// useUp empties records that have been merged into another, so that they can't return a second time. One with
-// no history is never given to an issuer.
-func (s *store) useUp(memories []*memory, into string) {
-	for _, m := range memories {
-		s.TrackAfter(into, m.name, change([]record.Presence{record.Absent}, func(r *record.Issuer) {
-			r.History, r.ListedBy, r.Keyring = record.History{}, nil, emptyKeyring()
-		}))
-	}
-}
-
-// change edits a record that no issuer here has, unless its presence has become another than those given.
-func change(presences []record.Presence, edit func(*record.Issuer)) state.Merge {
-	return func(stored []byte) ([]byte, error) {
-		theirs, err := record.DecodeIssuer(stored)
-		if err != nil || !slices.Contains(presences, theirs.Presence) {
-			return nil, nil //nolint:nilerr // The next listing reports it.
+		return nil, err
+	case strings.HasSuffix(name, state.IssuerSuffix):
+		stored, err := record.DecodeIssuer(data)
+		if err != nil {
+			return nil, err
 		}
-		edit(&theirs)
-		return record.Encode(theirs), nil
+		n.reassign = f.records.Observe(name, stored) || n.reassign
+		return &stored, nil
 	}
+	return nil, nil
 }
 
-// freeName numbers the issuers that have had one ID or first URL. Replicas that start together choose the same.
-func (s *store) freeName(owner record.Owner) string {
-	for n, base := 1, state.RecordName(names(owner)[0]); ; n++ {
-		if name := fmt.Sprintf("%s.%d%s", base, n, issuerSuffix); !s.used.Has(name) {
-			return name
-		}
-	}
+func (f replica) recheck(name string) {
+	f.records.Recheck(name)
+	f.revocations.Recheck(name)
 }
-
-// markAbsent sets aside the records that no issuer here has. Only the processes that follow the same file can
-// tell that an entry has been removed. That another command lacks it says nothing at all.
-func (s *store) markAbsent(provider string) {
-	command, file, _ := strings.Cut(provider, " ")
-	for name, m := range s.unclaimed {
-		presence, marks := record.Absent, []record.Presence{record.Present, record.Disputed, record.Unseen}
-		if file == "" || m.Provider != provider {
-			presence, marks = record.Unseen, marks[:1]
-		}
-		if theirs, _, _ := strings.Cut(m.Provider, " "); theirs == command && slices.Contains(marks, m.Presence) {
-			s.Track(name, change(marks, func(r *record.Issuer) { r.Presence = presence }), nil)
-		}
-	}
-}
-
-// track keeps the issuer's records current, once it is known which they are.
-func (s *store) track(i *Issuer) {
-	p := i.places[s.index]
-	if p.name != "" {
-		s.Track(p.name, i.mergeRecord(i.claimRecord), i.mergeRecord(disputeAbsence))
-	}
-	for n, name := range i.urlRecords {
-		if merge := i.mergeURLRecord(s, n); p.listed {
-			s.Track(name, merge, merge)
-		}
-	}
-}
-
-// untrack sets aside the record of an issuer that has stopped, unless it has a successor.
-func (s *store) untrack(i *Issuer) {
-	if name := i.places[s.index].name; name != "" && !i.succeeded {
-		s.Track(name, i.mergeRecord(func(r *record.Issuer) { r.Presence = record.Absent }), nil)
-	}
-	for _, name := range i.urlRecords {
-		s.Track(name, nil, nil)
-	}
-}
-
-// storeSoon is called with i.mu held.
-func (i *Issuer) storeSoon() {
-	for n, s := range i.fleet.stores {
-		s.Changed(i.places[n].name)
-		for _, name := range i.urlRecords {
-			s.Changed(name)
-		}
-	}
-}
-
-// StateProblems says why what the issuer remembers can't be read or stored.
-func (i *Issuer) StateProblems() []error {
-	return slices.Concat(i.fleet.StoreProblems(), i.recordProblems())
-}
-
-// StoreProblems says why a store, or a record in it that no issuer has, can't be read.
-func (f *Fleet) StoreProblems() (problems []error) {
-	for _, s := range f.stores {
-		problems = append(append(problems, s.Err(), s.RemovalErr()), *s.problems.Load()...)
-	}
-	return slices.DeleteFunc(problems, isNil)
-}
-
-func (i *Issuer) recordProblems() (problems []error) {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	for n, s := range i.fleet.stores {
-		for _, name := range append([]string{i.places[n].name}, i.urlRecords...) {
-			problems = append(problems, s.RecordErr(name))
-		}
-	}
-	return slices.DeleteFunc(problems, isNil)
-}
-
-func isNil(err error) bool { return err == nil }

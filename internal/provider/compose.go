@@ -34,7 +34,6 @@ type placed struct {
 func (p *Objects) compose() config.List {
 	list := p.entries
 	if len(p.watches) == 0 {
-		p.hold = hold{}
 		return list
 	}
 	if p.claims == nil {
@@ -46,13 +45,8 @@ func (p *Objects) compose() config.List {
 	}
 	objects := p.place()
 	list.Issuers = slices.Clip(list.Issuers)
-	held := p.heldRevocations(objects)
 	for _, o := range objects {
-		var stillRevoked []string
-		if len(held) > 0 {
-			stillRevoked = held[o.holdName()]
-		}
-		if issuer := p.describe(o, stillRevoked); issuer != nil {
+		if issuer := p.describe(o); issuer != nil {
 			list.Issuers = append(list.Issuers, issuer)
 		}
 		if reason, err := o.problem(); p.report(o.object, reason, err) {
@@ -65,7 +59,7 @@ func (p *Objects) compose() config.List {
 }
 
 // remembered also notes when each record was first seen.
-func (p *Objects) remembered() []record.Issuer {
+func (p *Objects) remembered() []record.Claim {
 	records, before := p.Fleet.Remembered(), p.recordSeen
 	p.recordSeen = make(map[string]time.Time, len(records))
 	for _, r := range records {
@@ -77,16 +71,16 @@ func (p *Objects) remembered() []record.Issuer {
 }
 
 // owns reports whether the watch's lists say if a record's object is there.
-func (w *watch) owns(r record.Issuer) bool {
+func (w *watch) owns(r record.Claim) bool {
 	return w.covers(*r.Object) && r.Object.LabelSelector == w.labelSelector
 }
 
-func (w *watch) assumeRemembered(records []record.Issuer) {
+func (w *watch) assumeRemembered(records []record.Claim) {
 	if w.listed() || w.stop == nil || w.err == nil && time.Since(w.started) < listPatience {
 		return
 	}
 	for _, r := range records {
-		if w.owns(r) && r.Presence != record.Absent {
+		if w.owns(r) && !r.IsRemoved() {
 			w.assume(r.ID, *r.Object, nil)
 		}
 	}
@@ -111,31 +105,8 @@ func (p *Objects) place() (objects []placed) {
 	return objects
 }
 
-func (o *object) holdName() string { return o.String() + " with the UID " + o.uid }
-
-// heldRevocations holds only the IDs that have named a key which the object lists or has just dropped, or there would
-// be no bound on them.
-func (p *Objects) heldRevocations(objects []placed) map[string][]string {
-	listed := map[string][]string{}
-	for _, o := range objects {
-		if len(o.revoked)+len(p.hold.until) == 0 {
-			continue
-		}
-		name, known := o.holdName(), append(namesOf(o.lastGood), o.lastDropped...)
-		listed[name] = nil
-		for _, entry := range o.revoked {
-			for _, id := range config.Spellings(entry) {
-				if _, followed := p.hold.until[revocation{name, id}]; followed || slices.Contains(known, id) {
-					listed[name] = append(listed[name], id)
-				}
-			}
-		}
-	}
-	return p.hold.update(listed, p.Logger)
-}
-
 // describe returns the object's issuer, if it gets one. It is the same pointer for as long as nothing changes.
-func (p *Objects) describe(o placed, held []string) *config.Issuer {
+func (p *Objects) describe(o placed) *config.Issuer {
 	if o.refusal != nil {
 		return nil
 	}
@@ -155,9 +126,10 @@ func (p *Objects) describe(o placed, held []string) *config.Issuer {
 		given = o.watch.failure
 	}
 	o.delivered = o.given
-	if revoked := record.Union(o.template.RevokedKeyIDs, o.revoked, held); o.issuer.Given != given || !slices.Equal(o.issuer.RevokedKeyIDs, revoked) {
+	if o.issuer.Given != given || !slices.Equal(o.issuer.RevokedByTenant, o.revoked) {
 		changed := *o.issuer
-		changed.Given, changed.RevokedKeyIDs = given, revoked
+		changed.Given = given
+		changed.RevokedByTenant = o.revoked
 		o.issuer = &changed
 	}
 	return o.issuer
@@ -179,8 +151,22 @@ func (p *Objects) report(o *object, reason string, err error) (refused bool) {
 	return refused
 }
 
+// reportAnnotations tells each object's owner of entries that revoke nothing. Only the fleet knows which those are.
+func (p *Objects) reportAnnotations() {
+	warnings := p.Fleet.AnnotationWarnings()
+	for _, w := range p.watches {
+		for _, o := range w.objects {
+			message := strings.Join(warnings[o.uid], "; ")
+			if message != "" && message != o.reportedAnnotation {
+				p.events.add(o.uid, o.Object, "RevocationWarning", message)
+			}
+			o.reportedAnnotation = message
+		}
+	}
+}
+
 // gone returns the issuers of the objects that the watches have seen go, and of those that went while none ran.
-func (p *Objects) gone(objects []placed, records []record.Issuer) (gone []*config.Issuer) {
+func (p *Objects) gone(objects []placed, records []record.Claim) (gone []*config.Issuer) {
 	known, destinations := sets.New[string](), sets.New[string]()
 	for _, o := range objects {
 		if o.refusal == nil {

@@ -6,6 +6,7 @@
 package provider
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -34,7 +35,6 @@ type File struct {
 	err     error
 
 	list config.List
-	hold hold
 }
 
 // Load reads the file for the first time. It also returns the entries, for a caller that checks more.
@@ -45,16 +45,16 @@ func (f *File) Load() (config.List, []config.Entry) {
 	entries := f.entries
 	f.list = config.Admit(entries, nil, f.Rule)
 	f.list.Err, f.entries, f.pending = f.err, nil, false
-	return f.withHeldRevocations(), entries
+	return f.list, entries
 }
 
 // Run calls apply with each new list, until ctx is done.
 func (f *File) Run(ctx context.Context, apply func(config.List)) {
 	filewatch.Follow(ctx, f.Path, config.MaxFileSize, func(v filewatch.Version) time.Duration {
-		changed := f.hold.remaining(f.Interval) <= 0
+		changed := false
 		if f.parse(v) {
-			revoking := config.AddRevocations(f.entries, f.list.Issuers)
-			changed = changed || !slices.Equal(revoking, f.list.Issuers)
+			revoking := config.AddRevocations(f.entries, f.list.Issuers, cutLine(v.Data))
+			changed = !slices.Equal(revoking, f.list.Issuers)
 			f.list.Issuers = revoking
 		}
 		if v.Stable && f.pending {
@@ -62,10 +62,19 @@ func (f *File) Run(ctx context.Context, apply func(config.List)) {
 			changed = true
 		}
 		if changed {
-			apply(f.withHeldRevocations())
+			apply(f.list)
 		}
-		return f.hold.remaining(f.Interval)
+		return f.Interval
 	})
+}
+
+// cutLine returns the number of a last line that a writer may still be adding to, or 0 if the file ends cleanly.
+func cutLine(data []byte) int {
+	text, _ := input.Decode(data) // It has been parsed.
+	if len(text) == 0 || bytes.ContainsAny(text[len(text)-1:], "\r\n]}") {
+		return 0
+	}
+	return bytes.Count(text, []byte("\n")) + 1
 }
 
 // parse reports whether the version is a new one.
@@ -84,33 +93,12 @@ func (f *File) admit() {
 	before := fmt.Sprint(f.list.Errors())
 	if f.list.Err = f.err; f.err == nil {
 		f.list = config.Admit(f.entries, f.list.Issuers, f.Rule)
-		if len(f.list.Invalid) > 0 {
-			f.list.Issuers = config.AddRevocations(f.entries, f.list.Issuers)
-		}
+	}
+	if f.list.Errors() != nil {
+		f.list.Issuers = config.AddRevocations(f.entries, f.list.Issuers, 0)
 	}
 	f.entries, f.pending = nil, false
 	if err := f.list.Errors(); err != nil && err.Error() != before {
 		f.Logger.Error("the edited configuration is not applied in full; invalid entries keep their last good settings", "err", err)
 	}
-}
-
-// withHeldRevocations holds an ID under the issuer's ID and under its URLs, since a half-written entry may
-// have lost either.
-func (f *File) withHeldRevocations() config.List {
-	listed := map[string][]string{}
-	for _, issuer := range f.list.Issuers {
-		for _, name := range issuer.Names() {
-			if len(issuer.RevokedKeyIDs)+len(f.hold.until) > 0 {
-				listed[name] = issuer.RevokedKeyIDs
-			}
-		}
-	}
-	held, list := f.hold.update(listed, f.Logger), f.list
-	list.Issuers = slices.Clone(list.Issuers)
-	for i, issuer := range list.Issuers {
-		for _, name := range issuer.Names() {
-			list.Issuers[i] = list.Issuers[i].Revoking(held[name])
-		}
-	}
-	return list
 }

@@ -3,6 +3,7 @@ package provider
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
@@ -25,9 +27,14 @@ const (
 	maxKeys        = 10
 	maxRetained    = 50
 	maxRevokedSize = 8 << 10
+	// Comments are kept only for a warning, so those past this size are ignored.
+	maxCommentsSize = 1 << 10
 	// A short ID takes as much memory as one of the usual length.
 	usualIDLength = 43
 )
+
+var errAnnotationTooLong = errors.New("its annotation " + revokedAnnotation +
+	" is past the limit of 190 IDs or 8 KiB; remove those of keys that are long gone")
 
 // Key IDs are remembered long after their keys, and JSON takes six bytes for some characters.
 var plainKeyID = regexp.MustCompile(`^[\w.:/+=-]{1,128}$`)
@@ -37,7 +44,7 @@ type content struct {
 	record.Object
 	uid         string
 	given       *config.Given
-	revoked     []string
+	revoked     []revocation.Entry
 	revokedSize int
 	// refusal says which limit keeps the object from having an issuer.
 	refusal error
@@ -52,8 +59,6 @@ type object struct {
 	// dropped counts the keys that the object has stopped listing, and retained has those that are still retained.
 	dropped  int
 	retained []*charge
-	// lastDropped has the IDs and fingerprints of the keys that were dropped last, which a rollback would bring back.
-	lastDropped []string
 	// list is the number of the watch's last list that had the object.
 	list int
 
@@ -64,6 +69,8 @@ type object struct {
 	// delivered is the last given that the fleet has had, and reported the last problem that has been reported.
 	delivered *config.Given
 	reported  string
+	// reportedAnnotation is the same for what the fleet has found in the revocations.
+	reportedAnnotation string
 }
 
 // reduce returns nothing for an object that the template doesn't select.
@@ -93,7 +100,7 @@ func reduce(raw runtime.Object, selection selection) (c content, ok bool) {
 	if c.given.Reading, c.given.Err = parseKeys(data, found); c.given.Err != nil {
 		c.given.Err = fmt.Errorf("%s: %s: %w", c.Object, selection.key, c.given.Err)
 	}
-	c.readRevocations(meta.Annotations[revokedAnnotation])
+	c.readAnnotations(meta.Annotations)
 	return c, true
 }
 
@@ -113,26 +120,45 @@ func parseKeys(data []byte, found bool) (jwks.Reading, error) {
 	return reading, err
 }
 
-// readRevocations refuses the whole object if the list is too long, since a part of it would leave keys published.
-func (c *content) readRevocations(annotation string) {
-	ids, ok := config.SplitRevoked(annotation)
-	if !ok {
-		c.given.Reading.Warnings = append(c.given.Reading.Warnings, "the annotation "+revokedAnnotation+" has text that is no key ID; write the IDs as issuer-discovery keys shows them")
-	}
-	for _, id := range ids {
-		if c.revokedSize += max(len(id), usualIDLength); c.revokedSize > maxRevokedSize {
-			c.refusal = errors.New("its annotation " + revokedAnnotation + " is past the limit of 190 IDs or 8 KiB; remove those of keys that are long gone")
+// readAnnotations also warns of one that is probably misspelt, and so revokes nothing.
+func (c *content) readAnnotations(annotations map[string]string) {
+	c.readRevocations(annotations[revokedAnnotation])
+	for _, name := range slices.Sorted(maps.Keys(annotations)) {
+		if name != revokedAnnotation && strings.HasPrefix(strings.ToLower(name), component) {
+			c.warn(fmt.Sprintf("the annotation %.100q is unknown, and has no effect; to revoke keys, name it %s", name, revokedAnnotation))
 			return
 		}
-		c.revoked = append(c.revoked, strings.Clone(id))
 	}
 }
 
-func namesOf(keys jwks.Set) (names []string) {
-	for _, key := range keys.Keys() {
-		names = append(names, key.ID(), key.Fingerprint())
+// readRevocations refuses the whole object if the list is too long, since a part of it would leave keys published.
+func (c *content) readRevocations(annotation string) {
+	entries, ok := revocation.ParseAnnotation("the annotation "+revokedAnnotation, annotation)
+	if !ok {
+		c.warn("the annotation " + revokedAnnotation + " has text that is no key ID; write the IDs as issuer-discovery keys shows them")
 	}
-	return slices.Compact(names)
+	var idsSize, commentsSize int
+	for _, e := range entries {
+		size := max(len(e.Text), usualIDLength)
+		switch {
+		case !e.Comment:
+			idsSize += size
+		case commentsSize+size <= maxCommentsSize:
+			commentsSize += size
+		default:
+			continue
+		}
+		if idsSize > maxRevokedSize {
+			c.refusal = errAnnotationTooLong
+			return
+		}
+		c.revoked = append(c.revoked, e)
+	}
+	c.revokedSize = idsSize + commentsSize
+}
+
+func (c *content) warn(warning string) {
+	c.given.Reading.Warnings = append(c.given.Reading.Warnings, warning)
 }
 
 // problem returns what the object's owner should be told, and the reason for an Event.

@@ -18,6 +18,8 @@ import (
 const (
 	// The changes of this long are applied together. A fleet that is slow to apply them gets longer, up to maxBatch.
 	minBatch, maxBatch = 20 * time.Millisecond, 500 * time.Millisecond
+	// idleInterval is how often to look for records that another replica has left behind.
+	idleInterval = 10 * time.Second
 	// onceTimeout is how long a single run waits for its lists.
 	onceTimeout = time.Minute
 )
@@ -25,8 +27,10 @@ const (
 // Fleet is what lists of issuers are given to.
 type Fleet interface {
 	Apply(config.List)
-	// Remembered returns the stored records of the objects that have no issuer now.
-	Remembered() []record.Issuer
+	// Remembered returns the records of the objects that have no issuer now.
+	Remembered() []record.Claim
+	// AnnotationWarnings returns what is doubtful in the objects' revocations, by UID.
+	AnnotationWarnings() map[string][]string
 }
 
 // ObjectsConfig configures [Objects].
@@ -58,7 +62,6 @@ type Objects struct {
 	readyBy time.Time
 	// recordSeen is when each of the records that the fleet remembers was first seen, by UID.
 	recordSeen map[string]time.Time
-	hold       hold
 }
 
 // NewObjects returns a provider with no templates.
@@ -218,11 +221,12 @@ func (p *Objects) update() time.Duration {
 	defer p.mu.Unlock()
 	if len(p.watches) > 0 {
 		p.Fleet.Apply(p.compose())
+		p.reportAnnotations()
 	}
 	if slices.ContainsFunc(p.watches, func(w *watch) bool { return !w.listed() }) {
 		return time.Second
 	}
-	return max(p.hold.remaining(holdTime), minBatch)
+	return idleInterval
 }
 
 // Once gives the fleet the objects as they are now, for a caller that doesn't call Run. It writes no Event.

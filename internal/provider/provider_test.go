@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -23,8 +22,9 @@ func TestAFirstReadWaitsForAListThatIsBeingRewritten(t *testing.T) {
 			t.Fatal(err)
 		}
 		time.AfterFunc(filewatch.DebounceTime/2, func() { _ = os.WriteFile(path, []byte("leaked"), 0o600) })
-		if ids, err := (&RevocationFile{Path: path}).Load(); err != nil || !slices.Equal(ids, []string{"leaked"}) {
-			t.Errorf("got %q, %v", ids, err)
+		entries, err := (&RevocationFile{Path: path}).Load()
+		if err != nil || len(entries) != 1 || entries[0].Text != "leaked" {
+			t.Errorf("got %v, %v", entries, err)
 		}
 	})
 }

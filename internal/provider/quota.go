@@ -97,9 +97,7 @@ func (q *quota) admit(o *object, retention time.Duration, now time.Time) {
 		o.given = &config.Given{Err: errTooManyKeys}
 	default:
 		o.lastGood, o.size, o.retained = keys, size, slices.Concat(retained, added)
-		if dropped.Len() > 0 {
-			o.dropped, o.lastDropped = o.dropped+dropped.Len(), namesOf(dropped)
-		}
+		o.dropped += dropped.Len()
 		if len(refunded) > 0 {
 			q.retained = slices.DeleteFunc(q.retained, func(c *charge) bool { return slices.Contains(refunded, c) })
 		}

@@ -6,66 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
-	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/filewatch"
 	"github.com/issuerdiscovery/issuer-discovery/internal/input"
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
 )
-
-// holdTime is how long an ID stays revoked after it has left its list. A writer that has truncated the
-// list, and then pauses for less than this, brings no key back.
-const holdTime = 10 * time.Second
-
-// hold delays the end of revocations. The zero value is ready for use.
-type hold struct {
-	// until has the end of each revocation, which is zero while it is listed.
-	until map[revocation]time.Time
-}
-
-type revocation struct{ list, id string }
-
-// update takes the IDs on each list now, and returns those that have left it but are still revoked.
-func (h *hold) update(lists map[string][]string, logger *slog.Logger) (held map[string][]string) {
-	before, now := h.until, time.Now()
-	h.until, held = map[revocation]time.Time{}, map[string][]string{}
-	for list, ids := range lists {
-		for _, id := range ids {
-			h.until[revocation{list, id}] = time.Time{}
-		}
-	}
-	ended := map[string]int{}
-	for r, until := range before {
-		switch _, listed := h.until[r]; {
-		case listed:
-		case !until.IsZero() && !now.Before(until):
-			ended[r.list]++
-		default:
-			h.until[r], held[r.list] = cmp.Or(until, now.Add(holdTime)), append(held[r.list], r.id)
-		}
-	}
-	// The IDs aren't quoted, because the wrong file may hold a secret.
-	for list, count := range ended {
-		if _, exists := lists[list]; exists {
-			logger.Warn("keys are no longer revoked, and return if a source lists them", "list", list, "count", count)
-		}
-	}
-	return held
-}
-
-// remaining returns the time until the next revocation ends, or longest if that is sooner.
-func (h *hold) remaining(longest time.Duration) time.Duration {
-	for _, until := range h.until {
-		if !until.IsZero() {
-			longest = min(longest, time.Until(until))
-		}
-	}
-	return longest
-}
 
 // RevocationFile is the list of --revoked-keys-file.
 type RevocationFile struct {
@@ -74,45 +22,53 @@ type RevocationFile struct {
 	Interval time.Duration
 	Logger   *slog.Logger
 
-	listed []string
-	err    error
-	hold   hold
+	// seen tells the last version from the next.
+	seen    string
+	entries []revocation.Entry
+	err     error
 }
 
-// Load reads the file for the first time.
-func (f *RevocationFile) Load() ([]string, error) {
+// Load reads the file for the first time. Along with an error it returns the entries that are good.
+func (f *RevocationFile) Load() ([]revocation.Entry, error) {
 	filewatch.Debounce(f.Path)
 	data, err := input.ReadFile(f.Path, input.MaxDocument)
-	return f.read(filewatch.Version{Data: data, Err: err, Stable: true}), f.err
+	f.read(filewatch.Version{Data: data, Err: err, Stable: true})
+	return f.entries, f.err
 }
 
-// Run calls revoke with every ID that is revoked, and with what is wrong with the file, until ctx is done.
-func (f *RevocationFile) Run(ctx context.Context, revoke func(ids []string, err error)) {
+// Run calls revoke with the entries, and with what is wrong with the file, at each change until ctx is done.
+func (f *RevocationFile) Run(ctx context.Context, revoke func([]revocation.Entry, error)) {
 	filewatch.Follow(ctx, f.Path, input.MaxDocument, func(v filewatch.Version) time.Duration {
+		seen := fmt.Sprint(v.Digest, v.Err, v.Stable)
+		if seen == f.seen {
+			return f.Interval
+		}
+		f.seen = seen
 		before := fmt.Sprint(f.err)
-		ids := f.read(v)
-		switch revoke(ids, f.err); {
+		f.read(v)
+		revoke(f.entries, f.err)
+		switch {
 		case fmt.Sprint(f.err) == before:
 		case f.err != nil:
 			f.Logger.Error("the revocation list is bad; every key revoked so far stays revoked", "err", f.err)
 		default:
 			f.Logger.Info("the revocation list is good again")
 		}
-		return f.hold.remaining(f.Interval)
+		return f.Interval
 	})
 }
 
-func (f *RevocationFile) read(v filewatch.Version) []string {
-	ids, err := config.ParseRevoked(f.Path, v.Data)
-	if err = cmp.Or(v.Err, err); v.Stable {
+// read takes an entry away only for a version that is whole and good.
+func (f *RevocationFile) read(v filewatch.Version) {
+	entries, err := revocation.ParseFile(f.Path, v.Data, v.Stable)
+	err = cmp.Or(v.Err, err)
+	if v.Stable {
 		f.err = err
 	}
 	if err != nil || !v.Stable {
-		ids = append(ids, f.listed...)
+		entries = revocation.Union(entries, f.entries)
 	}
-	f.listed = sets.List(sets.New(ids...))
-	held := f.hold.update(map[string][]string{f.Path: f.listed}, f.Logger)
-	return sets.List(sets.New(f.listed...).Insert(held[f.Path]...))
+	f.entries = entries
 }
 
 // RevocationFiles is the union of several lists.
@@ -121,13 +77,13 @@ type RevocationFiles struct {
 
 	mu sync.Mutex
 	// These parallel files.
-	ids  [][]string
-	errs []error
+	entries [][]revocation.Entry
+	errs    []error
 }
 
 // NewRevocationFiles reads nothing yet.
 func NewRevocationFiles(paths []string, interval time.Duration, logger *slog.Logger) *RevocationFiles {
-	all := &RevocationFiles{ids: make([][]string, len(paths)), errs: make([]error, len(paths))}
+	all := &RevocationFiles{entries: make([][]revocation.Entry, len(paths)), errs: make([]error, len(paths))}
 	for _, path := range paths {
 		all.files = append(all.files, &RevocationFile{Path: path, Interval: interval, Logger: logger})
 	}
@@ -135,23 +91,24 @@ func NewRevocationFiles(paths []string, interval time.Duration, logger *slog.Log
 }
 
 // Load is as for one file.
-func (all *RevocationFiles) Load() ([]string, error) {
+func (all *RevocationFiles) Load() ([]revocation.Entry, error) {
 	for n, file := range all.files {
-		all.ids[n], all.errs[n] = file.Load()
+		all.entries[n], all.errs[n] = file.Load()
 	}
-	return record.Union(all.ids...), errors.Join(all.errs...)
+	return slices.Concat(all.entries...), errors.Join(all.errs...)
 }
 
 // Run is as for one file.
-func (all *RevocationFiles) Run(ctx context.Context, revoke func(ids []string, err error)) {
+func (all *RevocationFiles) Run(ctx context.Context, revoke func([]revocation.Entry, error)) {
 	var following sync.WaitGroup
 	for n, file := range all.files {
 		following.Go(func() {
-			file.Run(ctx, func(ids []string, err error) {
+			file.Run(ctx, func(entries []revocation.Entry, err error) {
 				all.mu.Lock()
 				defer all.mu.Unlock()
-				all.ids[n], all.errs[n] = ids, err
-				revoke(record.Union(all.ids...), errors.Join(all.errs...))
+				all.entries[n] = entries
+				all.errs[n] = err
+				revoke(slices.Concat(all.entries...), errors.Join(all.errs...))
 			})
 		})
 	}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 )
 
@@ -91,7 +92,7 @@ func (w *watch) put(c content) {
 }
 
 // assume adds an object that is known from elsewhere, until the first list shows whether it is there.
-func (w *watch) assume(uid string, o record.Object, revoked []string) {
+func (w *watch) assume(uid string, o record.Object, revoked []revocation.Entry) {
 	if known := w.objects[nameOf(o)]; known == nil || known.given == notListed && o.Created.After(known.Created) {
 		w.put(content{Object: o, uid: uid, given: notListed, revoked: revoked})
 	}

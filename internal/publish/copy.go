@@ -29,6 +29,7 @@ const (
 // copier keeps one issuer's copy, one pass at a time: it reads the copy, makes a plan, and writes.
 type copier struct {
 	*Publisher
+	fleet       *fleet.Fleet
 	destination destination
 	store       store
 	mode        mode
@@ -43,27 +44,28 @@ type copier struct {
 }
 
 // newCopier comes before anything is stored, so a problem with the state is one of reading it.
-func (p *Publisher) newCopier(issuer *fleet.Issuer, mode mode) *copier {
+func (p *Publisher) newCopier(issuers *fleet.Fleet, issuer *fleet.Issuer, mode mode) *copier {
 	// Both have been checked.
 	d, _ := parseDestination(issuer.Config().PublishTo)
 	s, _ := p.open(d)
-	return &copier{Publisher: p, destination: d, store: s, mode: mode, stateUnreadable: issuer.Config().KeyRetention > 0 && len(issuer.StateProblems()) > 0}
+	c := &copier{Publisher: p, fleet: issuers, destination: d, store: s, mode: mode}
+	c.stateUnreadable = issuer.Config().KeyRetention > 0 && c.hasStateProblem(issuer)
+	return c
+}
+
+func (c *copier) hasStateProblem(issuer *fleet.Issuer) bool {
+	return len(c.fleet.StoreProblems())+len(issuer.RecordProblems()) > 0
 }
 
 // sync compares the copy with what is known now, and corrects it as far as the mode allows.
-func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer, failing bool) (result Result, err error) {
+func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result, err error) {
 	defer func() {
 		if result.Issuer, result.Destination = issuer.URL(), c.destination.String(); err != nil {
 			result.State = Failed
 		}
 	}()
-	release, err := c.limiter.Acquire(ctx, failing)
-	if err != nil {
-		return Result{}, err
-	}
-	defer release()
 	w, err := c.want(issuer)
-	if err != nil || w.layout.jwksName == "" && len(w.revoked) == 0 {
+	if err != nil || w.layout.jwksName == "" && !issuer.MayRevoke() {
 		return Result{}, cmp.Or(err, errNoKeys)
 	}
 	stateErr := c.syncNames(ctx)
@@ -76,6 +78,8 @@ func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer, failing bool) (
 			dir.sweep(name)
 		}
 	}
+	issuer.NoteCopy(c.memory.keysIn(found))
+	w.readKeys(issuer)
 	// Without its discovery document, nothing says whose copy this is.
 	blind := w.adopted && !c.memory.owned && slices.Contains(denied, configurationName)
 	p := newPlan(w, c.memory, maps.Clone(found))
@@ -84,7 +88,7 @@ func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer, failing bool) (
 	if c.mode == update && c.replacesUnseenKeys(p) {
 		if w.informed && !hasFailed(w.keyring) {
 			_ = issuer.Keyring().Refresh(ctx) // The status has any failure.
-			w.keyring, w.revoked = issuer.Keyring().Status(), issuer.Revoked()
+			w.readKeys(issuer)
 			w.informed = !hasFailed(w.keyring)
 		}
 		var inputErr error
@@ -122,17 +126,32 @@ func (c *copier) replacesUnseenKeys(p *plan) bool {
 }
 
 func (c *copier) want(issuer *fleet.Issuer) (w wanted, err error) {
-	c.stateUnreadable = c.stateUnreadable && len(issuer.StateProblems()) > 0
+	c.stateUnreadable = c.stateUnreadable && c.hasStateProblem(issuer)
+	// This is read before the keys, or those might be from before the stores' answers.
+	awaitsStores := c.fleet.AwaitsStores()
 	w = wanted{
-		issuer: issuer.Config(), keyring: issuer.Keyring().Status(), revoked: issuer.Revoked(), adopted: issuer.Adopts(), isNew: issuer.IsNew(),
-		hadOtherOwner: issuer.HadOtherOwner(), cacheControl: render.CacheControl(c.MaxAge, true), stored: len(c.Stores) > 0,
+		issuer:        issuer.Config(),
+		keyring:       issuer.Keyring().Status(),
+		adopted:       issuer.Adopts(),
+		isNew:         issuer.IsNew(),
+		hadOtherOwner: issuer.HadOtherOwner(),
+		cacheControl:  render.CacheControl(c.fleet.MaxAge(), true),
+		stored:        len(c.fleet.Stores()) > 0,
 	}
-	w.issuer.PublishTo, w.informed = c.destination.String(), c.memory.isInformed(w.keyring) && !c.stateUnreadable
-	w.outdated = w.issuer.Object != nil && w.keyring.Ready && !c.memory.isInformed(w.keyring)
+	w.issuer.PublishTo = c.destination.String()
+	w.informed = c.memory.isInformed(w.keyring) && !c.stateUnreadable
+	onlyRemembered := w.issuer.Object != nil && w.keyring.Ready && !c.memory.isInformed(w.keyring)
+	w.outdated = awaitsStores || onlyRemembered
 	if len(w.issuer.URLs) > 0 && c.mode != withdrawOnly {
 		w.layout, err = newLayout(w.issuer)
 	}
 	return w, err
+}
+
+// readKeys is called after the copy has been read, so that the plan has every revocation that was made until then.
+func (w *wanted) readKeys(issuer *fleet.Issuer) {
+	w.keyring = issuer.Keyring().Status()
+	w.revoked = issuer.Revoked()
 }
 
 // read returns nothing if the two documents can't be read. A refusal counts as a missing file where writing
@@ -206,15 +225,18 @@ func (c *copier) put(ctx context.Context, w write, found *object, denied, onlyCr
 
 var readPermissions = map[string]string{schemeS3: "s3:GetObject", schemeGCS: "storage.objects.get"}
 
-func (c *copier) recordName() string { return state.RecordName(c.destination.String()) + ".copy" }
+func (c *copier) recordName() string {
+	return state.RecordName(c.destination.String()) + state.CopySuffix
+}
 
 // syncNames merges the JWKS's former names with those in the state.
 func (c *copier) syncNames(ctx context.Context) error {
-	if c.namesStored {
+	// A store that hangs must not hold up a revocation.
+	if c.namesStored || c.fleet.AwaitsStores() {
 		return nil
 	}
 	var errs []error
-	for _, store := range c.Stores {
+	for _, store := range c.fleet.Stores() {
 		_, err := state.Update(ctx, store, c.recordName(), func(stored []byte) (_ []byte, err error) {
 			var theirs record.Copy
 			if stored != nil {
@@ -224,7 +246,7 @@ func (c *copier) syncNames(ctx context.Context) error {
 			if c.memory.jwksNames = record.Union(c.memory.jwksNames, names); err != nil || c.mode == compareOnly || slices.Equal(names, c.memory.jwksNames) {
 				return nil, err
 			}
-			return record.Encode(record.Copy{Version: record.Version, JWKSNames: c.memory.jwksNames}), nil
+			return record.Copy{JWKSNames: c.memory.jwksNames}.Encode(), nil
 		})
 		errs = append(errs, err)
 	}

@@ -21,7 +21,7 @@ func (p *Publisher) NoteGone(issuers *fleet.Fleet) {
 
 // empty takes every key out of the copy of an issuer that has gone. An error page in its place would make
 // relying parties keep the keys that they have.
-func (p *Publisher) empty(ctx context.Context, issuer *config.Issuer, mode mode, failing bool) (result Result, err error) {
+func (p *Publisher) empty(ctx context.Context, issuers *fleet.Fleet, issuer *config.Issuer, mode mode, failing bool) (result Result, err error) {
 	// All three have been checked.
 	d, _ := parseDestination(issuer.PublishTo)
 	s, _ := p.open(d)
@@ -36,8 +36,8 @@ func (p *Publisher) empty(ctx context.Context, issuer *config.Issuer, mode mode,
 		return Result{}, err
 	}
 	defer release()
-	c := &copier{Publisher: p, destination: d, store: s, mode: mode}
-	w := wanted{issuer: issuer, layout: l, informed: true, cacheControl: render.CacheControl(p.MaxAge, true)}
+	c := &copier{Publisher: p, fleet: issuers, destination: d, store: s, mode: mode}
+	w := wanted{issuer: issuer, layout: l, informed: true, cacheControl: render.CacheControl(issuers.MaxAge(), true)}
 	stateErr := c.syncNames(ctx)
 	found, denied, readErr := c.read(ctx, w)
 	if found == nil {
@@ -53,7 +53,7 @@ func (p *Publisher) empty(ctx context.Context, issuer *config.Issuer, mode mode,
 		}
 	}
 	if err = errors.Join(stateErr, readErr, c.write(ctx, emptying, found, nil, false)); err == nil && mode == update && len(c.memory.jwksNames) > 0 {
-		for _, store := range p.Stores {
+		for _, store := range issuers.Stores() {
 			err = errors.Join(err, state.Remove(ctx, store, c.recordName()))
 		}
 	}
@@ -80,7 +80,7 @@ func (w *Watcher) noteGone(issuer *config.Issuer) {
 	}
 }
 
-// finishGone empties a copy unless another issuer has it now, and then lets the fleet forget whose it was.
+// finishGone empties a copy unless another issuer has it now, and then lets the fleet end its issuer.
 func (w *Watcher) finishGone(ctx context.Context, d destination) (err error) {
 	w.mu.Lock()
 	before, taken := w.gone[d], w.workers[d] != nil
@@ -90,8 +90,8 @@ func (w *Watcher) finishGone(ctx context.Context, d destination) (err error) {
 	}
 	if !taken {
 		var result Result
-		result, err = w.publisher.empty(ctx, before.issuers[len(before.issuers)-1], update, before.err != nil)
-		w.record(health{err: before.err}, result, err)
+		result, err = w.publisher.empty(ctx, w.fleet, before.issuers[len(before.issuers)-1], update, before.err != nil)
+		w.logPass(health{err: before.err}, result, err)
 	}
 	w.mu.Lock()
 	g := w.gone[d]
@@ -104,7 +104,7 @@ func (w *Watcher) finishGone(ctx context.Context, d destination) (err error) {
 	w.mu.Unlock()
 	for _, issuer := range before.issuers {
 		if err == nil {
-			w.fleet.Forget(issuer.ID)
+			w.fleet.End(issuer.ID)
 		}
 	}
 	return err

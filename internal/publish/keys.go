@@ -49,13 +49,12 @@ func (m *memory) confirm(keyring jwks.Status) []jwks.Key {
 
 // carry returns the keyring's keys and the carried ones, without those revoked. Where two have one ID,
 // a source's word counts for more than the copy's.
-func (m *memory) carry(keyring jwks.Status, revokedIDs []string) (keys []jwks.Key) {
+func (m *memory) carry(keyring jwks.Status, revoked []string) (keys []jwks.Key) {
 	known := published(keyring)
-	revoked := revokedFingerprints(keyring, m.carried, revokedIDs)
 	m.removed = m.removed.Clone()
 	for i, key := range slices.Concat(known, m.carried) {
 		switch {
-		case revoked.Has(key.Fingerprint()):
+		case slices.Contains(revoked, key.Fingerprint()):
 			m.removed.Insert(key.Fingerprint())
 		case i < len(known) || !m.removed.Has(key.Fingerprint()):
 			keys = append(keys, key)
@@ -78,20 +77,14 @@ func published(keyring jwks.Status) (keys []jwks.Key) {
 	return keys
 }
 
-// revokedFingerprints goes by key material, so that a key is withdrawn under every ID that it has.
-func revokedFingerprints(keyring jwks.Status, copied []jwks.Key, ids []string) sets.Set[string] {
-	revoked := sets.New[string]()
-	for _, k := range keyring.Keys {
-		if k.State == jwks.Revoked {
-			revoked.Insert(k.Key.Fingerprint())
-		}
+// keysIn returns the keys that a copy's files hold, and those that are carried along.
+func (m *memory) keysIn(found map[string]*object) []jwks.Key {
+	all := slices.Clone(m.carried)
+	for _, file := range found {
+		keys, _ := parseKeys(file)
+		all = append(all, keys...)
 	}
-	for _, key := range copied {
-		if slices.Contains(ids, key.ID()) || slices.Contains(ids, key.Fingerprint()) {
-			revoked.Insert(key.Fingerprint())
-		}
-	}
-	return revoked
+	return all
 }
 
 // without returns the IDs of the keys that aren't among others.

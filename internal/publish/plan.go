@@ -21,6 +21,7 @@ type wanted struct {
 	// layout is zero while the issuer is yet to be adopted, or when only revoked keys are to be taken out.
 	layout  layout
 	keyring jwks.Status
+	// revoked has fingerprints, so that a key is withdrawn under every ID that it has.
 	revoked []string
 	// informed is set if the keyring's keys are all that the copy should hold.
 	informed bool
@@ -183,19 +184,13 @@ func (p *plan) noteName(name string) {
 	p.jwksName = name
 }
 
-// removeRevoked takes revoked keys out of a JWKS, whichever file has the ID that was revoked.
+// removeRevoked takes revoked keys out of a JWKS.
 func (p *plan) removeRevoked(name string) {
 	if len(p.revoked) == 0 || name == configurationName {
 		return
 	}
-	seen := slices.Clone(p.carried)
-	for _, found := range p.found {
-		keys, _ := parseKeys(found)
-		seen = append(seen, keys...)
-	}
-	revoked := revokedFingerprints(p.keyring, seen, p.revoked)
 	copied, _ := parseKeys(p.found[name])
-	keys := slices.DeleteFunc(slices.Clone(copied), func(key jwks.Key) bool { return revoked.Has(key.Fingerprint()) })
+	keys := slices.DeleteFunc(slices.Clone(copied), func(key jwks.Key) bool { return slices.Contains(p.revoked, key.Fingerprint()) })
 	if set, err := jwks.NewSet(firstOfEachID(slices.Clone(keys))...); err != nil {
 		p.err = errors.Join(p.err, fmt.Errorf("%s %w", name, err))
 	} else if len(keys) < len(copied) {

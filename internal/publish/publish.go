@@ -10,25 +10,19 @@ import (
 	"path"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
-	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 )
 
 // Config describes how copies are written.
 type Config struct {
-	// MaxAge is as in discovery.Config.
-	MaxAge time.Duration
 	// PathStyle puts a bucket's name in the path of requests, not in the host name.
 	PathStyle bool
-	// Stores remember where each copy's JWKS has been.
-	Stores []state.Store
 	// CheckInput, if set, fails once a file that may hold revocations has changed since it was read.
 	CheckInput func() error
 }
@@ -128,13 +122,6 @@ func (p *Publisher) Compare(ctx context.Context, issuers *fleet.Fleet) (Report, 
 	return p.once(ctx, issuers, compareOnly)
 }
 
-// Withdraw takes the revoked keys out of the copy of an issuer that couldn't start.
-func (p *Publisher) Withdraw(ctx context.Context, issuer *fleet.Issuer) (Result, error) {
-	result, err := p.newCopier(issuer, withdrawOnly).sync(ctx, issuer, false)
-	result.State = Failed
-	return result, err
-}
-
 func (p *Publisher) once(ctx context.Context, issuers *fleet.Fleet, mode mode) (Report, error) {
 	report := Report{Copies: []Result{}}
 	var chosen []*fleet.Issuer
@@ -146,15 +133,19 @@ func (p *Publisher) once(ctx context.Context, issuers *fleet.Fleet, mode mode) (
 			chosen, results[issuer] = append(chosen, issuer), &Result{}
 		}
 	}
-	issuers.RefreshEach(ctx, chosen, func(issuer *fleet.Issuer) {
-		result, err := p.newCopier(issuer, mode).sync(ctx, issuer, false)
+	issuers.RefreshEach(ctx, revokingFirst(chosen), func(issuer *fleet.Issuer) {
+		// It fails only once ctx is done, and then so does the pass.
+		if release, err := p.limiter.Acquire(ctx, false); err == nil {
+			defer release()
+		}
+		result, err := p.newCopier(issuers, issuer, mode).sync(ctx, issuer)
 		result.Problems = status.Messages(err)
 		*results[issuer] = result
 	})
 	for _, issuer := range p.gone {
-		result, err := p.empty(ctx, issuer, mode, false)
+		result, err := p.empty(ctx, issuers, issuer, mode, false)
 		if result.Problems = status.Messages(err); err == nil {
-			issuers.Forget(issuer.ID)
+			issuers.End(issuer.ID)
 		}
 		report.Copies = append(report.Copies, result)
 	}
@@ -163,9 +154,10 @@ func (p *Publisher) once(ctx context.Context, issuers *fleet.Fleet, mode mode) (
 		issuers.Flush(ctx)
 	}
 	described := issuers.Status("")
+	storeProblems := status.Messages(issuers.StoreProblems()...)
 	for i, issuer := range issuers.Issuers() {
 		if result := results[issuer]; result != nil {
-			result.add(described.Issuers[i], status.Messages(issuers.StoreProblems()...))
+			result.add(described.Issuers[i], storeProblems)
 			result.Warnings, described.Warnings = append(result.Warnings, described.Warnings...), nil
 			report.Copies = append(report.Copies, *result)
 		}

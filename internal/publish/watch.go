@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 )
 
 const firstBackoff = 250 * time.Millisecond
@@ -23,12 +24,16 @@ type Watcher struct {
 	fleet     *fleet.Fleet
 	interval  time.Duration
 	logger    *slog.Logger
+	// urgent bounds the passes that have a revocation to write, so that they wait behind no ordinary one.
+	urgent *fleet.Limiter
 	// queue has destinations, and gives each to one pass at a time.
 	queue workqueue.TypedRateLimitingInterface[destination]
 
 	mu      sync.Mutex
 	workers map[destination]*worker
 	gone    map[destination]goneCopy
+	// waiting has a way to end the wait of each ordinary pass that is yet to get its turn.
+	waiting map[destination]context.CancelFunc
 }
 
 // worker looks after one copy, and lasts through edits that leave its issuer's memory and URL alone.
@@ -37,7 +42,11 @@ type worker struct {
 	issuer *fleet.Issuer
 	copier *copier
 	health health
+	// revoked is what the issuer had revoked at the last pass that didn't fail.
+	revoked []string
 }
+
+func (k *worker) isUrgent() bool { return len(record.Without(k.issuer.Revoked(), k.revoked)) > 0 }
 
 // health is how a worker's passes have gone.
 type health struct {
@@ -50,7 +59,16 @@ type health struct {
 
 // Watch subscribes to a fleet that is yet to start. The copies are compared once every interval as well.
 func (p *Publisher) Watch(issuers *fleet.Fleet, interval time.Duration, logger *slog.Logger) *Watcher {
-	w := &Watcher{publisher: p, fleet: issuers, interval: interval, logger: logger, workers: map[destination]*worker{}, gone: map[destination]goneCopy{}}
+	w := &Watcher{
+		publisher: p,
+		fleet:     issuers,
+		interval:  interval,
+		logger:    logger,
+		urgent:    fleet.NewLimiter(),
+		workers:   map[destination]*worker{},
+		gone:      map[destination]goneCopy{},
+		waiting:   map[destination]context.CancelFunc{},
+	}
 	issuers.Subscribe(w.syncWorkers)
 	issuers.SubscribeToGone(w.noteGone)
 	return w
@@ -75,6 +93,9 @@ func (w *Watcher) syncWorkers(issuer *fleet.Issuer) {
 	default:
 		k.issuer = issuer
 	}
+	if stopWaiting := w.waiting[d]; stopWaiting != nil && w.workers[d].isUrgent() {
+		stopWaiting()
+	}
 	if w.queue != nil {
 		w.queue.Add(d)
 	}
@@ -89,6 +110,11 @@ func (w *Watcher) Run(ctx context.Context) {
 	}
 	w.mu.Lock()
 	w.queue = workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[destination](min(firstBackoff, w.interval), w.interval))
+	for d, k := range w.workers {
+		if k.isUrgent() {
+			w.queue.Add(d)
+		}
+	}
 	for d := range sets.KeySet(w.workers).Union(sets.KeySet(w.gone)) {
 		w.queue.Add(d)
 	}
@@ -108,6 +134,11 @@ func (w *Watcher) work(ctx context.Context, d destination) {
 		w.queue.AddRateLimited(d)
 		return
 	}
+	release, err := w.awaitTurn(ctx, d)
+	if err != nil {
+		return
+	}
+	defer release()
 	w.mu.Lock()
 	k := w.workers[d]
 	if k == nil {
@@ -118,15 +149,19 @@ func (w *Watcher) work(ctx context.Context, d destination) {
 	issuer, before := k.issuer, k.health
 	w.mu.Unlock()
 	if k.copier == nil {
-		k.copier = w.publisher.newCopier(issuer, update)
+		k.copier = w.publisher.newCopier(w.fleet, issuer, update)
 	}
-	result, err := k.copier.sync(ctx, issuer, isFailure(before.err))
+	revoked := issuer.Revoked()
+	result, err := k.copier.sync(ctx, issuer)
 	if ctx.Err() != nil {
 		return
 	}
-	now := w.record(before, result, err)
+	now := w.logPass(before, result, err)
 	w.mu.Lock()
 	k.health = now
+	if !isFailure(err) {
+		k.revoked = revoked
+	}
 	w.mu.Unlock()
 	// A source's first answer may confirm what was remembered, which is no change that the fleet announces.
 	if err != nil || len(result.KeptKeys) > 0 {
@@ -137,10 +172,34 @@ func (w *Watcher) work(ctx context.Context, d destination) {
 	}
 }
 
+// awaitTurn moves a pass to the urgent ones as soon as its issuer has revoked a key.
+func (w *Watcher) awaitTurn(ctx context.Context, d destination) (release func(), err error) {
+	ordinary, stopWaiting := context.WithCancel(ctx)
+	defer stopWaiting()
+	w.mu.Lock()
+	k := w.workers[d]
+	failing := k != nil && isFailure(k.health.err)
+	urgent := k != nil && k.isUrgent()
+	w.waiting[d] = stopWaiting
+	w.mu.Unlock()
+	defer func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		delete(w.waiting, d)
+	}()
+	if !urgent {
+		release, err = w.publisher.limiter.Acquire(ordinary, failing)
+		if err == nil {
+			return release, nil
+		}
+	}
+	return w.urgent.Acquire(ctx, failing)
+}
+
 func isFailure(err error) bool { return err != nil && err.Error() != errNoKeys.Error() }
 
-// record logs what differs from the last pass, so that a lasting fault is one line.
-func (w *Watcher) record(before health, result Result, err error) health {
+// logPass logs what differs from the last pass, so that a lasting fault is one line.
+func (w *Watcher) logPass(before health, result Result, err error) health {
 	now := health{err: err, kept: result.KeptKeys, lastSuccess: before.lastSuccess, failures: before.failures}
 	logger := w.logger.With("issuer", result.Issuer, "destination", result.Destination)
 	for _, warning := range result.Warnings {

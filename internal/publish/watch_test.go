@@ -55,7 +55,7 @@ func (f storeFunc) put(ctx context.Context, _ string, _ object, _ condition) err
 // startWorkers runs the Watcher with every copy in one store, and without the fleet's own background work.
 func startWorkers(t *testing.T, w *Watcher, s store) {
 	for _, k := range w.workers {
-		k.copier = &copier{Publisher: w.publisher, store: s}
+		k.copier = &copier{Publisher: w.publisher, fleet: w.fleet, store: s}
 	}
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)

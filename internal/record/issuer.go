@@ -1,33 +1,61 @@
+// Package record defines the JSON that is stored as state: an [Issuer] for each issuer, [Revocations] for each URL with
+// a revoked key, and a [Copy] for each destination whose JWKS has moved. docs/state.md says how they are named.
 package record
 
 import (
 	"encoding/json"
+	"reflect"
 	"slices"
 	"time"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger"
 )
 
-// Version is that of an [Issuer] and of a [Copy].
-const Version = 2
+// Version is that of every record.
+const Version = 3
 
-// Issuer is one issuer's memory, and whose it is.
+// Issuer is one issuer's keys, and whose they are.
 type Issuer struct {
 	Version int `json:"version"`
+	Claim
+	History History       `json:"history,omitzero"`
+	Ledger  ledger.Ledger `json:"ledger,omitzero"`
+	// MergedInto names the record that has taken over this one's content. Nothing else is then set, and that is final.
+	MergedInto string `json:"mergedInto,omitempty"`
+}
+
+// Claim says whose a record is. Replicas may run different versions of an entry, so it changes only when an issuer
+// starts, is edited or is removed. Of two claims, the later one counts.
+type Claim struct {
 	Owner
-	// Provider names the command, and any configuration file, that last ran the issuer.
-	Provider string   `json:"provider,omitempty"`
-	Presence Presence `json:"presence,omitempty"`
-	History  History  `json:"history"`
-	// ListedBy has, by fingerprint, the sources that a published key is known to have come from.
-	ListedBy map[string][]string `json:"listedBy,omitempty"`
-	Keyring  Keyring             `json:"keyring"`
+	// Provider last started the issuer.
+	Provider Provider `json:"provider,omitzero"`
+	// LostSources were the issuer's, and have gone to another.
+	LostSources []string `json:"lostSources,omitempty"`
+	// RemovedAt marks an issuer that a process has found to be no longer configured. One that runs it clears the mark.
+	RemovedAt time.Time `json:"removedAt,omitzero"`
+	// WasRemoved stays when the mark is cleared, since whoever did that may only have been a replica with an older file.
+	WasRemoved bool `json:"wasRemoved,omitempty"`
+	// Ended is set once the issuer's object has gone, and any copy has been emptied.
+	Ended     bool      `json:"ended,omitempty"`
+	ChangedAt time.Time `json:"changedAt,omitzero"`
+}
+
+// IsRemoved reports whether the claim has the mark.
+func (c Claim) IsRemoved() bool { return !c.RemovedAt.IsZero() }
+
+// SaysTheSame reports whether two claims differ in their time at most.
+func (c Claim) SaysTheSame(other Claim) bool {
+	c.ChangedAt = other.ChangedAt
+	return reflect.DeepEqual(c, other)
 }
 
 // Owner is the part of an issuer's description that says who it is.
 type Owner struct {
 	ID string `json:"id,omitempty"`
 	// URLs of an adopted issuer has the name of its mirrored source in their place.
-	URLs    []string `json:"urls"`
-	Sources []string `json:"sources"`
+	URLs    []string `json:"urls,omitempty"`
+	Sources []string `json:"sources,omitempty"`
 	// Object is nil unless a template has made the issuer. ID is then the object's UID.
 	Object *Object `json:"object,omitempty"`
 }
@@ -44,33 +72,31 @@ type Object struct {
 
 func (o Object) String() string { return o.Kind + " " + o.Namespace + "/" + o.Name }
 
-// Presence says whether the issuer is still configured.
-type Presence string
+// Provider says what runs an issuer.
+type Provider struct {
+	// Command is serve or publish.
+	Command string `json:"command"`
+	// File is the path of the configuration file, and is empty for the issuer of flags.
+	File string `json:"file,omitempty"`
+	// Once is set for a command that reads its sources once and ends.
+	Once bool `json:"once,omitempty"`
+}
 
-// The values of Presence.
-const (
-	Present Presence = ""
-	// Absent is for an issuer that was removed from the file. Its memory is set aside.
-	Absent Presence = "absent"
-	// Disputed is for an issuer that was marked absent while a replica with another version of the file still had it.
-	// Its memory also returns to an entry with the same first URL and one of the same sources.
-	Disputed Presence = "disputed"
-	// Unseen is for an issuer that a process with other input lacks. One that has the issuer takes the mark away.
-	Unseen Presence = "unseen"
-)
+// SameInput reports whether both are one command on one file, or on flags.
+func (p Provider) SameInput(other Provider) bool {
+	return p.Command == other.Command && p.File == other.File
+}
 
 // History is all that an issuer has ever had. Each list is sorted.
 type History struct {
 	URLs    []string `json:"urls,omitempty"`
 	Routes  []string `json:"routes,omitempty"`
 	Sources []string `json:"sources,omitempty"`
-	// LostSources have gone to another issuer.
-	LostSources []string `json:"lostSources,omitempty"`
 }
 
 // Union returns what either history has.
 func (h History) Union(other History) History {
-	return History{Union(h.URLs, other.URLs), Union(h.Routes, other.Routes), Union(h.Sources, other.Sources), Union(h.LostSources, other.LostSources)}
+	return History{URLs: Union(h.URLs, other.URLs), Routes: Union(h.Routes, other.Routes), Sources: Union(h.Sources, other.Sources)}
 }
 
 // Union returns what the lists hold, sorted and once each.
@@ -78,27 +104,53 @@ func Union(lists ...[]string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...))))
 }
 
-// DecodeIssuer checks the form of a record, but not its keys.
-func DecodeIssuer(data []byte) (Issuer, error) {
-	r, err := decode[Issuer](data, Version)
-	if err == nil && (len(r.URLs) == 0 || r.Keyring.Sources == nil || r.Keyring.Keys == nil || !slices.Contains([]Presence{Present, Absent, Disputed, Unseen}, r.Presence)) {
-		err = ErrCorrupt
+// Without returns the items of list that aren't among others, or nil if there are none.
+func Without(list, others []string) (rest []string) {
+	for _, item := range list {
+		if !slices.Contains(others, item) {
+			rest = append(rest, item)
+		}
+	}
+	return rest
+}
+
+// Merge returns what two versions of one record know together. Records merge in any order, and as often as need be.
+func (r Issuer) Merge(other Issuer, now time.Time) Issuer {
+	switch {
+	case r.MergedInto != "":
+		return r
+	case other.MergedInto != "":
+		return other
+	case other.ChangedAt.After(r.ChangedAt):
+		r.Claim = other.Claim
+	}
+	r.History = r.History.Union(other.History)
+	r.Ledger = r.Ledger.Clone()
+	r.Ledger.Merge(other.Ledger, now)
+	return r
+}
+
+// AddsTo reports whether r knows something that another version of the record doesn't.
+func (r Issuer) AddsTo(other Issuer) bool {
+	if r.MergedInto != "" || other.MergedInto != "" {
+		return other.MergedInto == ""
+	}
+	longerHistory := !reflect.DeepEqual(r.History.Union(other.History), other.History)
+	return longerHistory || r.ChangedAt.After(other.ChangedAt) || r.Ledger.AddsTo(other.Ledger)
+}
+
+// DecodeIssuer checks a record's form and its keys.
+func DecodeIssuer(data []byte) (r Issuer, err error) {
+	err = ledger.DecodeVersioned(data, Version, Version, &r)
+	if err == nil && len(r.URLs) == 0 && r.MergedInto == "" {
+		err = ledger.ErrCorrupt
 	}
 	return r, err
 }
 
-// Copy is what publish remembers of one destination.
-type Copy struct {
-	Version int `json:"version"`
-	// JWKSNames are the files in which it has kept the JWKS.
-	JWKSNames []string `json:"jwksNames"`
-}
-
-// DecodeCopy checks the form of a record.
-func DecodeCopy(data []byte) (Copy, error) { return decode[Copy](data, Version) }
-
-// Encode can't fail on a record that was decoded, or that holds a keyring's own keys.
-func Encode[T Keyring | Issuer | Copy](r T) []byte {
+// Encode sets the version. It can't fail, since a ledger holds only checked keys.
+func (r Issuer) Encode() []byte {
+	r.Version = Version
 	data, _ := json.Marshal(r)
 	return data
 }

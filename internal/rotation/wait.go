@@ -11,6 +11,8 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/doctor"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fetch"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
 	"github.com/issuerdiscovery/issuer-discovery/internal/relyingparty"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
@@ -51,13 +53,14 @@ func IDs(keys []jwks.Key) []string {
 	return ids
 }
 
-// in returns the subject's keys among others, under every ID that they have there. Like a revocation list, it also
-// takes KeyID as a fingerprint, in either kind of base64.
+// in returns the subject's keys among others, under every ID that they have there. KeyID is read as in a revocation list.
 func (s Subject) in(keys []jwks.Key) []jwks.Key {
-	wanted := slices.Concat(s.Keys.Keys(), slices.DeleteFunc(slices.Clone(keys), func(key jwks.Key) bool { return key.ID() != s.KeyID }))
-	fingerprint := strings.NewReplacer("+", "-", "/", "_", "=", "").Replace(s.KeyID)
+	wanted := revocation.Refs(s.Keys.Keys())
+	if s.KeyID != "" {
+		wanted = revocation.Named(s.KeyID).Match(revocation.Refs(keys))
+	}
 	return slices.DeleteFunc(slices.Clone(keys), func(key jwks.Key) bool {
-		return key.Fingerprint() != fingerprint && len(sameMaterial(wanted, key)) == 0
+		return !slices.ContainsFunc(wanted, func(ref publickey.Ref) bool { return ref.Fingerprint == key.Fingerprint() })
 	})
 }
 
@@ -206,10 +209,15 @@ func (c Wait) asTokensNameThem(published jwks.Set, cluster jwks.Reading) (named 
 	if key, ok := published.Lookup(c.KeyID); ok {
 		wanted = []jwks.Key{key}
 	} else if c.KeyID != "" {
-		if other := c.in(published.Keys()); len(other) > 0 {
-			return nil, fmt.Errorf("the issuer publishes the key %s only under the ID %s, so tokens that name it would be refused", c.KeyID, other[0].ID())
+		// Another spelling of a fingerprint stands for the ID that Kubernetes derives.
+		matches := c.in(published.Keys())
+		wanted = slices.DeleteFunc(slices.Clone(matches), func(key jwks.Key) bool { return key.ID() != key.Fingerprint() })
+		if len(matches) == 0 {
+			return nil, fmt.Errorf("the issuer doesn't publish the key %s", c.KeyID)
 		}
-		return nil, fmt.Errorf("the issuer doesn't publish the key %s", c.KeyID)
+		if len(wanted) == 0 {
+			return nil, fmt.Errorf("the issuer publishes the key %s only under the ID %s, so tokens that name it would be refused", c.KeyID, matches[0].ID())
+		}
 	}
 	if c.Replicas == nil {
 		return wanted, nil

@@ -52,11 +52,14 @@ type configMaps struct {
 
 func (c *configMaps) String() string { return "ConfigMaps in namespace " + c.namespace }
 
-func (c *configMaps) locate(name string) string {
+func (c *configMaps) Locate(name string) string {
 	return "ConfigMap " + c.namespace + "/" + namePrefix + name
 }
 
-func (c *configMaps) list(ctx context.Context, each func(string, Record)) error {
+func (c *configMaps) Flag() (name, value string) { return "state-namespace", c.namespace }
+
+func (c *configMaps) List(ctx context.Context) (map[string]Record, error) {
+	records := map[string]Record{}
 	options := metav1.ListOptions{LabelSelector: managedLabel + "=" + manager, Limit: pageLength}
 	for {
 		page, err := c.client.List(ctx, options)
@@ -64,20 +67,21 @@ func (c *configMaps) list(ctx context.Context, each func(string, Record)) error 
 			options.Limit = shortPageLength
 			continue
 		} else if err != nil {
-			return withAdvice(err)
+			return nil, withAdvice(err)
 		}
 		for i := range page.Items {
 			if name, ok := strings.CutPrefix(page.Items[i].Name, namePrefix); ok {
-				each(name, recordOf(&page.Items[i]))
+				records[name] = recordOf(&page.Items[i])
 			}
 		}
-		if options.Continue = page.Continue; page.Continue == "" {
-			return nil
+		if page.Continue == "" {
+			return records, nil
 		}
+		options.Continue = page.Continue
 	}
 }
 
-func (c *configMaps) get(ctx context.Context, name string) (Record, error) {
+func (c *configMaps) Get(ctx context.Context, name string) (Record, error) {
 	found, err := c.find(ctx, name)
 	if found == nil {
 		return Record{}, withAdvice(err)
@@ -99,7 +103,7 @@ func recordOf(configMap *corev1.ConfigMap) Record {
 	return Record{Data: append([]byte{}, configMap.Data[dataKey]...), Version: configMap.ResourceVersion}
 }
 
-func (c *configMaps) put(ctx context.Context, name string, data []byte, previous Record) (string, error) {
+func (c *configMaps) Put(ctx context.Context, name string, data []byte, previous string) (string, error) {
 	stored, err := c.write(ctx, name, data, previous)
 	switch {
 	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
@@ -110,8 +114,8 @@ func (c *configMaps) put(ctx context.Context, name string, data []byte, previous
 	return stored.ResourceVersion, nil
 }
 
-func (c *configMaps) write(ctx context.Context, name string, data []byte, previous Record) (*corev1.ConfigMap, error) {
-	if previous.Data == nil {
+func (c *configMaps) write(ctx context.Context, name string, data []byte, previous string) (*corev1.ConfigMap, error) {
+	if previous == "" {
 		return c.client.Create(ctx, &corev1.ConfigMap{
 			ObjectMeta: metav1.ObjectMeta{Name: namePrefix + name, Labels: map[string]string{managedLabel: manager}},
 			Data:       map[string]string{dataKey: string(data)},
@@ -122,15 +126,18 @@ func (c *configMaps) write(ctx context.Context, name string, data []byte, previo
 	if err != nil {
 		return nil, err
 	}
-	if current == nil || current.ResourceVersion != previous.Version {
+	if current == nil || current.ResourceVersion != previous {
 		return nil, errChanged
 	}
 	metav1.SetMetaDataLabel(&current.ObjectMeta, managedLabel, manager)
+	if current.Data == nil {
+		current.Data = map[string]string{}
+	}
 	current.Data[dataKey] = string(data)
 	return c.client.Update(ctx, current, metav1.UpdateOptions{})
 }
 
-func (c *configMaps) remove(ctx context.Context, name string) error {
+func (c *configMaps) Remove(ctx context.Context, name string) error {
 	err := c.client.Delete(ctx, namePrefix+name, metav1.DeleteOptions{})
 	if apierrors.IsForbidden(err) {
 		return fmt.Errorf("%w; grant delete on ConfigMaps there", err)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -104,11 +103,9 @@ func replaceRecord(t *testing.T, dir, word string) {
 // expectOnlyRecord opens the store as a starting server does.
 func expectOnlyRecord(t *testing.T, dir, word string, at stage) {
 	t.Helper()
-	var records map[string]Record
-	syncer := NewSyncer(Directory(dir), time.Hour, slog.New(slog.DiscardHandler), func(listed map[string]Record) { records = listed })
-	syncer.List(t.Context())
+	records, err := Directory(dir).List(t.Context())
 	got := records[crashName]
-	must(t, errors.Join(syncer.Err(), got.Err))
+	must(t, errors.Join(err, got.Err))
 	if len(records) != 1 || !slices.Equal(got.Data, crashRecord(word)) {
 		t.Errorf("after a kill at %+v there are %d records, and ours has %d bytes (%.12q); want only the whole %s one", at, len(records), len(got.Data), got.Data, word)
 	}
@@ -187,7 +184,7 @@ func stageOf(t *testing.T, pid int, dir, tempDir string) stage {
 		must(t, err)
 		return paths
 	}
-	content, _ := os.ReadFile(Directory(dir).locate(crashName)) // A missing record fails the test after the kill.
+	content, _ := os.ReadFile(Directory(dir).Locate(crashName)) // A missing record fails the test after the kill.
 	at := stage{
 		written: noFile, replaced: !slices.Equal(content, crashRecord("old")),
 		temporary: len(glob(dir, atomicfile.TempPrefix+"*")), elsewhere: len(glob(tempDir, atomicfile.TempPrefix+"*")),

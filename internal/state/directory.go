@@ -25,55 +25,67 @@ type directory string
 
 func (d directory) String() string { return "directory " + string(d) }
 
-func (d directory) locate(name string) string { return filepath.Join(string(d), name+".json") }
+func (d directory) Locate(name string) string { return filepath.Join(string(d), name+".json") }
 
-func (d directory) list(ctx context.Context, each func(string, Record)) error {
+func (d directory) Flag() (name, value string) {
+	path, err := filepath.Abs(string(d))
+	if err != nil {
+		path = string(d)
+	}
+	return "state-dir", path
+}
+
+func (d directory) List(ctx context.Context) (map[string]Record, error) {
+	records := map[string]Record{}
 	entries, err := os.ReadDir(string(d))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+		return records, nil
 	}
 	for _, entry := range entries {
 		if ctx.Err() != nil {
-			return ctx.Err()
+			return nil, ctx.Err()
 		}
-		if name, ok := strings.CutSuffix(entry.Name(), ".json"); ok {
-			stored, err := d.get(ctx, name)
-			stored.Err = err
-			each(name, stored)
-		} else {
+		name, isRecord := strings.CutSuffix(entry.Name(), ".json")
+		if !isRecord {
 			atomicfile.RemoveAbandoned(string(d), entry, time.Minute)
+			continue
+		}
+		stored, err := d.Get(ctx, name)
+		stored.Err = err
+		if stored.Version != "" {
+			records[name] = stored
 		}
 	}
-	return err
+	return records, err
 }
 
-func (d directory) get(_ context.Context, name string) (Record, error) {
-	data, err := input.ReadFile(d.locate(name), maxRecordSize)
+func (d directory) Get(_ context.Context, name string) (Record, error) {
+	data, err := input.ReadFile(d.Locate(name), maxRecordSize)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return Record{}, nil
 	}
 	return Record{Data: data, Version: contentVersion(data)}, err
 }
 
-// put takes no lock. If two processes that share the directory write in the same instant, the one that
+// Put takes no lock. If two processes that share the directory write in the same instant, the one that
 // lost sees so at its next poll, and writes again.
-func (d directory) put(ctx context.Context, name string, data []byte, previous Record) (string, error) {
+func (d directory) Put(ctx context.Context, name string, data []byte, previous string) (string, error) {
 	// Whoever can write here can add a trusted key.
 	if err := os.MkdirAll(string(d), 0o700); err != nil {
 		return "", err
 	}
-	current, err := d.get(ctx, name)
+	current, err := d.Get(ctx, name)
 	if err != nil {
 		return "", err
 	}
-	if current.Version != previous.Version {
+	if current.Version != previous {
 		return "", errChanged
 	}
-	return contentVersion(data), atomicfile.Write(d.locate(name), data, 0o600)
+	return contentVersion(data), atomicfile.Write(d.Locate(name), data, 0o600)
 }
 
-func (d directory) remove(_ context.Context, name string) error {
-	if err := os.Remove(d.locate(name)); !errors.Is(err, fs.ErrNotExist) {
+func (d directory) Remove(_ context.Context, name string) error {
+	if err := os.Remove(d.Locate(name)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil

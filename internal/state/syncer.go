@@ -5,125 +5,101 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// How long a stopping Syncer may take over its last writes.
-const lastFlushTimeout = 3 * time.Second
+const (
+	// How long a stopping Syncer may take over its last writes.
+	lastFlushTimeout = 3 * time.Second
+	// The shortest pause before a store that has never answered is asked again.
+	firstRetry = 100 * time.Millisecond
+)
 
-// Syncer keeps any number of records in step with what this process knows. However the store fails, the
-// process goes on, and what couldn't be written is written later.
-type Syncer struct {
-	store    Store
-	interval time.Duration
-	logger   *slog.Logger
-	// listed is given each listing that succeeds.
-	listed       func(map[string]Record)
-	wake, relist chan struct{}
+// errLater has a record written after the next listing. It is no fault.
+var errLater = errors.New("another record must be stored first")
 
-	mu      sync.Mutex
-	tracked map[string]*tracked
-	dirty   sets.Set[string]
-	err     error
-	// removalErr is that of the last removal.
-	removalErr error
+// Replica is a process's own copy of the records.
+type Replica interface {
+	// Observe takes in a listing of a store. It returns what is wrong with each record that it can't use.
+	Observe(Listing) map[string]error
+	// Merge is the [Merge] of any one record.
+	Merge(into *Syncer, name string, stored []byte) (updated []byte, err error)
 }
 
-type tracked struct {
-	// merge is used until it has succeeded once, and then from there on. Without one, the record is to be removed.
-	merge, then Merge
-	// after, if set, names a record that must be stored first.
-	after string
-	// version is that of the record last merged.
-	version string
-	err     error
+// Listing is how a store differs from when it was last read or written.
+type Listing struct {
+	// First is set if the store has never answered before.
+	First   bool
+	Changed map[string][]byte
+	Gone    []string
+}
+
+// Syncer keeps one store in step with a Replica. However the store fails, the process goes on, and what couldn't be
+// written is written later.
+type Syncer struct {
+	store    Store
+	replica  Replica
+	interval time.Duration
+	logger   *slog.Logger
+
+	wake, relist chan struct{}
+	// answered is closed once the replica has had the first listing.
+	answered chan struct{}
+
+	mu sync.Mutex
+	// versions has that of each record in the store. It is nil until the store has answered.
+	versions map[string]string
+	// dirty are the records to be merged, or removed if they are among removals. The urgent ones go first.
+	dirty, urgent, removals sets.Set[string]
+	// listErr is that of the last listing. The maps have the errors of single records.
+	listErr               error
+	unreadable, unwritten map[string]error
 }
 
 // NewSyncer returns a Syncer that looks for other replicas' changes once every interval.
-func NewSyncer(store Store, interval time.Duration, logger *slog.Logger, listed func(map[string]Record)) *Syncer {
+func NewSyncer(store Store, replica Replica, interval time.Duration, logger *slog.Logger) *Syncer {
 	return &Syncer{
-		store: store, interval: interval, logger: logger.With("store", store.String()), listed: listed,
-		wake: make(chan struct{}, 1), relist: make(chan struct{}, 1), tracked: map[string]*tracked{}, dirty: sets.New[string](),
+		store:      store,
+		replica:    replica,
+		interval:   interval,
+		logger:     logger.With("store", store.String()),
+		wake:       make(chan struct{}, 1),
+		relist:     make(chan struct{}, 1),
+		answered:   make(chan struct{}),
+		dirty:      sets.New[string](),
+		urgent:     sets.New[string](),
+		removals:   sets.New[string](),
+		unreadable: map[string]error{},
+		unwritten:  map[string]error{},
 	}
 }
 
-// Track has a record updated with first, and after that with then whenever either side changes. A nil Merge
-// ends the tracking.
-func (s *Syncer) Track(name string, first, then Merge) {
-	s.mu.Lock()
-	if s.tracked[name] = (&tracked{merge: first, then: then}); first == nil {
-		delete(s.tracked, name)
-	}
-	s.mu.Unlock()
-	s.Changed(name)
-}
-
-// TrackAfter has a record updated once, but only after another has been stored as it is now.
-func (s *Syncer) TrackAfter(other, name string, merge Merge) {
-	s.Changed(other)
-	s.mu.Lock()
-	s.tracked[name] = &tracked{merge: merge, after: other}
-	s.mu.Unlock()
-	s.Changed(name)
-}
-
-// Remove ends the tracking of a record, and has it deleted.
-func (s *Syncer) Remove(name string) {
-	s.mu.Lock()
-	s.tracked[name] = &tracked{}
-	s.mu.Unlock()
-	s.Changed(name)
-}
-
-// Changed says that there may be something to store in a record. It doesn't block.
-func (s *Syncer) Changed(name string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.tracked[name] != nil {
-		s.dirty.Insert(name)
-		signal(s.wake)
+// Connect lists the store until it has answered or ctx is done. It calls tried after the first attempt.
+func (s *Syncer) Connect(ctx context.Context, tried func()) {
+	start := time.Now()
+	s.List(ctx)
+	tried()
+	for !s.hasAnswered() {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(min(max(time.Since(start)/30, firstRetry), s.interval)):
+			s.List(ctx)
+		}
 	}
 }
 
-// ListSoon has Run list the store ahead of its turn. It doesn't block.
-func (s *Syncer) ListSoon() { signal(s.relist) }
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-// Err says why the store can't be read.
-func (s *Syncer) Err() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.err
-}
-
-// RecordErr says why a tracked record can't be kept.
-func (s *Syncer) RecordErr(name string) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if t := s.tracked[name]; t != nil {
-		return t.err
-	}
-	return nil
-}
-
-// RemovalErr says why records that are to be removed are still there.
-func (s *Syncer) RemovalErr() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.removalErr
-}
-
-// Run writes each change, and takes in other replicas' changes, until ctx is done.
+// Run writes each change, and takes in other replicas' changes, from the first answer until ctx is done.
 func (s *Syncer) Run(ctx context.Context) {
+	select {
+	case <-s.answered:
+	case <-ctx.Done():
+	}
 	poll := time.NewTimer(s.interval)
 	defer poll.Stop()
 	for ctx.Err() == nil {
@@ -131,110 +107,200 @@ func (s *Syncer) Run(ctx context.Context) {
 		case <-ctx.Done():
 		case <-s.wake:
 		case <-s.relist:
-			s.Flush(ctx)
 			poll.Reset(0)
 		case <-poll.C:
-			start, pause := time.Now(), s.interval
-			// However many records there are, listing them takes at most a tenth of the time.
-			if s.List(ctx); s.Err() == nil {
-				pause = max(pause, 10*time.Since(start))
-			}
-			poll.Reset(pause)
+			poll.Reset(s.look(ctx))
 		}
 		s.Flush(ctx)
 	}
-	// Another replica may have set aside what this one has, and is about to start with again.
+	// Another replica may have marked as removed what this one has, and is about to start with again.
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastFlushTimeout)
 	defer cancel()
-	if s.Flush(last); s.Err() == nil {
+	s.Flush(last)
+	if s.isUsable() {
 		s.List(last)
 		s.Flush(last)
 	}
 }
 
-// List reads every record, and notes the tracked ones that have changed, gone or failed. It writes nothing.
+// look lists the store, and returns the time until the next look. However many records there are, listing them takes
+// at most a tenth of the time.
+func (s *Syncer) look(ctx context.Context) time.Duration {
+	start := time.Now()
+	s.List(ctx)
+	if !s.isUsable() {
+		return s.interval
+	}
+	return max(s.interval, 10*time.Since(start))
+}
+
+// List gives the replica what has changed in the store. It writes no record.
 func (s *Syncer) List(ctx context.Context) {
-	records := map[string]Record{}
-	err := s.store.list(ctx, func(name string, r Record) { records[name] = r })
+	records, err := s.store.List(ctx)
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return
 	}
-	s.mu.Lock()
 	if err != nil {
-		s.report(&s.err, fmt.Errorf("state in %s: %w", s.store, err))
-		s.mu.Unlock()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.setListErr(fmt.Errorf("state in %s: %w", s.store, err))
 		return
 	}
-	s.report(&s.err, nil)
-	for name, t := range s.tracked {
-		if t.err != nil || t.version != records[name].Version {
+	listing, unreadable := s.compare(records)
+	maps.Copy(unreadable, s.replica.Observe(listing))
+	s.setUnreadable(unreadable)
+	if listing.First {
+		close(s.answered)
+	}
+	signal(s.wake)
+}
+
+// compare notes a listing's versions, and has each write that failed tried again.
+func (s *Syncer) compare(records map[string]Record) (listing Listing, unreadable map[string]error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.setListErr(nil)
+	listing = Listing{First: s.versions == nil, Changed: map[string][]byte{}}
+	unreadable = map[string]error{}
+	versions := make(map[string]string, len(records))
+	for name, r := range records {
+		versions[name] = r.Version
+		switch {
+		case s.removals.Has(name):
+		case r.Err != nil:
+			unreadable[name] = r.Err
+		case r.Unsaved:
+			listing.Changed[name] = r.Data
 			s.dirty.Insert(name)
+		case r.Version != s.versions[name] || s.unreadable[name] != nil:
+			listing.Changed[name] = r.Data
 		}
 	}
-	s.mu.Unlock()
-	s.listed(records)
+	for name := range s.versions {
+		if _, listed := records[name]; !listed {
+			listing.Gone = append(listing.Gone, name)
+		}
+	}
+	s.versions = versions
+	s.dirty.Insert(slices.Collect(maps.Keys(s.unwritten))...)
+	return listing, unreadable
 }
 
 // Flush stores what has changed. While the store can't be read, changes wait for a listing that works.
 func (s *Syncer) Flush(ctx context.Context) {
 	s.mu.Lock()
-	var first, last []string
-	for _, name := range sets.List(s.dirty) {
-		if t := s.tracked[name]; t != nil && t.after != "" {
-			last = append(last, name)
-		} else {
-			first = append(first, name)
-		}
-	}
+	names := sets.List(s.dirty)
 	s.mu.Unlock()
-	for _, name := range append(first, last...) {
-		if ctx.Err() != nil || s.Err() != nil {
-			return
-		}
-		s.mu.Lock()
-		t := s.tracked[name]
-		early := t != nil && s.tracked[t.after] != nil && (s.dirty.Has(t.after) || s.tracked[t.after].err != nil)
-		if !early {
-			s.dirty.Delete(name)
-		}
-		s.mu.Unlock()
-		if t != nil && !early {
-			s.sync(ctx, name, t)
-		}
+	for _, name := range names {
+		s.flushUrgent(ctx)
+		s.write(ctx, name)
 	}
 }
 
-func (s *Syncer) sync(ctx context.Context, name string, t *tracked) {
+func (s *Syncer) flushUrgent(ctx context.Context) {
+	s.mu.Lock()
+	names := sets.List(s.urgent.Intersection(s.dirty))
+	s.mu.Unlock()
+	for _, name := range names {
+		s.write(ctx, name)
+	}
+}
+
+// write merges or removes one record, if that is still to be done.
+func (s *Syncer) write(ctx context.Context, name string) {
+	if ctx.Err() != nil || !s.isUsable() {
+		return
+	}
+	s.mu.Lock()
+	dirty := s.dirty.Has(name)
+	removing := s.removals.Has(name)
+	s.dirty.Delete(name)
+	s.mu.Unlock()
+	if !dirty {
+		return
+	}
+
 	var version string
 	var err error
-	if t.merge == nil {
+	if removing {
 		err = Remove(ctx, s.store, name)
 	} else {
-		version, err = Update(ctx, s.store, name, t.merge)
+		version, err = Update(ctx, s.store, name, func(stored []byte) ([]byte, error) { return s.replica.Merge(s, name, stored) })
 	}
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err != nil && ctx.Err() != nil {
 		s.dirty.Insert(name)
 		return
 	}
-	if t.merge == nil {
-		s.removalErr = err
-	}
-	if s.report(&t.err, err); err != nil {
+	s.setUnwritten(name, err)
+	if err != nil {
 		return
 	}
-	if t.version, t.merge = version, t.then; t.merge == nil && s.tracked[name] == t {
-		delete(s.tracked, name)
+	if !s.dirty.Has(name) {
+		s.urgent.Delete(name)
+		s.removals.Delete(name)
+	}
+	s.versions[name] = version
+	if version == "" {
+		delete(s.versions, name)
 	}
 }
 
-// report logs a fault when it starts and when it ends.
-func (s *Syncer) report(last *error, err error) {
-	if err != nil && *last == nil {
-		s.logger.Error("the state can't be stored; live keys are still served", "err", err)
-	} else if err == nil && *last != nil {
-		s.logger.Info("the state is stored again")
+// changed says that there may be something to store in a record.
+func (s *Syncer) changed(name string, urgent bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.removals.Delete(name)
+	s.dirty.Insert(name)
+	if urgent {
+		s.urgent.Insert(name)
 	}
-	*last = err
+	signal(s.wake)
+}
+
+func (s *Syncer) remove(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.removals.Insert(name)
+	s.dirty.Insert(name)
+	signal(s.wake)
+}
+
+// has reports whether the store had a record when it was last read or written.
+func (s *Syncer) has(name string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, ok := s.versions[name]
+	return ok
+}
+
+// isPending reports whether the replica may know more of a record than the store does.
+func (s *Syncer) isPending(name string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.dirty.Has(name) || s.unwritten[name] != nil
+}
+
+func (s *Syncer) hasAnswered() bool {
+	select {
+	case <-s.answered:
+		return true
+	default:
+		return false
+	}
+}
+
+func (s *Syncer) isUsable() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.hasAnswered() && s.listErr == nil
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
 }

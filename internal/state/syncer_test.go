@@ -23,13 +23,27 @@ const (
 	issuer   = "https://a.example"
 )
 
-// words is a memory that only learns.
+// words is a Replica with one record, that only learns.
 type words struct {
-	mu    sync.Mutex
-	known []string
+	stores Stores
+	mu     sync.Mutex
+	known  []string
 }
 
-func (w *words) Sync(stored []byte) ([]byte, error) {
+func (w *words) Observe(listing Listing) map[string]error {
+	problems := map[string]error{}
+	for name, data := range listing.Changed {
+		if _, err := w.Merge(nil, name, data); err != nil {
+			problems[name] = err
+		}
+	}
+	if len(listing.Changed)+len(listing.Gone) > 0 || listing.First {
+		w.stores.changed(RecordName(issuer))
+	}
+	return problems
+}
+
+func (w *words) Merge(_ *Syncer, _ string, stored []byte) ([]byte, error) {
 	if strings.Contains(string(stored), "corrupt") {
 		return nil, errors.New("the record is corrupt")
 	}
@@ -58,31 +72,35 @@ type watched struct {
 	beforePut func()
 }
 
-func (w *watched) put(ctx context.Context, name string, data []byte, previous Record) (string, error) {
+func (w *watched) Put(ctx context.Context, name string, data []byte, previous string) (string, error) {
 	if w.puts++; w.beforePut != nil {
 		w.beforePut()
 		w.beforePut = nil
 	}
-	return w.Store.put(ctx, name, data, previous)
+	return w.Store.Put(ctx, name, data, previous)
 }
 
 type replica struct {
 	*words
-	*Syncer
 	stop func()
 }
 
+func (r replica) problems() []error {
+	return slices.Concat(r.stores.Problems(), r.stores.writeProblems(RecordName(issuer)))
+}
+
 func startReplica(t *testing.T, store Store, known ...string) replica {
-	syncer, memory := NewSyncer(store, interval, slog.New(slog.DiscardHandler), func(map[string]Record) {}), &words{known: known}
-	syncer.List(t.Context())
-	syncer.Track(RecordName(issuer), memory.Sync, memory.Sync)
+	memory := &words{known: known}
+	syncer := NewSyncer(store, memory, interval, slog.New(slog.DiscardHandler))
+	memory.stores = Stores{syncer}
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
+	running.Go(func() { syncer.Connect(ctx, func() {}) })
 	running.Go(func() { syncer.Run(ctx) })
 	stop := func() { cancel(); running.Wait() }
 	t.Cleanup(stop)
 	synctest.Wait()
-	return replica{memory, syncer, stop}
+	return replica{memory, stop}
 }
 
 func pass(d time.Duration) {
@@ -92,7 +110,7 @@ func pass(d time.Duration) {
 
 func expectRecord(t *testing.T, store Store, want string) {
 	t.Helper()
-	if stored, err := store.get(t.Context(), RecordName(issuer)); err != nil || string(stored.Data) != want {
+	if stored, err := store.Get(t.Context(), RecordName(issuer)); err != nil || string(stored.Data) != want {
 		t.Errorf("the record is %q, %v; want %q", stored.Data, err, want)
 	}
 }
@@ -108,7 +126,7 @@ func TestARecordIsWrittenOnlyOnChange(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := &watched{Store: Directory(filepath.Join(t.TempDir(), "new"))}
 		first := startReplica(t, store, "a")
-		first.Changed(RecordName(issuer))
+		first.stores.changed(RecordName(issuer))
 		pass(10 * interval)
 		first.stop()
 		second := startReplica(t, store)
@@ -132,7 +150,7 @@ func TestReplicasConvergeWithinAnInterval(t *testing.T) {
 func TestAWriteThatLosesARaceIsMergedAndRepeated(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := &watched{Store: Directory(t.TempDir())}
-		store.beforePut = func() { write(t, store.locate(RecordName(issuer)), "theirs") }
+		store.beforePut = func() { write(t, store.Locate(RecordName(issuer)), "theirs") }
 		startReplica(t, store, "ours")
 		expectRecord(t, store, "ours theirs")
 	})
@@ -141,51 +159,41 @@ func TestAWriteThatLosesARaceIsMergedAndRepeated(t *testing.T) {
 func TestACorruptRecordIsLeftAloneUntilItIsMovedAway(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := Directory(t.TempDir())
-		path := store.locate(RecordName(issuer))
+		path := store.Locate(RecordName(issuer))
 		write(t, path, "corrupt")
 		r := startReplica(t, store, "a")
 		pass(3 * interval)
-		if expectRecord(t, store, "corrupt"); r.RecordErr(RecordName(issuer)) == nil || !strings.Contains(r.RecordErr(RecordName(issuer)).Error(), path) {
-			t.Errorf("the error is %v", r.RecordErr(RecordName(issuer)))
+		expectRecord(t, store, "corrupt")
+		if problems := r.problems(); len(problems) != 1 || !strings.Contains(problems[0].Error(), path) {
+			t.Errorf("the problems are %v", problems)
 		}
 		if err := os.Remove(path); err != nil {
 			t.Fatal(err)
 		}
 		pass(interval)
-		if expectRecord(t, store, "a"); r.RecordErr(RecordName(issuer)) != nil {
-			t.Errorf("the error stays: %v", r.RecordErr(RecordName(issuer)))
+		expectRecord(t, store, "a")
+		if len(r.problems()) > 0 {
+			t.Errorf("the problem stays: %v", r.problems())
 		}
 	})
 }
 
-func TestAStoreThatFailedCatchesUp(t *testing.T) {
+func TestAStoreThatHasNeverAnsweredIsAskedAgainAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "state")
 		write(t, path, "a file where the directory belongs")
 		r := startReplica(t, Directory(path), "a")
-		if r.Err() == nil {
+		if len(r.problems()) == 0 {
 			t.Error("the failure isn't reported")
 		}
 		if err := os.Remove(path); err != nil {
 			t.Fatal(err)
 		}
-		pass(interval)
-		if expectRecord(t, Directory(path), "a"); r.Err() != nil {
-			t.Errorf("the error stays: %v", r.Err())
+		pass(firstRetry)
+		expectRecord(t, Directory(path), "a")
+		if len(r.problems()) > 0 {
+			t.Errorf("the problem stays: %v", r.problems())
 		}
-	})
-}
-
-func TestAnEntryThatLeavesIsWrittenOneLastTime(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		store := Directory(t.TempDir())
-		r, last := startReplica(t, store, "a"), &words{known: []string{"farewell"}}
-		r.Track(RecordName(issuer), last.Sync, nil)
-		synctest.Wait()
-		last.learn("late")
-		r.Changed(RecordName(issuer))
-		pass(interval)
-		expectRecord(t, store, "a farewell")
 	})
 }
 
@@ -197,8 +205,8 @@ func TestAKilledWritersTemporaryFileIsRemoved(t *testing.T) {
 	if err := os.Chtimes(abandoned, time.Time{}, time.Now().Add(-time.Hour)); err != nil {
 		t.Fatal(err)
 	}
-	if err := Directory(dir).list(t.Context(), func(name string, _ Record) { t.Errorf("%s is listed", name) }); err != nil {
-		t.Fatal(err)
+	if records, err := Directory(dir).List(t.Context()); err != nil || len(records) > 0 {
+		t.Fatalf("got %v, %v", records, err)
 	}
 	if left, _ := filepath.Glob(filepath.Join(dir, "*")); !slices.Equal(left, []string{fresh}) {
 		t.Errorf("left %q", left)

@@ -18,7 +18,7 @@ func (r Report) Print(w io.Writer) error {
 	p := printer{table: tabwriter.NewWriter(w, 0, 0, 2, ' ', 0), now: r.Time}
 	var notes []string
 	if len(r.Issuers) == 1 {
-		notes = slices.Concat(p.keys(r.Issuers[0]), p.troubles(r.Issuers[0]), warnings(r.Issuers[0]))
+		notes = slices.Concat(p.keys(r.Issuers[0]), r.unlisted(r.Issuers[0]), p.troubles(r.Issuers[0]), warnings(r.Issuers[0]))
 	} else {
 		p.fleet(r.Issuers)
 	}
@@ -64,6 +64,14 @@ func (p printer) keys(issuer Issuer) (notes []string) {
 		p.row(fmt.Sprintf("Source %d: %s", n+1, source.Name))
 		sources = append(sources, source.Name)
 	}
+	for _, key := range issuer.Keys {
+		for _, name := range key.Sources {
+			if !slices.Contains(sources, name) {
+				sources = append(sources, name)
+				p.row(fmt.Sprintf("Source %d: %s (replaced)", len(sources), name))
+			}
+		}
+	}
 	if p.row(); len(issuer.Keys) == 0 {
 		p.row("No keys.")
 		return nil
@@ -91,7 +99,11 @@ func (p printer) keys(issuer Issuer) (notes []string) {
 		if !key.RetainedUntil.IsZero() {
 			notes = append(notes, fmt.Sprintf("note: the key %s is retained until %s", key.ID, p.when(key.RetainedUntil)))
 		}
-		p.row(key.ID, key.Algorithm, key.State, cmp.Or(strings.Join(numbers, ","), "-"), published, safe)
+		state := key.State
+		if slices.ContainsFunc(issuer.Revocations, func(r Revocation) bool { return r.Fingerprint == key.Fingerprint && !r.Listed }) {
+			state += " (on no list)"
+		}
+		p.row(key.ID, key.Algorithm, state, cmp.Or(strings.Join(numbers, ","), "-"), published, safe)
 	}
 	return notes
 }
@@ -190,6 +202,8 @@ func (p printer) fleet(issuers []Issuer) {
 			health, note = degraded, troubles[0]
 		} else if warnings := warnings(issuer); len(warnings) > 0 {
 			health, note = warning, warnings[0]
+		} else if slices.ContainsFunc(issuer.Revocations, func(r Revocation) bool { return !r.Listed }) {
+			note = "a revoked key is on no list; --issuer shows it"
 		}
 		if issuer.Down() {
 			health = down

@@ -24,6 +24,8 @@ type Report struct {
 	Problems []string `json:"problems,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
 	Issuers  []Issuer `json:"issuers"`
+	// StoreFlags are the server's --state-dir and --state-namespace, as keys unrevoke takes them.
+	StoreFlags []string `json:"storeFlags,omitempty"`
 }
 
 // Issuer describes one key set.
@@ -42,9 +44,11 @@ type Issuer struct {
 	// Requests has the same for each URL, if there are several.
 	Requests []Requests `json:"requests,omitempty"`
 	Keys     []Key      `json:"keys"`
-	Sources  []Source   `json:"sources"`
-	Problems []string   `json:"problems,omitempty"`
-	Warnings []string   `json:"warnings,omitempty"`
+	// Revocations also has keys that are long gone, or that only a copy has held.
+	Revocations []Revocation `json:"revocations,omitempty"`
+	Sources     []Source     `json:"sources"`
+	Problems    []string     `json:"problems,omitempty"`
+	Warnings    []string     `json:"warnings,omitempty"`
 }
 
 // Requests says when a relying party last asked under one URL's host and path.
@@ -94,9 +98,12 @@ func (i Issuer) State() State {
 }
 
 // OK reports whether no issuer is down and nothing has a problem. A source that fails, and so keeps its last
-// good keys, doesn't count.
-func (r Report) OK() bool {
-	return len(r.Problems) == 0 && !slices.ContainsFunc(r.Issuers, func(i Issuer) bool { return i.Down() || len(i.Problems) > 0 })
+// good keys, doesn't count. The issuers at mayBeEmpty need no key, as after the revocation of their only one.
+func (r Report) OK(mayBeEmpty ...string) bool {
+	return len(r.Problems) == 0 && !slices.ContainsFunc(r.Issuers, func(i Issuer) bool {
+		expected := i.Ready && slices.Contains(mayBeEmpty, i.URL)
+		return i.Down() && !expected || len(i.Problems) > 0
+	})
 }
 
 // Key describes one key. Times that don't apply are left out.
@@ -115,6 +122,17 @@ type Key struct {
 	MayBeOlder bool `json:"mayBeOlder,omitempty"`
 	// Disputed is set while some apiserver replicas don't list the key.
 	Disputed bool `json:"disputed,omitempty"`
+}
+
+// Revocation is a key that is remembered as revoked.
+type Revocation struct {
+	ID          string    `json:"kid"`
+	Fingerprint string    `json:"fingerprint"`
+	RevokedAt   time.Time `json:"revokedAt"`
+	// URLs are those of the issuer's for which it is remembered.
+	URLs []string `json:"urls"`
+	// Listed is false if no list names the key any more, so that only the state holds it.
+	Listed bool `json:"listed"`
 }
 
 // Source describes one source.

@@ -3,12 +3,16 @@ package jwks
 import (
 	"slices"
 	"time"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 )
 
 // candidate is a remembered key on its way to a decision.
 type candidate struct {
-	*history
-	// sources list the key.
+	*ledger.History
+	// listed is set if a source lists the key, or stands in for one that did. sources are those that really listed it.
+	listed  bool
 	sources []string
 	// read is when this keyring last read the key from one of them that is answering, or that has
 	// failed while the key stayed published. It is zero if only a record speaks for the key.
@@ -18,39 +22,50 @@ type candidate struct {
 // unpublished is the state of a key that is only remembered.
 const unpublished KeyState = ""
 
+func (c *candidate) key() Key { return Key{c.Key} }
+
 // state says whether the key is to be published, and why.
 func (c *candidate) state(revoked bool, retention time.Duration, now time.Time) KeyState {
 	switch {
 	case revoked:
 		return Revoked
-	case !c.read.IsZero() || len(c.sources) > 0 && !c.isWithdrawn():
+	case !c.read.IsZero() || c.listed && !c.IsWithdrawn():
 		return Active
-	case !c.published.IsZero() && retention > 0 && now.Before(c.dropped.Add(retention)):
+	case c.IsRetained(retention, now):
 		return Retained
 	}
 	return unpublished
 }
 
 func (c *candidate) status(state KeyState) KeyStatus {
-	status := KeyStatus{Key: c.key, State: state, Sources: c.sources, PublishedSince: c.published}
-	if state == Active && c.isWithdrawn() {
-		status.PublishedSince = c.withdrawn // Another replica doesn't publish it.
+	status := KeyStatus{Key: c.key(), State: state, Sources: c.sources, PublishedSince: c.PublishedSince}
+	if state == Active && c.IsWithdrawn() {
+		status.PublishedSince = c.WithdrawnAt // Another replica doesn't publish it.
 	}
-	if len(c.sources) == 0 {
-		status.DroppedAt = c.dropped
+	if !c.listed {
+		status.DroppedAt = c.DroppedAt
 	}
 	return status
 }
 
-func (k *Keyring) candidates() map[keyRef]*candidate {
-	candidates := make(map[keyRef]*candidate, len(k.ledger.keys))
-	for ref, h := range k.ledger.keys.all() {
-		candidates[ref] = &candidate{history: h}
+func (k *Keyring) candidates() map[publickey.Ref]*candidate {
+	candidates := make(map[publickey.Ref]*candidate, k.ledger.Len())
+	for ref, h := range k.ledger.Keys() {
+		candidates[ref] = &candidate{History: h}
 	}
 	for _, s := range k.sources {
+		replaced := k.standsInFor(s)
 		for _, key := range k.listed(s).keys {
-			c := candidates[key.ref()]
-			c.sources = append(c.sources, string(s.name))
+			c := candidates[key.key.Ref]
+			c.listed = true
+			if len(replaced) == 0 {
+				c.sources = append(c.sources, s.name)
+			}
+			for _, name := range replaced {
+				if slices.Contains(c.ListedBy, name) && !slices.Contains(c.sources, name) {
+					c.sources = append(c.sources, name)
+				}
+			}
 			if s.live() || s.last.Keys.contains(key) && k.outcome.keys.contains(key) {
 				c.read = latest(c.read, s.lastSuccess)
 			}
@@ -59,30 +74,35 @@ func (k *Keyring) candidates() map[keyRef]*candidate {
 	return candidates
 }
 
-// dropUnconfigured starts the retention of keys that only a source we don't have lists. It leaves
-// that source's other keys alone, because another replica may have it.
-func (k *Keyring) dropUnconfigured(candidates map[keyRef]*candidate, now time.Time) {
-	for name, listed := range slices.Clone(k.ledger.listings).all() {
-		if k.hasSource(name) {
-			continue
-		}
-		shared := slices.DeleteFunc(listed.keys.Keys(), func(key Key) bool { return len(candidates[key.ref()].sources) == 0 })
-		if len(shared) < listed.keys.Len() {
-			k.ledger.unconfigure(name, Set{keys: shared}, now)
-		} else if len(shared) == 0 && now.Sub(listed.observed) > forgetSourceAfter {
-			k.ledger.listings.delete(name)
-		}
+// standsInFor returns the sources whose last good keys s has, because it has replaced them and is yet to answer.
+func (k *Keyring) standsInFor(s *source) []string {
+	if s.live() {
+		return nil
 	}
+	listing, _ := k.ledger.Listing(s.name)
+	return listing.StandsInFor
 }
 
 func (k *Keyring) revokedFingerprints() map[string]bool {
 	revoked := map[string]bool{}
-	for ref := range k.ledger.keys.all() {
-		_, byID := slices.BinarySearch(k.revoked, ref.id)
-		_, byFingerprint := slices.BinarySearch(k.revoked, ref.fingerprint)
+	for ref := range k.ledger.Keys() {
+		_, byID := slices.BinarySearch(k.revoked, ref.ID)
+		_, byFingerprint := slices.BinarySearch(k.revoked, ref.Fingerprint)
 		if byID || byFingerprint {
-			revoked[ref.fingerprint] = true
+			revoked[ref.Fingerprint] = true
+		}
+	}
+	if k.owner != nil {
+		for _, fingerprint := range k.owner.Revoked(&k.ledger) {
+			revoked[fingerprint] = true
 		}
 	}
 	return revoked
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 )
 
 // outcome is what a keyring publishes, and why.
@@ -16,35 +18,48 @@ type outcome struct {
 	conflicts  []error
 	warnings   []string
 	nextExpiry time.Time
+	// lapsed are the keys that only a keyring with a longer retention still publishes.
+	lapsed []publickey.Ref
 }
 
 // decide applies the rules of publication to the ledger. merging says that the only news is a record.
 func (k *Keyring) decide(now time.Time, merging bool) outcome {
 	candidates := k.candidates()
-	k.dropUnconfigured(candidates, now)
+	k.ledger.DropUnconfigured(k.hasSource, func(ref publickey.Ref) bool { return candidates[ref].listed }, now)
 	revoked := k.revokedFingerprints()
 
 	var o outcome
 	byState := map[KeyState][]*candidate{}
-	for ref := range k.ledger.keys.all() {
+	for ref := range k.ledger.Keys() {
 		c := candidates[ref]
-		state := c.state(revoked[ref.fingerprint], k.retention, now)
+		state := c.state(revoked[ref.Fingerprint], k.retention, now)
 		byState[state] = append(byState[state], c)
-		// If another replica has read the key's source since we did, the key isn't ours to withdraw.
-		if state == Revoked || state == unpublished && !k.ledger.lists(c.key) {
-			c.withdraw(now)
+		switch {
+		case state == Revoked:
+			c.Withdraw(now)
+		case state == Active && !c.read.IsZero() && slices.Contains(k.outcome.lapsed, ref):
+			// This keyring's relying parties have been without the key, so its time in the set starts again.
+			c.Interrupt(c.DroppedAt)
+		case state != unpublished:
+		case k.ledger.Lists(c.Key):
+			// Another replica has read the key's source since we did, so the key isn't ours to withdraw.
+		case c.IsRetained(c.Retention, now):
+			o.lapsed = append(o.lapsed, ref)
+		default:
+			c.Withdraw(now)
 		}
-		if state == Revoked && c.key != (Key{}) {
+		if state == Revoked && c.key() != (Key{}) {
 			o.statuses = append(o.statuses, c.status(Revoked))
 		}
 	}
 	byState[Active], o.conflicts = resolveConflicts(byState[Active], k.outcome.keys)
-	if o.ready = k.outcome.ready || k.mayStart(slices.Concat(byState[Active], byState[Retained]), o); o.ready {
+	o.ready = k.outcome.ready || k.mayStart(slices.Concat(byState[Active], byState[Retained]), o)
+	if o.ready {
 		o.publish(byState[Active], byState[Retained], k.retention, now, merging)
 	}
-	k.ledger.forget(func(ref keyRef) bool {
+	k.ledger.Forget(func(ref publickey.Ref) bool {
 		c := candidates[ref]
-		return revoked[ref.fingerprint] || len(c.sources) > 0 || k.ledger.lists(c.key)
+		return revoked[ref.Fingerprint] || c.listed || k.ledger.Lists(c.Key)
 	})
 	return o
 }
@@ -54,7 +69,7 @@ func (k *Keyring) decide(now time.Time, merging bool) outcome {
 func resolveConflicts(active []*candidate, published Set) (winners []*candidate, conflicts []error) {
 	for len(active) > 0 {
 		end := 1
-		for end < len(active) && active[end].key.id == active[0].key.id {
+		for end < len(active) && active[end].Key.ID == active[0].Key.ID {
 			end++
 		}
 		rivals := active[:end]
@@ -66,17 +81,17 @@ func resolveConflicts(active []*candidate, published Set) (winners []*candidate,
 		var sources []string
 		for _, c := range rivals {
 			sources = append(sources, c.sources...)
-			if !c.published.IsZero() && (winner == nil || c.published.Before(winner.published)) {
+			if c.IsPublished() && (winner == nil || c.PublishedSince.Before(winner.PublishedSince)) {
 				winner = c
 			}
 		}
-		if i := slices.IndexFunc(rivals, func(c *candidate) bool { return published.contains(c.key) }); winner == nil && i >= 0 {
+		if i := slices.IndexFunc(rivals, func(c *candidate) bool { return published.contains(c.key()) }); winner == nil && i >= 0 {
 			winner = rivals[i] // Another replica has withdrawn it.
 		}
 		if winner != nil {
 			winners = append(winners, winner)
 		}
-		conflicts = append(conflicts, fmt.Errorf("the key ID %q names different keys in %s; give each key its own ID", rivals[0].key.id, strings.Join(sources, " and ")))
+		conflicts = append(conflicts, fmt.Errorf("the key ID %q names different keys in %s; give each key its own ID", rivals[0].Key.ID, strings.Join(sources, " and ")))
 	}
 	return winners, conflicts
 }
@@ -85,45 +100,46 @@ func resolveConflicts(active []*candidate, published Set) (winners []*candidate,
 // that a record shows to have been published is not a first one. An empty set needs a key that has been
 // revoked or withdrawn, or else it is more likely a source's fault.
 func (k *Keyring) mayStart(keys []*candidate, o outcome) bool {
-	if slices.ContainsFunc(keys, func(c *candidate) bool { return !c.published.IsZero() }) {
+	if slices.ContainsFunc(keys, func(c *candidate) bool { return c.IsPublished() }) {
 		return true
 	}
 	allAnswered := true
 	for _, s := range k.sources {
-		if _, answered := k.ledger.listings.lookup(s.name); !answered {
+		if _, answered := k.ledger.Listing(s.name); !answered {
 			allAnswered = false
 			if !s.tried() && !k.impatient {
 				return false
 			}
 		}
 	}
-	return len(keys)+len(o.statuses) > 0 || allAnswered && len(o.conflicts) == 0 && len(k.ledger.keys) > 0
+	return len(keys)+len(o.statuses) > 0 || allAnswered && len(o.conflicts) == 0 && k.ledger.Len() > 0
 }
 
 func (o *outcome) publish(active, retained []*candidate, retention time.Duration, now time.Time, merging bool) {
 	// Where there isn't room or an ID for all, active keys come first, then the latest dropped.
-	slices.SortStableFunc(retained, func(a, b *candidate) int { return b.dropped.Compare(a.dropped) })
+	slices.SortStableFunc(retained, func(a, b *candidate) int { return b.DroppedAt.Compare(a.DroppedAt) })
 	taken := map[string]bool{}
 	for i, c := range slices.Concat(active, retained) {
-		if taken[c.key.id] || len(taken) == maxKeys {
-			c.withdraw(now)
+		if taken[c.Key.ID] || len(taken) == maxKeys {
+			c.Withdraw(now)
 			continue
 		}
-		taken[c.key.id] = true
+		taken[c.Key.ID] = true
 		// A record isn't contradicted until there is a new read to go by. Otherwise replicas that
 		// disagree about a key would answer each other's writes without end.
-		if !merging || !c.isWithdrawn() || c.read.After(c.withdrawn) {
-			c.publish(now)
+		if !merging || !c.IsWithdrawn() || c.read.After(c.WithdrawnAt) {
+			c.Publish(retention, now)
 		}
 		status := c.status(Active)
 		if i >= len(active) {
-			status.State, status.RetainedUntil = Retained, c.dropped.Add(retention)
+			status.State, status.RetainedUntil = Retained, c.DroppedAt.Add(retention)
 			o.nextExpiry = status.RetainedUntil
 		}
-		o.keys.keys, o.statuses = append(o.keys.keys, c.key), append(o.statuses, status)
+		o.keys.keys = append(o.keys.keys, c.key())
+		o.statuses = append(o.statuses, status)
 	}
-	slices.SortFunc(o.keys.keys, func(a, b Key) int { return cmp.Compare(a.id, b.id) })
-	slices.SortFunc(o.statuses, func(a, b KeyStatus) int { return a.Key.ref().compare(b.Key.ref()) })
+	slices.SortFunc(o.keys.keys, func(a, b Key) int { return cmp.Compare(a.ID(), b.ID()) })
+	slices.SortFunc(o.statuses, func(a, b KeyStatus) int { return a.Key.key.Compare(b.Key.key.Ref) })
 	if len(taken) > advisedKeys {
 		o.warnings = append(o.warnings, fmt.Sprintf("%d keys are published, and AWS and Microsoft Entra read only %d; remove keys, or shorten the retention", len(taken), advisedKeys))
 	}

@@ -74,7 +74,7 @@ func (f *fileSource) holdBack(good Reading, previous Set, start time.Time) (Read
 	keys, missing := good.Keys.Keys(), map[Key]time.Time{}
 	for _, key := range previous.keys {
 		since := cmp.Or(f.missing[key], start)
-		if _, listed := good.Keys.Lookup(key.id); !listed && f.debouncer.Restarted.Sub(since) < churnTime {
+		if _, listed := good.Keys.Lookup(key.ID()); !listed && f.debouncer.Restarted.Sub(since) < churnTime {
 			keys, missing[key] = append(keys, key), since
 		}
 	}

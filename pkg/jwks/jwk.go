@@ -1,19 +1,14 @@
 package jwks
 
 import (
-	"crypto/rsa"
-	"encoding/base64"
 	"errors"
 	"fmt"
-	"math/big"
-	"slices"
 	"strings"
 
-	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/json" // Case-sensitive, and refuses duplicate members.
-)
 
-var errNotForSigning = errors.New(`is not for signatures, by its "use" or "key_ops"; remove it, or make its "use" exactly "sig"`)
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
+)
 
 // jsonDocument is a JWKS, or enough of a JWK to tell it from one.
 type jsonDocument struct {
@@ -79,7 +74,7 @@ func (p *parser) remote(data []byte) error {
 		wasPrivate, err := p.jwk(where, raw)
 		if err != nil {
 			p.warn("skipped %s, which %v", where, err)
-			if !errors.Is(err, errNotForSigning) {
+			if !errors.Is(err, publickey.ErrNotForSigning) {
 				unusable = fmt.Errorf("has no usable key: %s %w", where, err)
 			}
 			continue
@@ -150,48 +145,6 @@ func decodeMembers(members map[string]json.RawMessage) (key Key, wasPrivate bool
 }
 
 func decodeJWK(raw []byte) (key Key, wasPrivate bool, err error) {
-	var header struct {
-		Type       string   `json:"kty"`
-		Use        string   `json:"use"`
-		Operations []string `json:"key_ops"`
-	}
-	var jwk jose.JSONWebKey
-	switch {
-	case json.Unmarshal(raw, &header) != nil:
-		return Key{}, false, errors.New("is not a valid JWK; export it again")
-	case header.Use != "" && header.Use != "sig",
-		len(header.Operations) > 0 && !slices.Contains(header.Operations, "verify") && !slices.Contains(header.Operations, "sign"):
-		return Key{}, false, errNotForSigning
-	case header.Type == "oct":
-		return Key{}, false, errors.New("is a symmetric key, which must never be published; " + supportedKeys)
-	case jwk.UnmarshalJSON(raw) != nil && (header.Type != "RSA" || !decodeLongRSA(raw, &jwk)):
-		return Key{}, false, errors.New("is corrupt, or of an unsupported type; " + supportedKeys)
-	}
-	if key, err = NewKey(jwk.KeyID, jwk.Public().Key); err != nil {
-		return Key{}, false, err
-	}
-	if jwk.Algorithm != "" && jwk.Algorithm != key.Algorithm() {
-		return Key{}, false, fmt.Errorf(`has "alg" %.12q, but Kubernetes uses such a key for %s alone; correct it`, jwk.Algorithm, key.algorithm)
-	}
-	return key, !jwk.IsPublic(), nil
-}
-
-// decodeLongRSA reads a public key that Kubernetes signs with but go-jose refuses for its length.
-// go-jose's limit is a global, which a library must leave to its program.
-func decodeLongRSA(raw []byte, jwk *jose.JSONWebKey) bool {
-	var members struct {
-		ID        string    `json:"kid"`
-		Algorithm string    `json:"alg"`
-		N         string    `json:"n"`
-		E         string    `json:"e"`
-		D         *struct{} `json:"d"` // A private key's is a string, and so fails to decode.
-	}
-	if json.Unmarshal(raw, &members) != nil {
-		return false
-	}
-	n, nErr := base64.RawURLEncoding.DecodeString(members.N)
-	e, eErr := base64.RawURLEncoding.DecodeString(members.E)
-	public := &rsa.PublicKey{N: new(big.Int).SetBytes(n), E: int(new(big.Int).SetBytes(e).Int64())}
-	*jwk = jose.JSONWebKey{Key: public, KeyID: members.ID, Algorithm: members.Algorithm}
-	return nErr == nil && eErr == nil && len(e) <= 4 && public.N.BitLen() > jose.MaxRSAModulusBits
+	decoded, wasPrivate, err := publickey.DecodeJWK(raw)
+	return Key{decoded}, wasPrivate, err
 }

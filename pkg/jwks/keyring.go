@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger"
 )
 
 // KeyringConfig configures a [Keyring]. Only Sources is required.
@@ -17,7 +19,7 @@ type KeyringConfig struct {
 	// RefreshInterval is the longest wait between two reads of a source. The default is 10 seconds.
 	RefreshInterval time.Duration
 	// Retention is how long a key that no source lists stays published. The default is not at all,
-	// because a retained key is one that the cluster no longer trusts.
+	// because a retained key is one that the cluster no longer trusts. Keyrings that share a record each apply their own.
 	Retention time.Duration
 	// Logger is told of changes and failures during Run. The default is slog.Default().
 	Logger *slog.Logger
@@ -30,6 +32,8 @@ type Keyring struct {
 	interval  time.Duration
 	retention time.Duration
 	logger    *slog.Logger
+	// owner is nil outside this module.
+	owner ledger.Owner
 	// now has no monotonic reading, because its times are stored and compared between processes.
 	now func() time.Time
 
@@ -38,7 +42,7 @@ type Keyring struct {
 	subscribers []func(Set)
 
 	mu      sync.Mutex
-	ledger  ledger
+	ledger  ledger.Ledger
 	revoked []string
 	outcome outcome
 	run     *run
@@ -49,7 +53,7 @@ type Keyring struct {
 // source is a Source and what the keyring knows of it.
 type source struct {
 	Source
-	name sourceName
+	name string
 	// reading serializes calls of Read. The fields below it are guarded by Keyring.mu.
 	reading sync.Mutex
 
@@ -78,19 +82,28 @@ func NewKeyring(config KeyringConfig) (*Keyring, error) {
 		now:       func() time.Time { return time.Now().UTC().Round(0) },
 	}
 	for _, s := range config.Sources {
-		if name := sourceName(s.Name()); !k.hasSource(name) {
+		if name := s.Name(); !k.hasSource(name) {
 			k.sources = append(k.sources, &source{Source: s, name: name})
 		}
+	}
+	if owned, ok := config.Sources[0].(ledger.Owned); ok {
+		k.owner = owned.Owner()
+		k.owner.SetKeeper(keeper{k})
 	}
 	return k, nil
 }
 
-func (k *Keyring) hasSource(name sourceName) bool {
+func (k *Keyring) hasSource(name string) bool {
 	return slices.ContainsFunc(k.sources, func(s *source) bool { return s.name == name })
 }
 
-func (k *Keyring) hasRead(name sourceName) bool {
-	return slices.ContainsFunc(k.sources, func(s *source) bool { return s.name == name && !s.lastSuccess.IsZero() })
+func (k *Keyring) sourcesRead() (names []string) {
+	for _, s := range k.sources {
+		if !s.lastSuccess.IsZero() {
+			names = append(names, s.name)
+		}
+	}
+	return names
 }
 
 // Keys returns the published set. ok is false until the first keys have arrived.
@@ -122,12 +135,12 @@ func (k *Keyring) SetRevoked(ids []string) {
 // Refresh reads the named sources once, or all of them if none is named. Its error joins their
 // failures and any conflict between keys. Call it before Run to refuse to start on a bad source.
 func (k *Keyring) Refresh(ctx context.Context, names ...string) error {
-	if i := slices.IndexFunc(names, func(name string) bool { return !k.hasSource(sourceName(name)) }); i >= 0 {
+	if i := slices.IndexFunc(names, func(name string) bool { return !k.hasSource(name) }); i >= 0 {
 		return fmt.Errorf("the keyring has no source named %q; give the Name of one of its sources", names[i])
 	}
 	var sources []*source
 	for _, s := range k.sources {
-		if len(names) == 0 || slices.Contains(names, string(s.name)) {
+		if len(names) == 0 || slices.Contains(names, s.name) {
 			sources = append(sources, s)
 		}
 	}
@@ -142,7 +155,7 @@ func (k *Keyring) read(ctx context.Context, sources ...*source) error {
 		s.reading.Lock()
 		defer s.reading.Unlock()
 		k.mu.Lock()
-		previous := k.ledger.listings.get(s.name).keys
+		previous := k.remembered(s)
 		k.mu.Unlock()
 		reads.Go(func() { readings[i], errs[i] = s.Read(ctx, previous) })
 	}
@@ -160,7 +173,7 @@ func (k *Keyring) read(ctx context.Context, sources ...*source) error {
 				continue
 			}
 			s.last, s.lastSuccess = readings[i], now
-			k.ledger.observe(s.name, s.last.Keys, s.last.Issuer, now)
+			k.ledger.Observe(s.name, s.last.Keys.publicKeys(), s.last.Issuer, now)
 		}
 	})
 	return errors.Join(errs...)
@@ -174,7 +187,7 @@ func (k *Keyring) checkRoom(changed *source, keys Set) error {
 			listed = keys
 		}
 		for _, key := range listed.keys {
-			ids[key.id] = true
+			ids[key.ID()] = true
 		}
 	}
 	if len(ids) > maxKeys {
@@ -188,7 +201,13 @@ func (k *Keyring) listed(s *source) Set {
 	if s.live() {
 		return s.last.Keys
 	}
-	return k.ledger.listings.get(s.name).keys
+	return k.remembered(s)
+}
+
+// remembered returns the keys of a source's newest listing.
+func (k *Keyring) remembered(s *source) Set {
+	listing, _ := k.ledger.Listing(s.name)
+	return setOf(listing.Keys)
 }
 
 // update makes a change, works out what follows from it, and tells the subscribers.
@@ -199,11 +218,11 @@ func (k *Keyring) apply(change func(now time.Time), merging bool) {
 	defer k.updating.Unlock()
 
 	k.mu.Lock()
-	now, before, knew := k.now(), k.outcome, k.ledger.clone()
+	now, before, knew := k.now(), k.outcome, k.ledger.Clone()
 	change(now)
 	k.outcome = k.decide(now, merging)
 	current := k.outcome
-	changed := k.ledger.addsTo(knew) || current.ready != before.ready || !current.keys.Equal(before.keys)
+	changed := k.ledger.AddsTo(knew) || current.ready != before.ready || !current.keys.Equal(before.keys)
 	if k.run != nil {
 		k.expireAt(k.run, current.nextExpiry, now)
 		k.logChanges()

@@ -10,7 +10,11 @@ import (
 	"fmt"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/input"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 )
+
+// panva/jose refuses shorter keys, and go-jose longer ones.
+const minAdvisedRSABits, maxAdvisedRSABits = 2048, 4096
 
 // Parse reads a key file: PEM or DER public keys, private keys and certificates, a JWK or a JWKS.
 // A private key is reduced to its public half. If any part can't be used the whole file is refused,
@@ -65,7 +69,7 @@ func parse(data []byte, read func(*parser, []byte) error) (Reading, error) {
 // add makes the checks that NewKey can't, since a stored record may hold a key that fails them.
 func (p *parser) add(where string, key Key) error {
 	if public, ok := key.Public().(*rsa.PublicKey); ok {
-		if err := checkModulus(public.N); err != nil {
+		if err := publickey.CheckModulus(public.N); err != nil {
 			return err
 		}
 		if bits := public.N.BitLen(); bits < minAdvisedRSABits || bits > maxAdvisedRSABits {
@@ -103,7 +107,7 @@ func (p *parser) der(where string, data []byte) error {
 	}
 	public, isCA := publicHalf(value.FullBytes)
 	if public == nil {
-		return fmt.Errorf("%s is corrupt, encrypted, or no supported key or certificate; %s", where, supportedKeys)
+		return fmt.Errorf("%s is corrupt, encrypted, or no supported key or certificate; %s", where, publickey.Supported)
 	}
 	key, err := NewKey("", public)
 	if err == nil {

@@ -1,11 +1,9 @@
 package jwks
 
 import (
-	"encoding/json"
-	"fmt"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger"
 )
 
 // Sync makes the keyring's memory last, and shares it between replicas. It takes in stored, a record
@@ -15,80 +13,32 @@ import (
 //
 // Records hold public keys only, but whoever can write one can add a trusted key.
 func (k *Keyring) Sync(stored []byte) (updated []byte, err error) {
-	var theirs ledger
+	var theirs ledger.Ledger
 	if stored != nil {
-		if theirs, err = decodeLedger(stored); err != nil {
+		if err := theirs.UnmarshalJSON(stored); err != nil {
 			return nil, err
 		}
 	}
-	k.apply(func(now time.Time) { k.ledger.merge(theirs, now, k.hasRead) }, true)
-
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if !k.ledger.addsTo(theirs) {
+	keeper{k}.Merge(theirs)
+	ours := keeper{k}.Ledger()
+	if !ours.AddsTo(theirs) {
 		return nil, nil
 	}
-	return k.ledger.encode()
+	return ours.MarshalJSON()
 }
 
-func (l *ledger) encode() ([]byte, error) {
-	r := record.Keyring{Version: record.KeyringVersion, Sources: []record.Source{}, Keys: []record.Key{}}
-	for name, listed := range l.listings.all() {
-		source := record.Source{Name: string(name), Issuer: listed.issuer, ObservedAt: listed.observed, Unconfigured: listed.unconfigured, Keys: map[string]string{}}
-		for _, key := range listed.keys.keys {
-			source.Keys[key.id] = key.fingerprint
-		}
-		r.Sources = append(r.Sources, source)
-	}
-	for ref, h := range l.keys.all() {
-		entry := record.Key{ID: ref.id, Fingerprint: ref.fingerprint, PublishedSince: h.published, DroppedAt: h.dropped, WithdrawnAt: h.withdrawn}
-		if h.key != (Key{}) {
-			var err error
-			if entry.JWK, err = h.key.jwk().MarshalJSON(); err != nil {
-				return nil, err
-			}
-		}
-		r.Keys = append(r.Keys, entry)
-	}
-	return json.Marshal(r)
+// keeper is the ledger.Keeper of a Keyring.
+type keeper struct{ keyring *Keyring }
+
+func (p keeper) Ledger() ledger.Ledger {
+	p.keyring.mu.Lock()
+	defer p.keyring.mu.Unlock()
+	return p.keyring.ledger.Clone()
 }
 
-func decodeLedger(data []byte) (ledger, error) {
-	r, err := record.DecodeKeyring(data)
-	if err != nil {
-		return ledger{}, err
-	}
-	l, err := ledgerOf(r)
-	if err != nil {
-		return ledger{}, fmt.Errorf("the record is corrupt (%w); move it away to have it written anew", err)
-	}
-	return l, nil
+func (p keeper) Merge(other ledger.Ledger) {
+	k := p.keyring
+	k.apply(func(now time.Time) { k.ledger.Merge(other, now, k.sourcesRead()...) }, true)
 }
 
-func ledgerOf(r record.Keyring) (ledger, error) {
-	var l ledger
-	for i, entry := range r.Keys {
-		ref := keyRef{entry.ID, entry.Fingerprint}
-		h := &history{published: entry.PublishedSince.UTC(), dropped: entry.DroppedAt.UTC(), withdrawn: entry.WithdrawnAt.UTC()}
-		if entry.JWK != nil || !h.isWithdrawn() {
-			key, wasPrivate, err := decodeJWK(entry.JWK)
-			if err != nil || wasPrivate || key.ref() != ref {
-				return ledger{}, fmt.Errorf("key %d doesn't match its fingerprint", i+1)
-			}
-			h.key = key
-		}
-		l.keys.set(ref, h)
-	}
-	for i, source := range r.Sources {
-		var keys []Key
-		for id, fingerprint := range source.Keys {
-			keys = append(keys, l.history(keyRef{id, fingerprint}).key)
-		}
-		set, err := NewSet(keys...)
-		if err != nil {
-			return ledger{}, fmt.Errorf("source %d lists a key that isn't recorded", i+1)
-		}
-		l.listings.set(sourceName(source.Name), listing{keys: set, issuer: source.Issuer, observed: source.ObservedAt.UTC(), unconfigured: source.Unconfigured})
-	}
-	return l, nil
-}
+func (p keeper) Decide() { p.keyring.update(func(time.Time) {}) }

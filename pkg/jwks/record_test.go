@@ -3,6 +3,7 @@ package jwks_test
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"os"
 	"reflect"
 	"strings"
@@ -17,15 +18,15 @@ import (
 )
 
 // goldenRecord is what users have in their stores. Never rewrite it: add a file for a new version.
-func goldenRecord() []byte {
+func goldenRecord(version int) []byte {
 	var compact bytes.Buffer
-	if err := json.Compact(&compact, testkeys.Must(os.ReadFile("testdata/record-v1.json"))); err != nil {
+	if err := json.Compact(&compact, testkeys.Must(os.ReadFile(fmt.Sprintf("testdata/record-v%d.json", version)))); err != nil {
 		panic(err)
 	}
 	return compact.Bytes()
 }
 
-func TestRecordIsWrittenAsVersion1(t *testing.T) {
+func TestRecordIsWrittenAsVersion2(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		source := newStub("apiserver:https://cluster.example", keyA, keyB)
 		source.reading.Issuer = "https://issuer.example"
@@ -36,7 +37,7 @@ func TestRecordIsWrittenAsVersion1(t *testing.T) {
 		time.Sleep(time.Hour)
 		source.list(keyC)
 		refresh(t, k)
-		if got := testkeys.Must(k.Sync(nil)); !bytes.Equal(got, goldenRecord()) {
+		if got := testkeys.Must(k.Sync(nil)); !bytes.Equal(got, goldenRecord(2)) {
 			t.Errorf("the record is\n%s", got)
 		}
 	})
@@ -47,9 +48,7 @@ func TestVersion1RecordServesWhileTheSourceIsDown(t *testing.T) {
 		time.Sleep(90 * time.Minute)
 		source := newStub("apiserver:https://cluster.example").fail()
 		k := newKeyring(time.Hour, source)
-		if updated, err := k.Sync(goldenRecord()); updated != nil || err != nil {
-			t.Fatalf("Sync returned %s, %v", updated, err)
-		}
+		testkeys.Must(k.Sync(goldenRecord(1)))
 		run(t, k)
 		wantKeys(t, k, keyB, keyC)
 		if got := k.Status().Sources[0]; !got.Known || got.Reading.Issuer != "https://issuer.example" {
@@ -71,7 +70,7 @@ func TestVersion1RecordServesWhileTheSourceIsDown(t *testing.T) {
 }
 
 func TestBadRecordIsRefusedAndChangesNothing(t *testing.T) {
-	golden := string(goldenRecord())
+	golden := string(goldenRecord(2))
 	public := string(testkeys.Must(jose.JSONWebKey{Key: keyC.Public(), KeyID: "c", Algorithm: "ES256", Use: "sig"}.MarshalJSON()))
 	private := string(testkeys.Must(jose.JSONWebKey{Key: testkeys.EC(3), KeyID: "c"}.MarshalJSON()))
 	corrupt := []string{
@@ -91,8 +90,8 @@ func TestBadRecordIsRefusedAndChangesNothing(t *testing.T) {
 			t.Fatalf("Sync(%s) returned %s, %v", record, updated, err)
 		}
 	}
-	_, err := k.Sync([]byte(`{"version":2,"keys":"of another shape"}`))
-	wantError(t, err, "version 2", "upgrade")
+	_, err := k.Sync([]byte(`{"version":3,"keys":"of another shape"}`))
+	wantError(t, err, "version 3", "upgrade")
 	wantNotReady(t, k)
 }
 
@@ -298,6 +297,51 @@ func TestKeysOfARemovedSourceLastOneRetentionAcrossRestarts(t *testing.T) {
 	})
 }
 
+func TestAShorterRetentionEndsNoOtherKeyringsRetention(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		source, s := newStub("one", keyA), &store{}
+		long, short := newKeyring(24*time.Hour, source), newKeyring(0, source)
+		refresh(t, long, short)
+		s.mustConverge(t, long, short)
+
+		source.list(keyB)
+		refresh(t, short)
+		s.sync(short)
+		refresh(t, long)
+		s.mustConverge(t, long, short)
+		wantKeys(t, short, keyB)
+		wantKeys(t, long, keyA, keyB)
+
+		time.Sleep(24 * time.Hour)
+		refresh(t, short)
+		s.mustConverge(t, short, long)
+		wantKeys(t, long, keyB)
+		if !bytes.Contains(s.record, []byte("withdrawnAt")) {
+			t.Errorf("the key outlasts the longest retention in %s", s.record)
+		}
+	})
+}
+
+func TestAKeyThatOnlyAnotherKeyringRetainedIsNewWhenItReturns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		source, s := newStub("one", keyA), &store{}
+		long, short := newKeyring(24*time.Hour, source), newKeyring(0, source)
+		refresh(t, long, short)
+		source.list(keyB)
+		s.mustConverge(t, long, short)
+		refresh(t, long, short)
+
+		time.Sleep(time.Hour)
+		returned := time.Now()
+		source.list(keyA, keyB)
+		refresh(t, long, short)
+		s.mustConverge(t, long, short)
+		if since := statusOf(t, short, keyA).PublishedSince; since.Before(returned) {
+			t.Errorf("the key counts as published since %s, but was absent until %s", since, returned)
+		}
+	})
+}
+
 func TestOwnReadBeatsARecordFromAClockThatRunsAhead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		source, s := newStub("one", keyA), &store{}
@@ -316,7 +360,8 @@ func TestOwnReadBeatsARecordFromAClockThatRunsAhead(t *testing.T) {
 }
 
 func FuzzSync(f *testing.F) {
-	f.Add(goldenRecord())
+	f.Add(goldenRecord(1))
+	f.Add(goldenRecord(2))
 	f.Add([]byte(`{"version":1,"sources":[{"name":"one","keys":{}}],"keys":[{"kid":"a","withdrawnAt":"0000-01-01T00:00:00+23:00"}]}`))
 	f.Fuzz(func(t *testing.T, record []byte) {
 		source := newStub("one", keyA)

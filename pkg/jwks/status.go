@@ -71,13 +71,18 @@ func (k *Keyring) Status() Status {
 		status.Keys[i].Sources = slices.Clone(status.Keys[i].Sources)
 	}
 	for _, s := range k.sources {
-		remembered, known := k.ledger.listings.lookup(s.name)
-		reading := Reading{Keys: k.listed(s), Issuer: s.last.Issuer, Disputed: slices.Clone(s.last.Disputed), Warnings: slices.Clone(s.last.Warnings)}
+		remembered, known := k.ledger.Listing(s.name)
+		reading := Reading{Issuer: s.last.Issuer, Disputed: slices.Clone(s.last.Disputed), Warnings: slices.Clone(s.last.Warnings)}
+		if len(k.standsInFor(s)) == 0 {
+			reading.Keys = k.listed(s)
+		} else {
+			known = false
+		}
 		if s.lastSuccess.IsZero() {
-			reading.Issuer = remembered.issuer
+			reading.Issuer = remembered.Issuer
 		}
 		status.Sources = append(status.Sources, SourceStatus{
-			Name: string(s.name), Reading: reading, Known: known, LastSuccess: s.lastSuccess, Err: s.err, Failures: s.failures,
+			Name: s.name, Reading: reading, Known: known, LastSuccess: s.lastSuccess, Err: s.err, Failures: s.failures,
 		})
 	}
 	return status
@@ -96,12 +101,12 @@ func (k *Keyring) logChanges() {
 	}
 	for _, key := range current.statuses {
 		if states[key.Key] != key.State {
-			k.logger.Info("key is "+string(key.State), "kid", key.Key.id, "algorithm", key.Key.Algorithm())
+			k.logger.Info("key is "+string(key.State), "kid", key.Key.ID(), "algorithm", key.Key.Algorithm())
 		}
 		delete(states, key.Key)
 	}
 	for key := range states {
-		k.logger.Info("key is gone", "kid", key.id)
+		k.logger.Info("key is gone", "kid", key.ID())
 	}
 	if fmt.Sprint(before.conflicts) != fmt.Sprint(current.conflicts) {
 		for _, conflict := range current.conflicts {
@@ -126,17 +131,17 @@ func (k *Keyring) logSource(s *source) {
 	s.logged = summary
 	switch {
 	case s.err != nil && k.listed(s).Len() == 0:
-		k.logger.Error("source failed, and has given no keys", "source", string(s.name), "keys", 0, "err", s.err)
+		k.logger.Error("source failed, and has given no keys", "source", s.name, "keys", 0, "err", s.err)
 		return
 	case s.err != nil:
-		k.logger.Error("source failed; its last good keys stay published", "source", string(s.name), "keys", k.listed(s).Len(), "err", s.err)
+		k.logger.Error("source failed; its last good keys stay published", "source", s.name, "keys", k.listed(s).Len(), "err", s.err)
 		return
 	case summary == "":
-		k.logger.Info("source is healthy again", "source", string(s.name))
+		k.logger.Info("source is healthy again", "source", s.name)
 	case len(s.last.Disputed) > 0:
-		k.logger.Warn("the source's replicas disagree; publishing the union", "source", string(s.name), "kids", s.last.Disputed)
+		k.logger.Warn("the source's replicas disagree; publishing the union", "source", s.name, "kids", s.last.Disputed)
 	}
 	for _, warning := range s.last.Warnings {
-		k.logger.Warn("source needs attention", "source", string(s.name), "warning", warning)
+		k.logger.Warn("source needs attention", "source", s.name, "warning", warning)
 	}
 }

@@ -20,12 +20,12 @@ import (
 func (w *world) records(r *replica) (records []record.Issuer, err error) {
 	add := func(data []byte, readErr error) {
 		decoded, decodeErr := record.DecodeIssuer(data)
-		if err = errors.Join(err, readErr, decodeErr); decoded.Presence != record.Absent {
+		if err = errors.Join(err, readErr, decodeErr); decoded.MergedInto == "" && !decoded.IsRemoved() {
 			records = append(records, decoded)
 		}
 	}
 	if !w.configMaps {
-		paths, _ := filepath.Glob(filepath.Join(r.stateDir, "*.issuer.json"))
+		paths, _ := filepath.Glob(filepath.Join(r.stateDir, "*.keys.json"))
 		for _, path := range paths {
 			add(os.ReadFile(path))
 		}
@@ -36,7 +36,7 @@ func (w *world) records(r *replica) (records []record.Issuer, err error) {
 		return nil, err
 	}
 	for _, configMap := range list.Items {
-		if strings.HasSuffix(configMap.Name, ".issuer") {
+		if strings.HasSuffix(configMap.Name, ".keys") {
 			add([]byte(configMap.Data["state.json"]), nil)
 		}
 	}
@@ -55,7 +55,7 @@ func (w *world) awaitStored() {
 				}
 			}
 			for _, stored := range records {
-				if url := stored.URLs[0]; stored.Presence == record.Present && url != revisionURL && w.layout()[url] == nil {
+				if url := stored.URLs[0]; !stored.WasRemoved && url != revisionURL && w.layout()[url] == nil {
 					err = errors.Join(err, fmt.Errorf("the record of %s doesn't say that it is absent", url))
 				}
 			}

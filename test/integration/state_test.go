@@ -51,7 +51,7 @@ func awaitText(t *testing.T, want string, current func() string) {
 
 // recordIn returns the record of the only issuer.
 func recordIn(dir string) (path, content string) {
-	paths, _ := filepath.Glob(filepath.Join(dir, "*.issuer.json"))
+	paths, _ := filepath.Glob(filepath.Join(dir, "*.keys.json"))
 	if len(paths) != 1 {
 		return "", ""
 	}

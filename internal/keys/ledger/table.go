@@ -1,4 +1,4 @@
-package jwks
+package ledger
 
 import (
 	"iter"
@@ -7,7 +7,7 @@ import (
 
 // table is a map in a sorted slice. A fleet has thousands of keyrings with one source and one key, and a Go map
 // would take room for eight of each.
-type table[K interface{ compare(K) int }, V any] []row[K, V]
+type table[K interface{ Compare(K) int }, V any] []row[K, V]
 
 type row[K, V any] struct {
 	key   K
@@ -15,7 +15,7 @@ type row[K, V any] struct {
 }
 
 func (t table[K, V]) search(key K) (int, bool) {
-	return slices.BinarySearchFunc(t, key, func(r row[K, V], key K) int { return r.key.compare(key) })
+	return slices.BinarySearchFunc(t, key, func(r row[K, V], key K) int { return r.key.Compare(key) })
 }
 
 func (t table[K, V]) lookup(key K) (value V, ok bool) {

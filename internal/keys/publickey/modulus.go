@@ -1,4 +1,4 @@
-package jwks
+package publickey
 
 import (
 	"bytes"
@@ -18,9 +18,9 @@ var smallPrimes = sync.OnceValue(func() *big.Int {
 	return product
 })
 
-// checkModulus refuses what can't be the product of two large primes. One in seven odd numbers has no small
+// CheckModulus refuses what can't be the product of two large primes. One in seven odd numbers has no small
 // factor, so the usual mistakes are looked for by their form too.
-func checkModulus(n *big.Int) error {
+func CheckModulus(n *big.Int) error {
 	const fix = `; "n" must be the modulus's own bytes in base64url, so convert the key again`
 	switch raw := n.Bytes(); {
 	case !bytes.ContainsFunc(raw, func(r rune) bool { return r > '~' }):

@@ -1,0 +1,145 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/input"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
+	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state"
+)
+
+type unrevokeFlags struct {
+	kid            string
+	issuers        []string
+	stateDir       string
+	stateNamespace string
+	cluster        clusterFlags
+}
+
+func (a *app) keysUnrevokeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "unrevoke",
+		Short: "Undo a revocation that the state remembers",
+		Long: `Unrevoke lets a revoked key be published again. It changes the store, and each running process follows at
+its next look. It exits 1 if no such revocation is remembered.
+
+Take the key off every revocation list first. A process that still has it on one revokes it again.`,
+		Example: `  issuer-discovery keys unrevoke --kid="$KID" --state-namespace=issuer-discovery`,
+	}
+	var o unrevokeFlags
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&o.kid, "kid", "", "`ID` or fingerprint of the key")
+	flags.StringArrayVar(&o.issuers, "issuer", nil, "issuer `URL` for which to undo it; repeatable. Without it, all")
+	flags.StringVar(&o.stateDir, "state-dir", "", "the server's state `DIR`")
+	flags.StringVar(&o.stateNamespace, "state-namespace", "", "`NAMESPACE` of the server's state ConfigMaps")
+	o.cluster.add(flags, "kubeconfig `FILE` for --state-namespace; by default KUBECONFIG, the pod's account, then ~/.kube/config")
+	cmd.RunE = a.action(func(args []string) (work, error) {
+		stores, err := o.stores()
+		kidErr := checkKeyID("kid", o.kid)
+		if o.kid == "" {
+			kidErr = errors.New("--kid: is required; give the key's ID, as issuer-discovery keys shows it")
+		}
+		return func(ctx context.Context) error { return o.unrevoke(ctx, a, stores) }, errors.Join(checkArgs(args, 0), kidErr, err)
+	})
+	return cmd
+}
+
+func (o *unrevokeFlags) stores() (stores []state.Store, _ error) {
+	if o.stateDir == "" && o.stateNamespace == "" {
+		return nil, errors.New("--state-dir, --state-namespace: give the server's store; a server without one forgets a revocation when it restarts")
+	}
+	if o.stateDir != "" {
+		// A mistyped directory would pass for a store that remembers nothing.
+		if _, err := os.ReadDir(o.stateDir); err != nil {
+			return nil, flagError("state-dir", input.FileError(o.stateDir, err))
+		}
+		stores = append(stores, state.Directory(o.stateDir))
+	}
+	if o.stateNamespace == "" {
+		if o.cluster != (clusterFlags{}) {
+			return nil, errors.New("--kubeconfig, --context: only --state-namespace uses them; add that, or leave them out")
+		}
+		return stores, nil
+	}
+	if err := config.CheckNamespace(o.stateNamespace); err != nil {
+		return nil, flagError("state-namespace", err)
+	}
+	cluster, err := kube.Find(kube.Options{Kubeconfig: o.cluster.kubeconfig, Context: o.cluster.context})
+	if err != nil {
+		return nil, err
+	}
+	store, err := state.ConfigMaps(cluster, o.stateNamespace)
+	return append(stores, store), flagError("state-namespace", err)
+}
+
+func (o *unrevokeFlags) unrevoke(ctx context.Context, a *app, stores []state.Store) error {
+	all, err := state.ListRevocations(ctx, stores)
+	if err != nil {
+		return err
+	}
+	fingerprint, err := o.findKey(all)
+	if err != nil {
+		return err
+	}
+	var undone []state.Remembered
+	var urls, otherURLs []string
+	for _, r := range all {
+		switch {
+		case r.Fingerprint != fingerprint:
+		case o.covers(r):
+			undone = append(undone, r)
+			urls = append(urls, r.URL)
+		default:
+			otherURLs = append(otherURLs, r.URL)
+		}
+	}
+	if err := state.Unrevoke(ctx, stores, undone); err != nil {
+		return err
+	}
+	for _, url := range slices.Compact(urls) {
+		fmt.Fprintln(a.stdout, sanitize.Escape("unrevoked: "+fingerprint+" for "+url))
+	}
+	if len(otherURLs) > 0 {
+		a.printWarning("the key stays revoked for each issuer that has one of these URLs: " + strings.Join(slices.Compact(otherURLs), ", "))
+	}
+	return nil
+}
+
+func (o *unrevokeFlags) covers(r state.Remembered) bool {
+	return len(o.issuers) == 0 || slices.Contains(o.issuers, r.URL)
+}
+
+// findKey returns the fingerprint of the one revoked key that --kid names.
+func (o *unrevokeFlags) findKey(all []state.Remembered) (string, error) {
+	var keys []publickey.Ref
+	for _, r := range all {
+		if o.covers(r) {
+			keys = append(keys, r.Ref())
+		}
+	}
+	var fingerprints []string
+	for _, key := range revocation.Named(o.kid).Match(keys) {
+		fingerprints = record.Union(fingerprints, []string{key.Fingerprint})
+	}
+	switch len(fingerprints) {
+	case 0:
+		return "", fmt.Errorf("no revocation of %.100q is remembered there; check the ID, the store and any --issuer against issuer-discovery keys", o.kid)
+	case 1:
+		return fingerprints[0], nil
+	}
+	return "", badInput{fmt.Errorf("--kid: %.100q names %d revoked keys; give one of the fingerprints %s",
+		o.kid, len(fingerprints), strings.Join(fingerprints, ", "))}
+}

@@ -1,0 +1,176 @@
+// Package ledger is what a keyring remembers: each source's last listing, and each key's history. It does no I/O,
+// takes no lock and reads no clock.
+//
+// A keyring calls [Ledger.Observe] after each read. [Ledger.Merge] takes in a stored ledger, and [Ledger.AddsTo] says
+// whether there is anything to store in return.
+package ledger
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
+)
+
+const (
+	// Withdrawn keys are remembered so that an outdated record can't bring them back.
+	maxWithdrawn = 64
+	// For the same reason, so is a source that no replica uses any more.
+	forgetSourceAfter = 30 * 24 * time.Hour
+)
+
+// Ledger can be merged with others in any order and as often as need be: the newest listing of each source wins, and
+// a key's times only move one way. The zero value is empty. A copy shares its content, so Clone one before changing it.
+type Ledger struct {
+	listings table[sourceName, Listing]
+	keys     table[publickey.Ref, *History]
+}
+
+type sourceName string
+
+func (n sourceName) Compare(other sourceName) int { return cmp.Compare(n, other) }
+
+// Listing is what one source held at one time. Its slices are never changed in place.
+type Listing struct {
+	// Keys are sorted by ID.
+	Keys []publickey.Key
+	// Issuer is the one that a mirrored cluster named.
+	Issuer     string
+	ObservedAt time.Time
+	// Unconfigured marks a listing that was cut down by a keyring that doesn't have the source.
+	Unconfigured bool
+	// StandsInFor is set if the source is yet to answer. Keys are then those of these sources, which it has replaced.
+	StandsInFor []string
+}
+
+func (l Listing) compareContent(other Listing) int {
+	return cmp.Or(
+		slices.CompareFunc(l.Keys, other.Keys, compareKeys),
+		cmp.Compare(l.Issuer, other.Issuer),
+		slices.Compare(l.StandsInFor, other.StandsInFor),
+	)
+}
+
+func compareKeys(a, b publickey.Key) int { return a.Compare(b.Ref) }
+
+func (l Listing) has(key publickey.Key) bool {
+	_, found := slices.BinarySearchFunc(l.Keys, key, compareKeys)
+	return found
+}
+
+// Listing returns the newest listing of a source, if there is one.
+func (l *Ledger) Listing(source string) (Listing, bool) { return l.listings.lookup(sourceName(source)) }
+
+// Listings yields each source's name and listing.
+func (l *Ledger) Listings() iter.Seq2[string, Listing] {
+	return func(yield func(string, Listing) bool) {
+		for name, listing := range l.listings.all() {
+			if !yield(string(name), listing) {
+				return
+			}
+		}
+	}
+}
+
+// Keys yields each key that is remembered, withdrawn ones too, in the order of their IDs.
+func (l *Ledger) Keys() iter.Seq2[publickey.Ref, *History] { return l.keys.all() }
+
+// Len returns the number of keys that are remembered.
+func (l *Ledger) Len() int { return len(l.keys) }
+
+// Lists reports whether the newest listing of any source has the key.
+func (l *Ledger) Lists(key publickey.Key) bool {
+	for _, listing := range l.listings.all() {
+		if listing.has(key) {
+			return true
+		}
+	}
+	return false
+}
+
+// Clone returns a ledger that can be changed without changing l.
+func (l *Ledger) Clone() Ledger {
+	clone := Ledger{listings: slices.Clone(l.listings), keys: slices.Clone(l.keys)}
+	for i, row := range clone.keys {
+		clone.keys[i].value = new(*row.value)
+	}
+	return clone
+}
+
+func (l *Ledger) history(ref publickey.Ref) *History {
+	if l.keys.get(ref) == nil {
+		l.keys.set(ref, &History{})
+	}
+	return l.keys.get(ref)
+}
+
+// Observe records a source's answer, with keys sorted by ID. It wins even over one from a clock that runs ahead.
+func (l *Ledger) Observe(source string, keys []publickey.Key, issuer string, now time.Time) {
+	l.replaceListing(source, Listing{Keys: keys, Issuer: issuer}, now)
+	for _, key := range keys {
+		h := l.history(key.Ref)
+		h.Key = key
+		h.ListedBy = union(h.ListedBy, []string{source})
+	}
+}
+
+func (l *Ledger) replaceListing(source string, newer Listing, now time.Time) {
+	older, _ := l.Listing(source)
+	newer.ObservedAt = after(older.ObservedAt, now)
+	l.listings.set(sourceName(source), newer)
+	for _, key := range older.Keys {
+		if !newer.has(key) {
+			h := l.history(key.Ref)
+			h.DroppedAt = latest(h.DroppedAt, now)
+		}
+	}
+}
+
+// DropUnconfigured starts the retention of the keys that only an unconfigured source lists. It leaves that source's
+// other keys alone, because another replica may have it.
+func (l *Ledger) DropUnconfigured(isConfigured func(source string) bool, isListed func(publickey.Ref) bool, now time.Time) {
+	for name, listing := range slices.Clone(l.listings).all() {
+		if isConfigured(string(name)) {
+			continue
+		}
+		shared := slices.DeleteFunc(slices.Clone(listing.Keys), func(key publickey.Key) bool { return !isListed(key.Ref) })
+		if len(shared) < len(listing.Keys) {
+			listing.Keys = shared
+			listing.Unconfigured = true
+			l.replaceListing(string(name), listing, now)
+		} else if len(shared) == 0 && now.Sub(listing.ObservedAt) > forgetSourceAfter {
+			l.listings.delete(name)
+		}
+	}
+}
+
+// Forget drops the material of the withdrawn keys that aren't needed, and all but the newest of them.
+func (l *Ledger) Forget(needed func(publickey.Ref) bool) {
+	var gone []publickey.Ref
+	for ref, h := range l.keys.all() {
+		if h.IsWithdrawn() && !needed(ref) {
+			h.Key = publickey.Key{}
+			gone = append(gone, ref)
+		}
+	}
+	slices.SortFunc(gone, func(a, b publickey.Ref) int {
+		return cmp.Or(l.keys.get(b).WithdrawnAt.Compare(l.keys.get(a).WithdrawnAt), a.Compare(b))
+	})
+	for _, ref := range gone[min(len(gone), maxWithdrawn):] {
+		l.keys.delete(ref)
+	}
+}
+
+// union returns a itself if b adds nothing to it. Otherwise the result is sorted.
+func union(a, b []string) []string {
+	if containsAll(a, b) {
+		return a
+	}
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
+}
+
+func containsAll(list, others []string) bool {
+	return !slices.ContainsFunc(others, func(other string) bool { return !slices.Contains(list, other) })
+}

@@ -1,0 +1,57 @@
+package publish
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
+)
+
+// withdrawalsAtOnce keeps a destination that hangs from holding up the others.
+const withdrawalsAtOnce = 64
+
+// Locatable is [Publisher.Rule] for [Publisher.Withdraw], which can do without an entry's URL.
+func (p *Publisher) Locatable(e config.Entry) ([]config.Claim, error) {
+	if len(e.URLs) == 0 {
+		e.Issuer = &config.Issuer{URLs: []string{"https://unknown.invalid"}, PublishTo: e.PublishTo}
+	}
+	return p.Rule(e)
+}
+
+// Withdraw takes the revoked keys out of the copies, and changes nothing else. It is for a run that can't publish,
+// or can't yet. The report has the copies that held such a key.
+func (p *Publisher) Withdraw(ctx context.Context, issuers *fleet.Fleet) (Report, error) {
+	chosen := slices.DeleteFunc(slices.Clone(issuers.Issuers()), func(issuer *fleet.Issuer) bool {
+		return issuer.Config().PublishTo == "" || !issuer.MayRevoke()
+	})
+	results := make([]Result, len(chosen))
+	errs := make([]error, len(chosen))
+	var group errgroup.Group
+	group.SetLimit(withdrawalsAtOnce)
+	for n, issuer := range revokingFirst(chosen) {
+		group.Go(func() error {
+			results[n], errs[n] = p.newCopier(issuers, issuer, withdrawOnly).sync(ctx, issuer)
+			results[n].State = Failed
+			return nil
+		})
+	}
+	_ = group.Wait()
+	return Report{Copies: slices.DeleteFunc(results, func(r Result) bool { return len(r.Files) == 0 })}, errors.Join(errs...)
+}
+
+// revokingFirst returns the issuers with those in front that have a revoked key.
+func revokingFirst(issuers []*fleet.Issuer) []*fleet.Issuer {
+	var first, rest []*fleet.Issuer
+	for _, issuer := range issuers {
+		if len(issuer.Revoked()) > 0 {
+			first = append(first, issuer)
+		} else {
+			rest = append(rest, issuer)
+		}
+	}
+	return append(first, rest...)
+}

@@ -1,0 +1,71 @@
+package state
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+)
+
+// ListRevocations returns the revocations that hold by what the stores say together, sorted by URL.
+func ListRevocations(ctx context.Context, stores []Store) ([]Remembered, error) {
+	byURL := map[string]record.Revocations{}
+	for _, store := range stores {
+		records, err := store.List(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("state in %s: %w", store, err)
+		}
+		for name, r := range records {
+			if !strings.HasSuffix(name, RevocationsSuffix) {
+				continue
+			}
+			if r.Err != nil {
+				return nil, locate(store, name, r.Err)
+			}
+			stored, err := decodeRevocations(name, r.Data)
+			if err != nil {
+				return nil, locate(store, name, err)
+			}
+			byURL[stored.URL] = stored.With(byURL[stored.URL].Keys...)
+		}
+	}
+	var all []Remembered
+	for _, url := range slices.Sorted(maps.Keys(byURL)) {
+		for _, key := range byURL[url].Keys {
+			if !key.Undone {
+				all = append(all, Remembered{URL: url, Revocation: key})
+			}
+		}
+	}
+	return all, nil
+}
+
+// Unrevoke undoes revocations that [ListRevocations] has returned. One that has been made since then stays.
+func Unrevoke(ctx context.Context, stores []Store, revocations []Remembered) error {
+	byURL := map[string][]record.Revocation{}
+	for _, r := range revocations {
+		r.Undone = true
+		byURL[r.URL] = append(byURL[r.URL], r.Revocation)
+	}
+	var errs []error
+	for url, undone := range byURL {
+		for _, store := range stores {
+			_, err := Update(ctx, store, revocationsName(url), func(data []byte) ([]byte, error) {
+				if data == nil {
+					return nil, nil
+				}
+				stored, err := record.DecodeRevocations(data)
+				if err != nil {
+					return nil, err
+				}
+				return stored.With(undone...).Encode(), nil
+			})
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
+}
