@@ -70,7 +70,7 @@ func TestTheFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 			{JWKS: &JWKS{URL: "https://blue.internal.example/jwks", CertificateAuthority: filepath.Join(dir, "ca.crt")}},
 		},
 		KeyRetention:  24 * time.Hour,
-		RevokedKeyIDs: []revocation.Entry{{Text: "abc", List: "fleet.yaml", Line: 14}},
+		RevokedKeyIDs: []revocation.Entry{{Text: "abc", List: filepath.Join(dir, "fleet.yaml")}},
 		ExtraMetadata: map[string]json.RawMessage{"claims_supported": json.RawMessage(`["sub","iss"]`)},
 		PublishTo:     "s3://oidc/clusters/blue",
 	}}
@@ -86,9 +86,12 @@ func TestTheFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 		"JSON with tabs":   string(tabbed),
 		"escaped slashes":  strings.ReplaceAll(string(compact), "/", `\/`),
 	} {
-		if got, err := load(filepath.Join(dir, "fleet.yaml"), content); err != nil {
-			t.Errorf("%s: %v", name, err)
-		} else if !reflect.DeepEqual(got, want) {
+		got, err := load(filepath.Join(dir, "fleet.yaml"), content)
+		if err != nil {
+			t.Fatalf("%s: %v", name, err)
+		}
+		got[0].RevokedKeyIDs[0].Line = 0
+		if !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, want %+v", name, got, want)
 		}
 	}

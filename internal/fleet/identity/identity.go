@@ -83,6 +83,8 @@ type relation int
 const (
 	unrelated relation = iota
 	returning
+	// removedID is a predecessor if the issuer has no other, and otherwise returns beside that.
+	removedID
 	additionalURLPromoted
 	sameFirstURL
 	firstURLDemoted
@@ -99,7 +101,7 @@ func Assign(records []Record, issuers []Issuer, taken sets.Set[string]) []Inheri
 		switch {
 		case given[m.record]:
 			continue
-		case m.relation == returning:
+		case m.relation == returning, m.relation == removedID && len(gets.Predecessors) > 0:
 			gets.Returning = append(gets.Returning, m.record)
 		case len(gets.Predecessors) == 0 || reflect.DeepEqual(records[gets.Predecessors[0]].Owner, records[m.record].Owner):
 			gets.Predecessors = append(gets.Predecessors, m.record)
@@ -152,10 +154,12 @@ func relate(r Record, i Issuer, taken sets.Set[string]) relation {
 	switch {
 	case (r.Object == nil) != (i.Object == nil):
 		return unrelated
+	case hasSameID && r.Standing == Removed && i.Established:
+		return returning
+	case hasSameID && r.Standing == Removed:
+		return removedID
 	case hasSameID && !i.Established:
 		return sameID
-	case hasSameID && r.Standing == Removed:
-		return returning
 	case r.Object != nil:
 		// An object that is made again has a new UID, and its old record may not be marked yet.
 		return relateByKey(r, i)

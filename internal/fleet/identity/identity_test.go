@@ -99,6 +99,7 @@ func TestWhoGetsWhichRecord(t *testing.T) {
 		{"an entry takes the URL of one that lives on", "/a /b a", "/a c, /b a", "-, 0"},
 
 		{"a removed id returns", "id=x /a a removed", "id=x /b b", "0"},
+		{"a removed id is added to a running entry", "id=x /a a removed, /b b running", "id=x /b b", "1 +0"},
 		{"a removed id turns up late", "id=x /a a removed", "id=x /a a established", "+0"},
 		{"a removed entry returns, before its source answers", "/a a K removed", "/a a", "-"},
 		{"a removed entry returns with one of its keys", "/a a K L removed", "/a b L M established", "+0"},
