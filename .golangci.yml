@@ -49,7 +49,7 @@ linters:
             - "**/internal/filewatch/*.go"
             - "**/internal/input/*.go"
             - "**/internal/issuerurl/*.go"
-            - "**/internal/keys/**/*.go"
+            - "**/internal/keys/*/*.go"
             - "**/internal/render/*.go"
             - "**/internal/requestmetrics/*.go"
             - "**/internal/route/*.go"

@@ -2,11 +2,15 @@ package atomicfile
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/issuerdiscovery/issuer-discovery/test/harness"
 )
 
 func TestNoTemporaryNameAppearsBesideTheFile(t *testing.T) {
@@ -30,5 +34,20 @@ func TestNoTemporaryNameAppearsBesideTheFile(t *testing.T) {
 	names := make([]byte, 4096)
 	if _, err := unix.Read(events, names); err != nil || !bytes.Contains(names, []byte("jwks")) || bytes.Contains(names, []byte(TempPrefix)) {
 		t.Errorf("the directory's events are %q (%v)", bytes.TrimRight(names, "\x00"), err)
+	}
+}
+
+func TestAFileThatRootReplacesKeepsItsOwner(t *testing.T) {
+	if os.Geteuid() != 0 {
+		harness.Unavailable(t, "only root can give a file away")
+	}
+	const service = 61234
+	path := harness.TempFile(t, "record", nil)
+	if err := errors.Join(os.Chown(path, service, service), Write(path, []byte("new"), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	var stat syscall.Stat_t
+	if err := syscall.Stat(path, &stat); err != nil || stat.Uid != service {
+		t.Errorf("the owner is %d, %v", stat.Uid, err)
 	}
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
@@ -94,6 +95,37 @@ func TestPassesUnderWayAreBounded(t *testing.T) {
 		time.Sleep(time.Minute)
 		if len(hanging) != 256 {
 			t.Errorf("%d passes are under way, want 256", len(hanging))
+		}
+	})
+}
+
+func TestACopyThatHasToLoseAKeyWaitsBehindNoOtherPass(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, _ := newWatcher(t, 1, time.Second)
+		for range 1000 {
+			go func() {
+				if release, err := w.publisher.limiter.Acquire(t.Context(), false); err == nil {
+					defer release()
+					<-t.Context().Done()
+				}
+			}()
+		}
+		synctest.Wait()
+		var running sync.WaitGroup
+		t.Cleanup(running.Wait)
+		running.Go(func() { w.Run(t.Context()) })
+		time.Sleep(time.Minute)
+		issuer := w.fleet.Issuers()[0]
+		copied := filepath.Join(issuer.Config().PublishTo, standardJWKSName)
+		if _, err := os.Stat(copied); err == nil {
+			t.Fatal("an ordinary pass didn't wait its turn")
+		}
+
+		keys, _ := issuer.Keyring().Keys()
+		w.fleet.Revoke([]revocation.Entry{{Text: keys.Keys()[0].ID()}}, nil)
+		synctest.Wait()
+		if content, err := os.ReadFile(copied); string(content) != `{"keys":[]}` {
+			t.Errorf("the copy has %s, %v", content, err)
 		}
 	})
 }

@@ -90,7 +90,7 @@ func TestABadRecordOrStoreIsReportedAndLiveKeysAreServed(t *testing.T) {
 	server := harness.Serve(t, append(flags, "--state-dir="+dir)...)
 	awaitRecord(t, dir, key.ID)
 	path, whole := recordIn(dir)
-	for content, want := range map[string]string{whole[:len(whole)/2]: "is corrupt", "": "the record is corrupt", `{"version":3,"more":true}`: "has version 3"} {
+	for content, want := range map[string]string{whole[:len(whole)/2]: "is corrupt", "": "the record is corrupt", `{"version":4,"more":true}`: "has version 4"} {
 		server.Kill()
 		harness.ReplaceFile(t, path, []byte(content))
 		server.Restart(t)
@@ -117,6 +117,7 @@ func TestAServerThatStartsWithItsClusterDownServesWhatItRemembers(t *testing.T) 
 
 	api.Stop()
 	server.Restart(t)
+	server.WaitReady(t)
 	discoverWithGoOIDC(t, client, harness.Issuer).accepts(t, "a token of the cluster that is down", token)
 	awaitText(t, "stale source: apiserver:", func() string { return harness.Run(t, "keys", "--admin-address="+server.AdminAddress).Stdout })
 	if key := reportedKey(t, server, api.Key); !key.SafeToSignFrom.IsZero() {
@@ -138,11 +139,11 @@ func TestReplicasShareTheirMemoryThroughConfigMaps(t *testing.T) {
 	configMaps := api.Client.CoreV1().ConfigMaps(namespace)
 	record := func() corev1.ConfigMap {
 		list, err := configMaps.List(t.Context(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/managed-by=issuer-discovery"})
-		if err != nil || len(list.Items) != 2 {
+		if err != nil || len(list.Items) == 0 {
 			return corev1.ConfigMap{}
 		}
-		// The one of format 1 comes first.
-		return list.Items[1]
+		// Any revocations come second.
+		return list.Items[0]
 	}
 	stored := func() string { return record().Data["state.json"] }
 	old, current, next := harness.ECKey(t), harness.ECKey(t), harness.ECKey(t)

@@ -39,8 +39,8 @@ func TestTheUnitsCommandBindsPort443WithoutRoot(t *testing.T) {
 	rbacCheck(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	key := harness.ECKey(t)
-	flags := harness.Recipe(t, "docs/vm.md", "Install it", "ini", "/etc/issuer-discovery/sa.pub", "sa.pub", "/var/lib/issuer-discovery", dir)
-	process := harness.Command{Path: "sh", Dir: dir, Stdin: string(key.PublicPEM), Args: []string{"-ec", "cat >sa.pub; cp " + harness.Binary(t) + " .; chown -R 61234 .\n" + flags +
+	flags := harness.Recipe(t, "docs/vm.md", "Install it", "ini", "/etc/issuer-discovery/", "", "/var/lib/issuer-discovery", dir)
+	process := harness.Command{Path: "sh", Dir: dir, Stdin: string(key.PublicPEM), Args: []string{"-ec", "cat >sa.pub; touch revoked-keys; cp " + harness.Binary(t) + " .; chown -R 61234 .\n" + flags +
 		"STATE_DIRECTORY=$PWD; exec setpriv --reuid=61234 --regid=61234 --clear-groups --no-new-privs --bounding-set=-all,+net_bind_service " +
 		"--inh-caps=+net_bind_service --ambient-caps=+net_bind_service ./" + command + " --admin-address=" + harness.FreeAddress(t) + " --acme-directory-url=https://127.0.0.1:1"}}.Start(t)
 	for _, phrase := range []string{":443 admin=", key.ID, "the ACME CA can't be used"} {

@@ -158,7 +158,7 @@ func TestCreatingAClustersSecretIsAllThatItsIssuerNeeds(t *testing.T) {
 	m.awaitKeys(server, "blue", first, second)
 	m.put("blue", second.PrivatePEM[:100], second.PrivatePEM, first.ID)
 	m.awaitKeys(server, "blue", second)
-	shown := m.awaitEvent("InvalidKey") + m.awaitRecords(dir, 1) + server.Log() + server.Admin(t, "/status").Body + server.Admin(t, "/metrics").Body
+	shown := m.awaitEvent("InvalidKey") + m.awaitRecords(dir, 2) + server.Log() + server.Admin(t, "/status").Body + server.Admin(t, "/metrics").Body
 	for _, key := range []*harness.Key{first, second} {
 		if line := bytes.Fields(key.PrivatePEM)[4][:40]; strings.Contains(shown, string(line)) || strings.Contains(shown, base64.StdEncoding.EncodeToString(key.PrivatePEM)[60:100]) {
 			t.Errorf("a private key is in:\n%s", shown)
@@ -178,7 +178,8 @@ func TestCreatingAClustersSecretIsAllThatItsIssuerNeeds(t *testing.T) {
 	m.delete("green")
 	m.delete("blue")
 	m.awaitCode(server, "blue", http.StatusNotFound)
-	m.awaitRecords(dir, 0)
+	// Only what the first object has revoked is left, with the records of the two objects that have had its URL.
+	m.awaitRecords(dir, 3)
 	if got := harness.Run(t, "keys", "--check", "--admin-address="+server.AdminAddress); got.Code != 0 || !strings.HasPrefix(got.Stdout, "0 issuers") {
 		t.Errorf("%+v", got)
 	}

@@ -98,7 +98,12 @@ func (l *Ledger) HandOver(removed, added []string, now time.Time) Ledger {
 
 	next := l.Clone()
 	for _, source := range added {
-		next.replaceListing(source, standIn, now)
+		listing := standIn
+		// An edit that is reverted gives a source its own last good keys back.
+		if slices.Equal(listing.StandsInFor, []string{source}) {
+			listing.StandsInFor = nil
+		}
+		next.replaceListing(source, listing, now)
 	}
 	return next
 }

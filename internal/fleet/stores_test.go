@@ -1,0 +1,211 @@
+package fleet
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/render"
+	"github.com/issuerdiscovery/issuer-discovery/internal/route"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state"
+	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
+	"github.com/issuerdiscovery/issuer-discovery/test/harness"
+	"github.com/issuerdiscovery/issuer-discovery/test/testkeys"
+)
+
+// lateStore can't be listed before some time.
+type lateStore struct {
+	state.Store
+	from time.Time
+}
+
+func (s lateStore) List(ctx context.Context) (map[string]state.Record, error) {
+	if time.Now().Before(s.from) {
+		return nil, errors.New("it is away")
+	}
+	return s.Store.List(ctx)
+}
+
+func (r *running) storedAfter(delay time.Duration) Config {
+	return Config{Stores: []state.Store{lateStore{r.stored().Stores[0], time.Now().Add(delay)}}}
+}
+
+// namedKeys returns a JWKS with a key for each ID.
+func namedKeys(ids ...string) []byte {
+	var keys []jwks.Key
+	for n, id := range ids {
+		keys = append(keys, testkeys.Named(id, n))
+	}
+	return render.JWKS(testkeys.Set(keys...))
+}
+
+// rotated runs an entry with a store through one rotation, and stops.
+func (r *running) rotated(entry string) (retained, current *harness.Key) {
+	retained = r.key("b")
+	r.configure(entry)
+	r.startFile(r.stored())
+	current = r.key("b")
+	pass(time.Second)
+	r.stop()
+	return retained, current
+}
+
+var retainingBlue = fromFile(blue, "b") + ", keyRetention: 24h"
+
+func TestNothingIsServedUntilTheStoreHasAnswered(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, r *running) {
+		retained, current := r.rotated(retainingBlue)
+		r.startFile(r.storedAfter(4 * time.Second))
+		pass(3 * time.Second)
+		r.expectCode(blue+route.JWKSPath, http.StatusServiceUnavailable)
+		expectIn(t, fmt.Sprint(r.Ready()), "waiting up to 30s for the state", "it is away")
+		if signer, _ := r.Signer(blue); signer.Ready {
+			t.Error("tokens can be reviewed")
+		}
+
+		pass(1200 * time.Millisecond)
+		r.expect(blue, retained, current)
+		expectIn(t, r.get(blue+route.JWKSPath).Header().Get("Cache-Control"), "max-age=60")
+		if err := r.Ready(); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
+func TestWithoutAStoresAnswerKeysAreServedAfter30SecondsAndHardlyCached(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, r *running) {
+		retained, current := r.rotated(retainingBlue)
+		r.startFile(r.storedAfter(time.Minute))
+		pass(29 * time.Second)
+		r.expectCode(blue+route.JWKSPath, http.StatusServiceUnavailable)
+		pass(time.Second)
+		r.expect(blue, current)
+		if got := r.get(blue + route.JWKSPath).Header().Get("Cache-Control"); got != "public, max-age=10" || r.Ready() != nil {
+			t.Errorf("got %s, and %v", got, r.Ready())
+		}
+
+		pass(time.Minute)
+		r.expect(blue, retained, current)
+		expectIn(t, r.get(blue+route.JWKSPath).Header().Get("Cache-Control"), "max-age=60")
+		if files := r.recordFiles(); len(files) != 1 {
+			t.Errorf("the records are %q", files)
+		}
+	})
+}
+
+func TestKeysThatWaitForANewSourceAreShownUnderTheOneThatListedThem(t *testing.T) {
+	eachWay(t, func(r *running, apply func(...string)) {
+		key := r.key("b")
+		apply(fromFile(blue, "b"))
+		for _, mistyped := range []string{"typo", "another-typo"} {
+			apply(fromFile(blue, mistyped))
+			r.expect(blue, key)
+			issuer := r.Status(blue).Issuers[0]
+			if !slices.Equal(issuer.Keys[0].Sources, []string{"file:" + r.path("b")}) || issuer.Sources[0].Keys != 0 {
+				r.t.Errorf("got %+v", issuer)
+			}
+		}
+	})
+}
+
+func TestAURLThatIsReusedAfterARolloutBringsNoKeys(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, older *running) {
+		older.key("b")
+		older.configure(retainingBlue)
+		older.startFile(older.stored())
+		pass(time.Second)
+
+		// The older replica clears the newer one's mark, and is then stopped.
+		newer := newRunning(t)
+		newer.key("g")
+		newer.configure(fromFile(green, "g"))
+		newer.startFile(older.stored())
+		pass(look)
+		older.stop()
+
+		next := newRunning(t)
+		rebuilt := next.key("b")
+		next.configure(retainingBlue)
+		next.startFile(older.stored())
+		next.expect(blue, rebuilt)
+	})
+}
+
+func TestAnObjectThatIsMadeAgainGetsItsRetainedKeysOnlyWithOneOfItsKeys(t *testing.T) {
+	for _, restart := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			r := withTemplate(t)
+			retained := r.put("a/blue")
+			r.startFile(r.stored())
+			pass(time.Second)
+			current := r.put("a/blue")
+			pass(time.Second)
+			r.cluster.Delete("a", "blue-sa")
+			pass(time.Minute)
+			if restart {
+				r.stop()
+				r.startFile(r.stored())
+			}
+			stranger := r.put("a/blue")
+			pass(time.Second)
+			r.expect(tenantURL("a/blue"), stranger)
+
+			r.cluster.Delete("a", "blue-sa")
+			r.putData("a/blue", current.PublicPEM, "")
+			pass(time.Second)
+			r.expect(tenantURL("a/blue"), retained, current)
+		})
+	}
+}
+
+// downgrade leaves of the one record only the ledger, under the name that format 1 has for the URL.
+func (r *running) downgrade(url string) {
+	path := r.recordFiles()[0]
+	var stored struct{ Ledger map[string]json.RawMessage }
+	content, err := os.ReadFile(path)
+	if err := errors.Join(err, json.Unmarshal(content, &stored), os.Remove(path)); err != nil {
+		r.t.Fatal(err)
+	}
+	stored.Ledger["version"] = json.RawMessage("1")
+	r.write("state/"+state.RecordName(url)+".json", testkeys.Must(json.Marshal(stored.Ledger)))
+}
+
+func TestARecordOfFormat1IsSetAsideLikeAnyOther(t *testing.T) {
+	for name, c := range map[string]struct {
+		id           string
+		sameCluster  bool
+		keysReturned int
+	}{"a new cluster": {"", false, 0}, "a new id": {", id: new", true, 0}, "the same cluster": {"", true, 1}} {
+		for _, restart := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, ", restart=", restart), func(t *testing.T) {
+				onFakeClock(t, func(_ *testing.T, r *running) {
+					retained, current := r.rotated(retainingBlue)
+					r.downgrade(blue)
+					r.key("g")
+					r.configure(fromFile(green, "g"))
+					r.startFile(r.stored())
+					pass(look)
+					if !c.sameCluster {
+						current = r.key("b")
+					}
+					if restart {
+						r.stop()
+					}
+					r.configure(retainingBlue+c.id, fromFile(green, "g"))
+					if restart {
+						r.startFile(r.stored())
+					}
+					pass(2 * time.Second)
+					r.expect(blue, []*harness.Key{current, retained}[:1+c.keysReturned]...)
+				})
+			})
+		}
+	}
+}

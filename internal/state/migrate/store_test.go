@@ -1,0 +1,157 @@
+package migrate
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state"
+)
+
+// test/released opens what the releases really stored. These tests are about when old records are read and deleted.
+
+const url = "https://oidc.example"
+
+// format1 is a ledger in which a source has answered.
+func format1(source string) string {
+	return fmt.Sprintf(`{"version":1,"sources":[{"name":%q,"observedAt":"2000-01-01T00:00:00Z","keys":{}}],"keys":[]}`, source)
+}
+
+const object = `{"version":2,"id":"uid","urls":["https://oidc.example/a"],"sources":["secret"],"provider":"serve /fleet.yaml",
+	"object":{"kind":"Secret","namespace":"a","name":"b","created":"2000-01-01T00:00:00Z"},"history":{"urls":["https://oidc.example/a"]},
+	"keyring":{"version":1,"sources":[],"keys":[]}}`
+
+type site struct {
+	t          *testing.T
+	raw, store state.Store
+	urls       []string
+}
+
+func newSite(t *testing.T, urls ...string) *site {
+	s := &site{t: t, raw: state.Directory(t.TempDir()), urls: urls}
+	s.restart()
+	return s
+}
+
+func (s *site) restart() {
+	s.store = Store(s.raw, Process{Command: "serve", URLs: func() []string { return s.urls }})
+}
+
+func (s *site) check(err error) {
+	s.t.Helper()
+	if err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+func (s *site) writeOld(name, content string) {
+	_, err := state.Update(s.t.Context(), s.raw, name, func([]byte) ([]byte, error) { return []byte(content), nil })
+	s.check(err)
+}
+
+// sync lists the records and writes the unsaved ones, as a syncer does. It returns the listing.
+func (s *site) sync() map[string]state.Record {
+	records, err := s.store.List(s.t.Context())
+	s.check(err)
+	for name, r := range records {
+		if r.Unsaved {
+			_, err := state.Update(s.t.Context(), s.store, name, func([]byte) ([]byte, error) { return nil, nil })
+			s.check(err)
+		}
+	}
+	return records
+}
+
+func (s *site) onlyIssuer() (r record.Issuer, unsaved bool) {
+	s.t.Helper()
+	records := slices.Collect(maps.Values(s.sync()))
+	if len(records) != 1 {
+		s.t.Fatalf("%d records are listed", len(records))
+	}
+	r, err := record.DecodeIssuer(records[0].Data)
+	s.check(err)
+	return r, records[0].Unsaved
+}
+
+func (s *site) has(name string) bool {
+	r, err := s.raw.Get(s.t.Context(), name)
+	s.check(err)
+	return r.Data != nil
+}
+
+func TestAnOldRecordIsConvertedOnceAndAgainWhenAnOldReplicaChangesIt(t *testing.T) {
+	s := newSite(t, url)
+	s.writeOld(state.RecordName(url), format1("first"))
+	if r, unsaved := s.onlyIssuer(); !unsaved || r.URLs[0] != url {
+		t.Errorf("at first: %+v, unsaved %t", r, unsaved)
+	}
+	s.restart()
+	if _, unsaved := s.onlyIssuer(); unsaved {
+		t.Error("a restart converts it again")
+	}
+	s.writeOld(state.RecordName(url), format1("second"))
+	if r, unsaved := s.onlyIssuer(); !unsaved || !slices.Equal(r.History.Sources, []string{"first", "second"}) {
+		t.Errorf("after a change: %+v, unsaved %t", r, unsaved)
+	}
+}
+
+func TestAnOldRecordIsDeletedAnHourAfterItsLastChangeIfItsURLIsKnown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, name := newSite(t), state.RecordName(url)
+		expectAfter := func(wait time.Duration, kept bool) {
+			t.Helper()
+			s.sync()
+			time.Sleep(wait)
+			s.sync()
+			if s.has(name) != kept {
+				t.Fatalf("after %s, want the old record's presence to be %t", wait, kept)
+			}
+		}
+		s.writeOld(name, format1("first"))
+		expectAfter(2*time.Hour, true)
+		s.urls = []string{url}
+		expectAfter(59*time.Minute, true)
+		s.writeOld(name, format1("second"))
+		expectAfter(59*time.Minute, true)
+		expectAfter(time.Minute, false)
+
+		s.restart()
+		if r, _ := s.onlyIssuer(); r.URLs[0] != url || len(r.History.Sources) != 2 {
+			t.Errorf("got %+v", r)
+		}
+	})
+}
+
+func TestARemovedRecordDoesNotComeBackFromItsOldOne(t *testing.T) {
+	s := newSite(t)
+	s.writeOld(state.RecordName("uid")+".serve.object", object)
+	s.onlyIssuer()
+	s.check(state.Remove(t.Context(), s.store, state.ObjectName("uid", "serve")))
+	s.restart()
+	if records := s.sync(); len(records) > 0 {
+		t.Errorf("got %v", records)
+	}
+}
+
+func TestACorruptOldRecordIsReportedAndKept(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t, url)
+		names := []string{state.RecordName(url), "a.1.issuer", "a.serve.object", "a.copy"}
+		for _, name := range names {
+			s.writeOld(name, object[:50])
+		}
+		s.sync()
+		time.Sleep(2 * time.Hour)
+		records := s.sync()
+		for _, name := range names {
+			if !strings.Contains(fmt.Sprint(records[name].Err), "corrupt") || !s.has(name) {
+				t.Errorf("%s is listed as %+v", name, records[name])
+			}
+		}
+	})
+}
