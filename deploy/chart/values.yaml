@@ -45,10 +45,9 @@ extraMetadata: {}
 # extraMetadata. It needs AlwaysAllow. The pods may then list and watch each template's objects.
 config: {}
 
-# Keys to withdraw from every issuer, with no restart. A helm rollback undoes this.
+# Keys to withdraw from every issuer, with no restart. With state.configMaps they stay revoked until keys unrevoke undoes that.
 revokedKeyIDs: []
 # A ConfigMap of your own with more, one key ID a line under the key revoked-keys. It must exist before the pods start.
-# Set this at the install: only a rollback to a revision without it undoes its revocations.
 revokedKeysConfigMap: ""
 
 # How many connections each pod holds at once. More wait their turn. Raise the memory limit with it.
@@ -65,7 +64,7 @@ shutdownDelaySeconds: 5
 logFormat: text
 
 state:
-  # Remember keys in ConfigMaps, for all replicas. Whoever can write ConfigMaps in the namespace can then add a key.
+  # Remember keys and revocations in ConfigMaps, for all replicas. Whoever can write ConfigMaps in the namespace can then add a key.
   configMaps: true
   # Remember keys in each pod too, for a restart while the apiserver is down.
   emptyDir: true

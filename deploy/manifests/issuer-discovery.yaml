@@ -69,7 +69,7 @@ metadata:
     app.kubernetes.io/instance: issuer-discovery
     app.kubernetes.io/name: issuer-discovery
 rules:
-- {apiGroups: [""], resources: [configmaps], verbs: [list, create, update]}
+- {apiGroups: [""], resources: [configmaps], verbs: [list, create, update, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -40,7 +40,7 @@ metadata:
   {{- include "issuer-discovery.metadata" (list . "-state") | nindent 2 }}
 rules:
 {{- /* A record's name comes from its issuer, and RBAC can't match a prefix. */}}
-- {apiGroups: [""], resources: [configmaps], verbs: [list, create, update{{ if $templates }}, delete{{ end }}]}
+- {apiGroups: [""], resources: [configmaps], verbs: [list, create, update, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
