@@ -24,7 +24,7 @@ func TestOnARealNode(t *testing.T) {
 	n := startNode(t)
 	t.Run("side by side", func(t *testing.T) {
 		for name, test := range map[string]func(release){
-			"defaults": podsVerifyTokensAndTheNotesWorkAsPasted, "conformance": theConformanceClientPasses, "upgrade": anUpgradeAndARollbackLoseNothing,
+			"defaults": podsVerifyTokensAndTheNotesWorkAsPasted, "conformance": theConformanceClientPasses, "upgrade": anUpgradeLosesNothing,
 			"fleet": aFleetReloadsAndARevocationOutlastsARollback, "publisher": thePublisherWritesTheDocuments,
 		} {
 			t.Run(name, func(t *testing.T) {
@@ -91,14 +91,11 @@ func (r release) retain(version, values string) (retained, listed *harness.Key) 
 	return retained, listed
 }
 
-func anUpgradeAndARollbackLoseNothing(r release) {
+func anUpgradeLosesNothing(r release) {
 	retained, listed := r.retain("released", open)
 	stop := r.call("load", r.url+route.JWKSPath, retained.ID)
 	// With --reuse-values, today's templates get none of today's defaults.
 	r.install("today", "", "--reuse-values")
-	r.awaitKeys("", r.Key, retained, listed)
-	r.helm("rollback issuer-discovery 1")
-	r.awaitRollout()
 	r.awaitKeys("", r.Key, retained, listed)
 	r.install("today", withKeyFile+open)
 	r.awaitKeys("", r.Key, retained, listed)

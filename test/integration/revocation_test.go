@@ -149,7 +149,7 @@ func TestPublishRevokesInTheCopiesOfAnInvalidTemplate(t *testing.T) {
 	dir, leaked, kept := t.TempDir(), harness.ECKey(t), harness.ECKey(t)
 	m := newManagement(t, harness.SharedAPIServer(t), "publishTo: "+dir+"/{name}")
 	m.put("blue", harness.PublicPEM(leaked, kept), nil, "")
-	flags := m.flags("issuer-discovery-publisher")
+	flags := append(m.flags("issuer-discovery-publisher"), "--state-dir="+t.TempDir())
 	publishRun(t, harness.Command{Args: append([]string{"publish"}, flags...)}, 0)
 
 	path := strings.TrimPrefix(flags[0], "--config=")

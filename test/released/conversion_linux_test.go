@@ -21,9 +21,6 @@ func TestAConversionThatIsCutShortLosesNothing(t *testing.T) {
 				t.Parallel()
 				c := conversion{r, newStore}
 				written := c.finish(t)
-				if len(written) == 0 && !r.release.isConverted() {
-					t.Skip("today's binary reads this state as it is")
-				}
 				if len(written) == 0 {
 					t.Fatal("today's binary has written no new record")
 				}

@@ -37,9 +37,6 @@ func (r release) onwards() []release {
 	return all[slices.Index(all, r):]
 }
 
-// isConverted reports whether today's binary must write new records for the release's state.
-func (r release) isConverted() bool { return r == v010 }
-
 // path locates one of the release's recordings.
 func (r release) path(elements ...string) string {
 	return filepath.Join("testdata", string(r), filepath.Join(elements...))
