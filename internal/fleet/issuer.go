@@ -53,7 +53,7 @@ type Issuer struct {
 	ownLists ownLists
 	// copied are the keys in the issuer's copy.
 	copied []publickey.Ref
-	// adoptedURLs are those that the mirrored cluster has named.
+	// adoptedURLs are those that the mirrored cluster has named, or the copy.
 	adoptedURLs []string
 	// revoked has the fingerprints that the keyring was last told.
 	revoked []string

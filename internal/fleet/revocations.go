@@ -162,12 +162,17 @@ func (i *Issuer) knownKeys(l *ledger.Ledger) []publickey.Ref {
 	return append(known, i.copied...)
 }
 
-// NoteCopy has the lists apply to the keys that the issuer's copy holds, as they do to its own.
-func (i *Issuer) NoteCopy(keys []jwks.Key) {
+// NoteCopy has the lists apply to the keys that the issuer's copy holds, as they do to its own. url is the issuer that the
+// copy names, if any. It stands in for a URL that isn't known, so that a revocation is remembered even then.
+func (i *Issuer) NoteCopy(url string, keys []jwks.Key) {
 	copied := slices.Compact(slices.SortedFunc(slices.Values(revocation.Refs(keys)), publickey.Ref.Compare))
 	i.mu.Lock()
 	changed := !slices.Equal(i.copied, copied)
 	i.copied = copied
+	if i.Adopts() && len(i.adoptedURLs) == 0 && url != "" {
+		i.adoptedURLs = []string{url}
+		changed = true
+	}
 	i.mu.Unlock()
 	if changed {
 		i.keeper.Decide()

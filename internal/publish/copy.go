@@ -78,7 +78,7 @@ func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result,
 			dir.sweep(name)
 		}
 	}
-	issuer.NoteCopy(c.memory.keysIn(found))
+	issuer.NoteCopy(parseMetadata(found[configurationName]).validIssuer(), c.memory.keysIn(found))
 	w.readKeys(issuer)
 	// Without its discovery document, nothing says whose copy this is.
 	blind := w.adopted && !c.memory.owned && slices.Contains(denied, configurationName)

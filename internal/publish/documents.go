@@ -44,6 +44,14 @@ func parseMetadata(o *object) (m metadata) {
 	return m
 }
 
+// validIssuer returns nothing unless the document names an issuer's URL.
+func (m metadata) validIssuer() string {
+	if issuerurl.Check(m.Issuer) != nil {
+		return ""
+	}
+	return m.Issuer
+}
+
 // decode takes what it can from a document that anyone may have written.
 func decode[T any](o *object, into *T) {
 	if o != nil {

@@ -89,7 +89,8 @@ func (r *Revocations) Remember(scope Scope, matches Matches) {
 // add returns a new revocation for each key that has none.
 func (u *urlRevocations) add(keys []publickey.Ref, namespace string) (added []record.Revocation) {
 	for _, key := range keys {
-		if u.Has(key.Fingerprint, namespace) {
+		isAdded := slices.ContainsFunc(added, func(r record.Revocation) bool { return r.Ref() == key })
+		if isAdded || u.Has(key.Fingerprint, namespace) {
 			continue
 		}
 		serial := rand.Text()

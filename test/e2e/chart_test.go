@@ -124,6 +124,7 @@ func aFleetReloadsAndARevocationOutlastsARollback(r release) {
 	}
 
 	r.helm("rollback issuer-discovery 1")
+	r.configMap("revoked", "revoked-keys", "")
 	r.run(r.t, r.kubectl+" rollout restart deployment")
 	r.awaitRollout()
 	r.awaitKeys("/other")

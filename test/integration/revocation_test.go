@@ -131,14 +131,17 @@ func TestPublishRevokesInTheCopyOfAnInvalidEntry(t *testing.T) {
 			t.Parallel()
 			dir, listed, inEntry, kept := t.TempDir(), harness.ECKey(t), harness.ECKey(t), harness.ECKey(t)
 			entry := publishEntry("/blue", harness.KeyFile(t, listed, inEntry, kept), "publishTo: copy")
-			publish := harness.Command{Args: []string{"publish", "--config=" + filepath.Join(dir, "fleet.yaml")}}
-			publishWrite(t, dir, "fleet.yaml", publishConfiguration(entry))
-			publishRun(t, publish, 0)
+			store := "--state-dir=" + t.TempDir()
+			publish := func(entry string, flags ...string) harness.Command {
+				publishWrite(t, dir, "fleet.yaml", publishConfiguration(entry))
+				return harness.Command{Args: append([]string{"publish", "--config=" + filepath.Join(dir, "fleet.yaml"), store}, flags...)}
+			}
+			publishRun(t, publish(entry), 0)
 
-			entry = strings.Replace(entry, typo[0], typo[1], 1) + fmt.Sprintf(", revokedKeyIDs: [%q]", inEntry.ID)
-			publishWrite(t, dir, "fleet.yaml", publishConfiguration(entry))
-			publish.Args = append(publish.Args, publishRevokeFlag(t, listed.ID))
-			publishRun(t, publish, 2, "unknown field", "removed key "+listed.ID)
+			invalid := strings.Replace(entry, typo[0], typo[1], 1) + fmt.Sprintf(", revokedKeyIDs: [%q]", inEntry.ID)
+			publishRun(t, publish(invalid, publishRevokeFlag(t, listed.ID)), 2, "unknown field", "removed key "+listed.ID)
+			wantCopy(t, filepath.Join(dir, "copy"), kept)
+			publishRun(t, publish(entry), 0)
 			wantCopy(t, filepath.Join(dir, "copy"), kept)
 		})
 	}
