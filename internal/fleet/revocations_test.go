@@ -191,7 +191,7 @@ func TestAHalfWrittenIDRevokesNoKeyWhoseIDItStartsWith(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onFakeClock(t, func(t *testing.T, r *running) {
+			onFakeClock(t, func(_ *testing.T, r *running) {
 				r.write("revoked", nil)
 				r.write("b", namedKeys("key-1", "key-10"))
 				r.configure(fromFile(blue, "b"))

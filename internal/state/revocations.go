@@ -205,7 +205,7 @@ func (r *Revocations) Encode(name string, data []byte) []byte {
 		return nil
 	}
 	u.unsent.Clear()
-	return u.Revocations.Encode()
+	return u.Encode()
 }
 
 // ForgetTenants deletes what is remembered of a URL, unless an operator has revoked a key there.
