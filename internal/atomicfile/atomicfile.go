@@ -15,14 +15,27 @@ const TempPrefix = ".issuer-discovery-tmp-"
 
 // Write replaces the file at path, whose directory must exist.
 func Write(path string, data []byte, mode fs.FileMode) error {
-	if writeUnnamed(path, data, mode) == nil {
+	return write(path, mode, func(file *os.File) error { return fill(file, data, mode) })
+}
+
+// WriteForOwner is Write for a file that the directory's owner must be able to read, even if root has written it.
+func WriteForOwner(path string, data []byte, mode fs.FileMode) error {
+	return write(path, mode, func(file *os.File) error {
+		err := fill(file, data, mode)
+		giveToOwnerOf(filepath.Dir(path), file)
+		return err
+	})
+}
+
+func write(path string, mode fs.FileMode, prepare func(*os.File) error) error {
+	if writeUnnamed(path, mode, prepare) == nil {
 		return nil
 	}
 	temp, err := os.CreateTemp(filepath.Dir(path), TempPrefix)
 	if err != nil {
 		return withPath(path, err)
 	}
-	if err = errors.Join(fill(temp, path, data, mode), temp.Close()); err == nil {
+	if err = errors.Join(prepare(temp), temp.Close()); err == nil {
 		err = os.Rename(temp.Name(), path)
 	}
 	if err != nil {
@@ -32,9 +45,7 @@ func Write(path string, data []byte, mode fs.FileMode) error {
 	return nil
 }
 
-// fill prepares the file that is to replace the one at path.
-func fill(file *os.File, path string, data []byte, mode fs.FileMode) error {
-	keepOwner(file, path)
+func fill(file *os.File, data []byte, mode fs.FileMode) error {
 	_, err := file.Write(data)
 	return errors.Join(err, file.Chmod(mode), file.Sync())
 }

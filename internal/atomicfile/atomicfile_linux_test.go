@@ -37,13 +37,13 @@ func TestNoTemporaryNameAppearsBesideTheFile(t *testing.T) {
 	}
 }
 
-func TestAFileThatRootReplacesKeepsItsOwner(t *testing.T) {
+func TestRootCanWriteForADirectorysOwner(t *testing.T) {
 	if os.Geteuid() != 0 {
 		harness.Unavailable(t, "only root can give a file away")
 	}
 	const service = 61234
-	path := harness.TempFile(t, "record", nil)
-	if err := errors.Join(os.Chown(path, service, service), Write(path, []byte("new"), 0o600)); err != nil {
+	path := filepath.Join(t.TempDir(), "record")
+	if err := errors.Join(os.Chown(filepath.Dir(path), service, service), WriteForOwner(path, []byte("new"), 0o600)); err != nil {
 		t.Fatal(err)
 	}
 	var stat syscall.Stat_t

@@ -4,4 +4,4 @@ package atomicfile
 
 import "os"
 
-func keepOwner(*os.File, string) {}
+func giveToOwnerOf(string, *os.File) {}

@@ -12,13 +12,13 @@ import (
 
 // writeUnnamed fills a file that has no name, and that has the group, ACL and label of path's directory. A rename
 // needs a name, so it gets one for an instant: outside that directory, which may be public, where it can.
-func writeUnnamed(path string, data []byte, mode fs.FileMode) error {
+func writeUnnamed(path string, mode fs.FileMode, prepare func(*os.File) error) error {
 	file, err := os.OpenFile(filepath.Dir(path), unix.O_TMPFILE|os.O_WRONLY, mode)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	if err := fill(file, path, data, mode); err != nil {
+	if err := prepare(file); err != nil {
 		return err
 	}
 	for _, dir := range []string{os.TempDir(), filepath.Dir(path)} {

@@ -5,6 +5,7 @@ package atomicfile
 import (
 	"errors"
 	"io/fs"
+	"os"
 )
 
-func writeUnnamed(string, []byte, fs.FileMode) error { return errors.ErrUnsupported }
+func writeUnnamed(string, fs.FileMode, func(*os.File) error) error { return errors.ErrUnsupported }

@@ -59,7 +59,7 @@ Take the key off every revocation list first. A process that still has it on one
 
 func (o *unrevokeFlags) stores() (stores []state.Store, _ error) {
 	if o.stateDir == "" && o.stateNamespace == "" {
-		return nil, errors.New("--state-dir, --state-namespace: give the server's store; a server without one forgets a revocation when it restarts")
+		return nil, errors.New("--state-dir, --state-namespace: give the server's store; without one, a restart forgets a revocation")
 	}
 	if o.stateDir != "" {
 		// A mistyped directory would pass for a store that remembers nothing.
@@ -86,7 +86,7 @@ func (o *unrevokeFlags) stores() (stores []state.Store, _ error) {
 }
 
 func (o *unrevokeFlags) unrevoke(ctx context.Context, a *app, stores []state.Store) error {
-	all, err := state.ListRevocations(ctx, stores)
+	all, err := state.ListRevocations(ctx, stores, o.issuers...)
 	if err != nil {
 		return err
 	}
@@ -136,7 +136,7 @@ func (o *unrevokeFlags) findKey(all []state.Remembered) (string, error) {
 	}
 	switch len(fingerprints) {
 	case 0:
-		return "", fmt.Errorf("no revocation of %.100q is remembered there; check the ID, the store and any --issuer against issuer-discovery keys", o.kid)
+		return "", fmt.Errorf("no revocation of %.100q is remembered there; check the ID, the store and any --issuer", o.kid)
 	case 1:
 		return fingerprints[0], nil
 	}

@@ -35,25 +35,34 @@ func Admit(entries []Entry, running []*Issuer, rule Rule) List {
 	return list
 }
 
-// AddRevocations returns the running issuers with every revocation that can be read from their entries,
-// valid or not. Those of an entry that can't be identified go to each issuer that it may stand for.
+// AddRevocations returns the running issuers with every revocation that can be read from their entries, valid or not.
 // cutLine, unless it is 0, may be half written. An ID there may be the start of another key's, and is left out.
 func AddRevocations(entries []Entry, running []*Issuer, cutLine int) []*Issuer {
 	before, unmatched := match(entries, running)
 	added := map[*Issuer][]revocation.Entry{}
 	for i, e := range entries {
-		targets := before[i : i+1]
-		if before[i] == nil && len(e.URLs) == 0 {
-			targets = unmatched
-		} else if before[i] == nil && len(e.RevokedKeyIDs) > 0 {
+		ids := slices.DeleteFunc(slices.Clone(e.RevokedKeyIDs), func(id revocation.Entry) bool { return id.Line == cutLine })
+		hasOtherSources := func(issuer *Issuer) bool { return !reflect.DeepEqual(issuer.Sources, e.Sources) }
+		var targets []*Issuer
+		switch {
+		case len(ids) == 0:
+		case before[i] != nil:
+			targets = before[i : i+1]
+		case len(e.URLs) > 0:
 			// An entry that was pasted, where it should have been edited.
 			targets = slices.DeleteFunc(slices.Clone(running), func(issuer *Issuer) bool {
-				return issuer.URLs[0] != e.URLs[0] || !reflect.DeepEqual(issuer.Sources, e.Sources)
+				return issuer.URLs[0] != e.URLs[0] || hasOtherSources(issuer)
 			})
+		default:
+			targets = slices.DeleteFunc(slices.Clone(unmatched), hasOtherSources)
+			if len(targets) == 0 {
+				// It may stand for any of these. A fingerprint means one key in all of them, but key-1 doesn't.
+				targets = unmatched
+				ids = slices.DeleteFunc(ids, func(id revocation.Entry) bool { return !id.IsFingerprint() })
+			}
 		}
-		whole := slices.DeleteFunc(slices.Clone(e.RevokedKeyIDs), func(id revocation.Entry) bool { return id.Line == cutLine })
 		for _, issuer := range targets {
-			added[issuer] = append(added[issuer], whole...)
+			added[issuer] = append(added[issuer], ids...)
 		}
 	}
 	revoking := make([]*Issuer, len(running))

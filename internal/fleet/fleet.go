@@ -130,11 +130,6 @@ func (f *Fleet) Start(ctx context.Context, list config.List) {
 	}
 	_ = reading.Wait() // Each failure is in its issuer's status.
 	f.connect(ctx)
-
-	f.logWarnings(auditList(f.shared.Load().List, f.Issuers()...))
-	for _, issuer := range f.Issuers() {
-		f.logWarnings(auditList(issuer.lists().operator, issuer))
-	}
 }
 
 // Run follows the sources and the stores until ctx is done.
@@ -151,14 +146,28 @@ func (f *Fleet) Run(ctx context.Context) {
 
 	f.startIssuers(ctx)
 	defer f.stopIssuers()
+	// The lists can be judged once the sources and the stores have had their chance to answer.
+	audit := time.NewTimer(storePatience + time.Second)
+	defer audit.Stop()
+	if f.hasEveryAnswer() {
+		audit.Reset(0)
+	}
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-f.reassigning:
 			f.reassignNow()
+		case <-audit.C:
+			f.logAudit()
 		}
 	}
+}
+
+// hasEveryAnswer reports whether Start has found all the keys that the fleet has for now.
+func (f *Fleet) hasEveryAnswer() bool {
+	hasSilentSource := func(issuer *Issuer) bool { return len(issuer.silentSources()) > 0 }
+	return !f.AwaitsStores() && f.last.Load().Pending == nil && !slices.ContainsFunc(f.Issuers(), hasSilentSource)
 }
 
 func (f *Fleet) startIssuers(ctx context.Context) {

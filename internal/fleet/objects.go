@@ -16,6 +16,10 @@ const (
 	keepEnded            = 30 * 24 * time.Hour
 	maxEnded             = 10_000
 	maxEndedPerNamespace = 1000
+	// maxEndedKeys counts the keys in one namespace's records.
+	maxEndedKeys = 10_000
+	// maxInheritedKeys is what one object may list and retain. More can only come from making it again and again.
+	maxInheritedKeys = 60
 )
 
 // Remembered returns the records of the objects that this command has run from this file, that no issuer has now, and
@@ -24,7 +28,7 @@ func (f *Fleet) Remembered() (claims []record.Claim) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, e := range f.records.Free() {
-		if e.Object != nil && !e.Ended && e.Provider.SameInput(f.config.Provider) {
+		if e.Object != nil && !e.Ended && e.IsFrom(f.config.Provider) {
 			claims = append(claims, e.Claim)
 		}
 	}
@@ -62,7 +66,7 @@ func (f *Fleet) end(uids sets.Set[string]) {
 		if e.Object == nil || !uids.Has(e.ID) {
 			continue
 		}
-		if !f.hasLegacy(e) {
+		if e.Inherited || !f.hasLegacy(e) {
 			f.records.Delete(e)
 			continue
 		}
@@ -71,6 +75,18 @@ func (f *Fleet) end(uids sets.Set[string]) {
 		claim.Ended = true
 		f.records.SetClaim(e, claim)
 		f.reassignSoon()
+	}
+}
+
+// inheritFromObject takes in the keys of an earlier object with the issuer's URL. That one's record stays until it has
+// ended, since its copy may be yet to be emptied.
+func (i *Issuer) inheritFromObject(from *state.Entry) {
+	if len(from.Ledger.Published()) <= maxInheritedKeys {
+		i.keeper.Merge(from.Ledger)
+	}
+	from.Inherited = true
+	if from.Ended {
+		i.fleet.records.Delete(from)
 	}
 }
 
@@ -83,7 +99,7 @@ func (f *Fleet) hasLegacy(e *state.Entry) bool {
 			retainable++
 		}
 	}
-	return retainable > 1 || len(f.revocations.Of(state.Scope{URLs: e.URLs, Namespace: e.Object.Namespace})) > 0
+	return retainable > 1 || len(f.revocations.Of(state.ScopeOf(e.Owner))) > 0
 }
 
 // pruneEnded forgets the ended objects that are too old or too many, with their tenants' revocations.
@@ -91,12 +107,14 @@ func (f *Fleet) pruneEnded() {
 	ended := slices.DeleteFunc(f.records.Free(), func(e *state.Entry) bool { return e.Object == nil || !e.Ended })
 	slices.SortFunc(ended, func(a, b *state.Entry) int { return b.RemovedAt.Compare(a.RemovedAt) })
 	forgotten := sets.New[string]()
-	perNamespace := map[string]int{}
+	records, keys := map[string]int{}, map[string]int{}
 	kept := 0
 	for _, e := range ended {
-		hasRoom := kept < maxEnded && perNamespace[e.Object.Namespace] < maxEndedPerNamespace
+		namespace := e.Object.Namespace
+		hasRoom := kept < maxEnded && records[namespace] < maxEndedPerNamespace && keys[namespace] < maxEndedKeys
 		if hasRoom && time.Since(e.RemovedAt) < keepEnded {
-			perNamespace[e.Object.Namespace]++
+			records[namespace]++
+			keys[namespace] += e.Ledger.Len()
 			kept++
 			continue
 		}

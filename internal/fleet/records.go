@@ -87,6 +87,9 @@ func describeRecord(e *state.Entry, stopped *Issuer) identity.Record {
 		r.Owner = stopped.owner
 		r.Standing = identity.Running
 	}
+	if e.Inherited {
+		return r
+	}
 	published := e.Ledger.Published()
 	r.Active = slices.DeleteFunc(e.Ledger.Listed(r.Sources), func(key string) bool { return !slices.Contains(published, key) })
 	return r
@@ -95,10 +98,10 @@ func describeRecord(e *state.Entry, stopped *Issuer) identity.Record {
 // inherit takes in a free record. Any of formerSources that the issuer lacks have been replaced by its new ones.
 func (i *Issuer) inherit(from *state.Entry, formerSources []string) {
 	if from.Object != nil && from.ID != i.owner.ID {
-		// The record stays with its own object, whose copy may be yet to be emptied.
-		i.keeper.Merge(from.Ledger)
+		i.inheritFromObject(from)
 		return
 	}
+	i.fleet.records.SetClaim(i.record, i.record.WithProviders(from.Providers))
 	i.record.History = i.record.History.Union(from.History)
 	keys := i.withoutLost(from.Ledger, identity.Lost(from.Issuer, i.owner.Sources, i.fleet.sources))
 	added := record.Without(i.silentSources(), formerSources)
@@ -154,8 +157,8 @@ func (f *Fleet) markMissing() {
 			continue
 		}
 		e.Missed = true
-		if identity.MayMark(f.config.Provider, e.Provider) {
-			f.markRemoved(e, e.Provider.SameInput(f.config.Provider))
+		if slices.ContainsFunc(e.Providers, func(stored record.Provider) bool { return identity.MayMark(f.config.Provider, stored) }) {
+			f.markRemoved(e, e.IsFrom(f.config.Provider))
 		}
 	}
 }
@@ -179,7 +182,13 @@ func (h recordHolder) Orphaned() { h.reclaim() }
 // reclaim has the issuer treated as if it had just started, at the next assignment.
 func (i *Issuer) reclaim() {
 	i.established = false
-	i.fleet.records.SetClaim(i.record, record.Claim{Owner: i.owner, Provider: i.fleet.config.Provider, LostSources: i.record.LostSources})
+	claim := i.newClaim().WithProviders(i.record.Providers)
+	claim.LostSources = i.record.LostSources
+	i.fleet.records.SetClaim(i.record, claim)
+}
+
+func (i *Issuer) newClaim() record.Claim {
+	return record.Claim{Owner: i.owner, Providers: []record.Provider{i.fleet.config.Provider}}
 }
 
 // newRecord returns the record of an issuer that knows only its description.
@@ -190,5 +199,5 @@ func (i *Issuer) newRecord() *state.Entry {
 		history.Routes = append(history.Routes, r.String())
 	}
 	history.Routes = record.Union(history.Routes)
-	return state.NewEntry(recordHolder{i}, record.Claim{Owner: i.owner, Provider: i.fleet.config.Provider}, history)
+	return state.NewEntry(recordHolder{i}, i.newClaim(), history)
 }

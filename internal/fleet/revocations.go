@@ -49,7 +49,25 @@ func (f *Fleet) Revoke(entries []revocation.Entry, err error) {
 			issuer.decide()
 		}
 	}
+	f.revokeInRemoved()
 	f.logWarnings(auditList(list, f.Issuers()...))
+}
+
+// revokeInRemoved applies the shared list to the records of this file's issuers that don't run, since they may return.
+func (f *Fleet) revokeInRemoved() {
+	list := f.shared.Load()
+	if list.List == nil || f.config.Provider.File == "" {
+		return
+	}
+	urls := sets.New[string]()
+	for _, e := range f.records.Free() {
+		matches := state.Matches{Operator: list.Match(e.Ledger.Refs()), Listed: e.Ledger.Listed(e.Sources)}
+		if len(matches.Operator) > 0 && e.IsFrom(f.config.Provider) {
+			f.revocations.Remember(state.ScopeOf(e.Owner), matches)
+			urls.Insert(e.URLs...)
+		}
+	}
+	f.decideFor(urls)
 }
 
 // decideFor follows a change in what is remembered as revoked for some URLs.
@@ -75,8 +93,8 @@ type keyringOwner struct{ *Issuer }
 
 func (o keyringOwner) SetKeeper(keeper ledger.Keeper) { o.keeper = keeper }
 
-// Revoked is the one place where lists are applied: it remembers each key that one names, and obeys what is remembered.
-func (o keyringOwner) Revoked(l *ledger.Ledger) []string {
+// ApplyRevocations is the one place where lists are applied: it remembers each key that one names, and obeys what is remembered.
+func (o keyringOwner) ApplyRevocations(l *ledger.Ledger) []string {
 	if o.Adopts() {
 		o.noteClusterIssuers(l)
 	}
@@ -95,6 +113,14 @@ func (o keyringOwner) Revoked(l *ledger.Ledger) []string {
 	}
 	for _, key := range o.fleet.revocations.Of(o.scope()) {
 		revoked = append(revoked, key.Fingerprint)
+	}
+	if o.fleet.revocations.AreUnknown(o.scope()) {
+		// Any key that has been withdrawn may have been revoked.
+		for key, h := range l.Keys() {
+			if !h.WithdrawnAt.IsZero() {
+				revoked = append(revoked, key.Fingerprint)
+			}
+		}
 	}
 	revoked = record.Union(revoked)
 	o.mu.Lock()
@@ -116,12 +142,8 @@ func (i *Issuer) noteClusterIssuers(l *ledger.Ledger) {
 }
 
 func (i *Issuer) scope() state.Scope {
-	c := i.config.Load()
-	if c.Object != nil {
-		return state.Scope{URLs: c.URLs, Namespace: c.Object.Namespace}
-	}
-	if len(c.URLs) > 0 {
-		return state.Scope{URLs: c.URLs}
+	if !i.Adopts() {
+		return state.ScopeOf(i.owner)
 	}
 	i.mu.Lock()
 	defer i.mu.Unlock()
@@ -155,11 +177,7 @@ func (i *Issuer) setLists(c *config.Issuer) {
 func (i *Issuer) knownKeys(l *ledger.Ledger) []publickey.Ref {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	known := make([]publickey.Ref, 0, l.Len()+len(i.copied))
-	for ref := range l.Keys() {
-		known = append(known, ref)
-	}
-	return append(known, i.copied...)
+	return append(l.Refs(), i.copied...)
 }
 
 // NoteCopy has the lists apply to the keys that the issuer's copy holds, as they do to its own. url is the issuer that the
@@ -218,6 +236,14 @@ func (f *Fleet) AnnotationWarnings() map[string][]string {
 		}
 	}
 	return all
+}
+
+// logAudit logs what is doubtful in every operator's list.
+func (f *Fleet) logAudit() {
+	f.logWarnings(auditList(f.shared.Load().List, f.Issuers()...))
+	for _, issuer := range f.Issuers() {
+		f.logWarnings(auditList(issuer.lists().operator, issuer))
+	}
 }
 
 func (f *Fleet) logWarnings(warnings []string) {

@@ -10,9 +10,11 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/internal/route"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
+	"github.com/issuerdiscovery/issuer-discovery/test/testkeys"
 )
 
 // look is long enough for every process to have looked at its stores, and for what that has changed to be stored.
@@ -320,5 +322,83 @@ func TestWhatIsKeptOfDeletedObjectsIsBounded(t *testing.T) {
 		pass(time.Second)
 		r.expect(tenantURL("b/n0"))
 		r.expectCode(tenantURL("b/n0")+route.JWKSPath, http.StatusOK)
+	})
+}
+
+func TestARecordOfRevocationsThatCannotBeReadBringsNoKeyBack(t *testing.T) {
+	for _, content := range []string{"{", `{"version":4}`} {
+		onFakeClock(t, func(t *testing.T, r *running) {
+			leaked, kept := r.leak("b")
+			r.configure(fromFile(blue, "b"))
+			r.startFile(r.stored())
+			r.revokeAndRevert(leaked)
+			r.stop()
+
+			name := "state/" + state.RecordName(blue) + state.RevocationsSuffix + ".json"
+			r.write(name, []byte(content))
+			added := harness.ECKey(t)
+			r.write("b", harness.PublicPEM(leaked, kept, added))
+			r.startFile(r.stored())
+			r.expect(blue, kept, added)
+			pass(look)
+			r.expect(blue, kept, added)
+			expectIn(t, fmt.Sprint(r.Status("").Problems), name)
+
+			r.remove(name)
+			pass(look)
+			r.expect(blue, leaked, kept, added)
+		})
+	}
+}
+
+func TestAnEntryThatCannotBeIdentifiedRevokesNoOtherClustersKeyOfTheSameID(t *testing.T) {
+	onFakeClock(t, func(_ *testing.T, r *running) {
+		r.write("b", namedKeys("key-1", "key-2"))
+		r.write("g", namedKeys("key-3", "key-1"))
+		whole := []string{fromFile(blue, "b"), fromFile(green, "g")}
+		r.configure(whole...)
+		r.startFile(Config{})
+		r.configure("revokedKeyIDs: [key-1]")
+		pass(time.Second)
+		r.configure(strings.Replace(whole[0], "url", "ulr", 1)+", revokedKeyIDs: [key-1]", strings.Replace(whole[1], "url", "ulr", 1))
+		pass(time.Second)
+		r.expect(blue, &harness.Key{ID: "key-2"})
+		r.expect(green, &harness.Key{ID: "key-1"}, &harness.Key{ID: "key-3"})
+	})
+}
+
+func TestAListReachesAnIssuerThatHasBeenRemoved(t *testing.T) {
+	onFakeClock(t, func(_ *testing.T, r *running) {
+		leaked, kept := r.leak("b")
+		r.key("g")
+		r.configure(fromFile(blue, "b"), fromFile(green, "g"))
+		r.startFile(Config{})
+		r.configure(fromFile(green, "g"))
+		pass(time.Second)
+		r.revokeAndRevert(leaked)
+		r.configure(fromFile(blue, "b"), fromFile(green, "g"))
+		pass(time.Second)
+		r.expect(blue, kept)
+	})
+}
+
+func TestATenantCannotMakeOperatorsRevocationsWithoutBound(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := withTemplate(t)
+		r.templates = strings.Replace(objectTemplate, ", keyRetention: 1h", "", 1)
+		r.configure()
+		r.write("revoked", []byte("key-1\n"))
+		r.startFile(Config{})
+		for n := range 400 {
+			r.putData("a/blue", render.JWKS(testkeys.Set(testkeys.Named("key-1", n))), "")
+			pass(100 * time.Millisecond)
+		}
+		r.expect(tenantURL("a/blue"))
+		if got := len(r.Issuers()[0].Revoked()); got > 2*190+64 {
+			t.Errorf("%d keys are revoked", got)
+		}
+		if got := len(r.revocations.Of(state.Scope{URLs: []string{tenantURL("a/blue")}})); got != 190 {
+			t.Errorf("%d revocations are the operator's", got)
+		}
 	})
 }

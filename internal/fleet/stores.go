@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/fetch"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/migrate"
@@ -20,6 +21,8 @@ const (
 	startPatience = 3 * time.Second
 	// storePatience is how long no key is served without the retained keys and the revocations that a store may hold.
 	storePatience = 30 * time.Second
+	// syncPatience is how long a write to a copy waits for the stores.
+	syncPatience = 2 * time.Second
 	// provisionalMaxAge bounds the caching of keys for as long as a store has never answered.
 	provisionalMaxAge = 10 * time.Second
 )
@@ -90,6 +93,7 @@ func (f *Fleet) goOnWithoutStores() {
 func (f *Fleet) restore() {
 	f.reassign()
 	f.markMissing()
+	f.revokeInRemoved()
 	f.provisional.Store(!f.syncers.HaveAnswered())
 	if f.AwaitsStores() {
 		close(f.restored)
@@ -135,8 +139,26 @@ func (f *Fleet) Flush(ctx context.Context) {
 	f.syncers.Flush(ctx)
 }
 
-// FlushRevocations is Flush for a caller whose list may be incomplete. It stores nothing else.
-func (f *Fleet) FlushRevocations(ctx context.Context) { f.syncers.FlushRevocations(ctx) }
+// FlushRevocations is Flush for a caller whose list may be incomplete, or that has been interrupted. It stores nothing else.
+func (f *Fleet) FlushRevocations(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fetch.Timeout)
+	defer cancel()
+	f.syncers.FlushRevocations(ctx)
+}
+
+// SyncRevocations stores the issuer's revocations, and takes in those that other processes have stored since the last look.
+// A store that hangs holds it up only briefly.
+func (i *Issuer) SyncRevocations(ctx context.Context) {
+	if len(i.fleet.syncers) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, syncPatience)
+	go func() {
+		defer cancel()
+		i.fleet.syncers.SyncRevocations(ctx, i.scope().URLs)
+	}()
+	<-ctx.Done()
+}
 
 // StoreProblems says why a store, or a record in it, can't be read.
 func (f *Fleet) StoreProblems() []error { return f.syncers.Problems() }
@@ -163,13 +185,19 @@ func (f replica) Observe(listing state.Listing) map[string]error {
 	problems := map[string]error{}
 	n := news{urls: sets.New[string]()}
 	for name, data := range listing.Changed {
-		if _, err := f.observe(name, data, &n); err != nil {
+		_, err := f.observe(name, data, &n)
+		f.setUnreadable(name, err != nil, &n)
+		if err != nil {
 			problems[name] = err
 		} else {
 			f.recheck(name)
 		}
 	}
+	for _, name := range listing.Unreadable {
+		f.setUnreadable(name, true, &n)
+	}
 	for _, name := range listing.Gone {
+		f.setUnreadable(name, false, &n)
 		f.recheck(name)
 	}
 	f.decideFor(n.urls)
@@ -229,6 +257,16 @@ func (f replica) observe(name string, data []byte, n *news) (*record.Issuer, err
 		return &stored, nil
 	}
 	return nil, nil
+}
+
+func (f replica) setUnreadable(name string, unreadable bool, n *news) {
+	if !f.revocations.SetUnreadable(name, unreadable) {
+		return
+	}
+	// A name doesn't tell whose record it is.
+	for _, issuer := range f.Issuers() {
+		n.urls.Insert(issuer.scope().URLs...)
+	}
 }
 
 func (f replica) recheck(name string) {

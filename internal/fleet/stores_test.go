@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/internal/route"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
@@ -163,6 +164,46 @@ func TestAnObjectThatIsMadeAgainGetsItsRetainedKeysOnlyWithOneOfItsKeys(t *testi
 			r.expect(tenantURL("a/blue"), retained, current)
 		})
 	}
+}
+
+func TestMakingAnObjectAgainAndAgainPilesUpNeitherKeysNorRecords(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, constant := withTemplate(t), harness.ECKey(t)
+		r.startFile(r.stored())
+		for range 20 {
+			keys := []*harness.Key{constant}
+			for range 9 {
+				keys = append(keys, harness.ECKey(t))
+			}
+			r.cluster.Delete("a", "blue-sa")
+			pass(time.Second)
+			r.putData("a/blue", harness.PublicPEM(keys...), "")
+			pass(time.Second)
+			published, _ := r.Issuers()[0].Keyring().Keys()
+			if published.Len() > maxInheritedKeys+10 || len(r.recordFiles()) != 1 {
+				t.Fatalf("%d keys, and the records %q", published.Len(), r.recordFiles())
+			}
+		}
+	})
+}
+
+func TestAStartMarksARemovedEntryThatPublishHasRunSince(t *testing.T) {
+	onFakeClock(t, func(_ *testing.T, r *running) {
+		r.rotated(retainingBlue)
+		publishing := r.stored()
+		publishing.Provider = record.Provider{Command: "publish", File: "fleet.yaml", Once: true}
+		r.startFile(publishing)
+		r.stop()
+
+		r.key("g")
+		r.configure(fromFile(green, "g"))
+		r.startFile(r.stored())
+		r.stop()
+		rebuilt := r.key("rebuilt")
+		r.configure(fromFile(blue, "rebuilt") + ", keyRetention: 24h")
+		r.startFile(r.stored())
+		r.expect(blue, rebuilt)
+	})
 }
 
 // downgrade leaves of the one record only the ledger, under the name that format 1 has for the URL.

@@ -83,6 +83,7 @@ func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result,
 	// Without its discovery document, nothing says whose copy this is.
 	blind := w.adopted && !c.memory.owned && slices.Contains(denied, configurationName)
 	p := newPlan(w, c.memory, maps.Clone(found))
+	var inputErr error
 	// Another publisher may have written newer keys since the sources were read. Keys that are read after the copy,
 	// and written only if that is unchanged, can't be the older ones.
 	if c.mode == update && c.replacesUnseenKeys(p) {
@@ -91,14 +92,22 @@ func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result,
 			w.readKeys(issuer)
 			w.informed = !hasFailed(w.keyring)
 		}
-		var inputErr error
 		if c.CheckInput != nil {
 			inputErr = c.CheckInput()
 		}
 		w.outdated = w.outdated || inputErr != nil
 		p = newPlan(w, c.memory, maps.Clone(found))
-		p.err = cmp.Or(inputErr, p.err)
 	}
+	// Revocations are stored before a key leaves the copy, and read after the copy and before a key enters it. So a run
+	// can neither forget one when it is interrupted, nor undo another run's.
+	if c.mode != compareOnly && len(p.result.MissingKeys)+len(p.result.ExtraKeys) > 0 {
+		issuer.SyncRevocations(ctx)
+		if !slices.Equal(w.revoked, issuer.Revoked()) {
+			w.readKeys(issuer)
+			p = newPlan(w, c.memory, maps.Clone(found))
+		}
+	}
+	p.err = cmp.Or(inputErr, p.err)
 	c.namesStored = c.namesStored && slices.Equal(p.jwksNames, c.memory.jwksNames)
 	// The names are stored before the discovery document stops giving the former one.
 	if c.memory = p.memory; stateErr == nil {
@@ -150,8 +159,8 @@ func (c *copier) want(issuer *fleet.Issuer) (w wanted, err error) {
 
 // readKeys is called after the copy has been read, so that the plan has every revocation that was made until then.
 func (w *wanted) readKeys(issuer *fleet.Issuer) {
-	w.keyring = issuer.Keyring().Status()
 	w.revoked = issuer.Revoked()
+	w.keyring = issuer.Keyring().Status()
 }
 
 // read returns nothing if the two documents can't be read. A refusal counts as a missing file where writing

@@ -151,6 +151,7 @@ func (p *Publisher) once(ctx context.Context, issuers *fleet.Fleet, mode mode) (
 	}
 	report.Problems = status.Messages(issuers.ObjectErrors()...)
 	if mode == update {
+		issuers.FlushRevocations(ctx)
 		issuers.Flush(ctx)
 	}
 	described := issuers.Status("")

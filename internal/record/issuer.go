@@ -3,6 +3,7 @@
 package record
 
 import (
+	"cmp"
 	"encoding/json"
 	"reflect"
 	"slices"
@@ -28,8 +29,8 @@ type Issuer struct {
 // starts, is edited or is removed. Of two claims, the later one counts.
 type Claim struct {
 	Owner
-	// Provider last started the issuer.
-	Provider Provider `json:"provider,omitzero"`
+	// Providers has, for each command, what last started the issuer. It is sorted by command.
+	Providers []Provider `json:"providers,omitempty"`
 	// LostSources were the issuer's, and have gone to another.
 	LostSources []string `json:"lostSources,omitempty"`
 	// RemovedAt marks an issuer that a process has found to be no longer configured. One that runs it clears the mark.
@@ -43,6 +44,19 @@ type Claim struct {
 
 // IsRemoved reports whether the claim has the mark.
 func (c Claim) IsRemoved() bool { return !c.RemovedAt.IsZero() }
+
+// IsFrom reports whether a command has last run the issuer from the same file, or from flags.
+func (c Claim) IsFrom(process Provider) bool {
+	return slices.ContainsFunc(c.Providers, process.SameInput)
+}
+
+// WithProviders returns the claim with the providers of more commands.
+func (c Claim) WithProviders(more []Provider) Claim {
+	c.Providers = slices.Concat(c.Providers, more)
+	slices.SortStableFunc(c.Providers, func(a, b Provider) int { return cmp.Compare(a.Command, b.Command) })
+	c.Providers = slices.CompactFunc(c.Providers, func(a, b Provider) bool { return a.Command == b.Command })
+	return c
+}
 
 // SaysTheSame reports whether two claims differ in their time at most.
 func (c Claim) SaysTheSame(other Claim) bool {

@@ -10,8 +10,8 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 )
 
-// maxTenantRevocations is how many of one namespace's revocations a URL keeps: as many as fit in an annotation.
-const maxTenantRevocations = 190
+// MaxTenantRevocations is how many of one namespace's revocations a URL keeps: as many as fit in an annotation.
+const MaxTenantRevocations = 190
 
 // Revocations are the keys that have been revoked for one URL.
 type Revocations struct {
@@ -51,6 +51,16 @@ func (r Revocations) Has(fingerprint, namespace string) bool {
 	})
 }
 
+// Operators counts the operator's revocations, undone ones too.
+func (r Revocations) Operators() (count int) {
+	for _, key := range r.Keys {
+		if key.Namespace == "" {
+			count++
+		}
+	}
+	return count
+}
+
 // With returns the record with more revocations, and with any undo among them.
 func (r Revocations) With(more ...Revocation) Revocations {
 	bySerial := map[string]Revocation{}
@@ -68,7 +78,7 @@ func (r Revocations) With(more ...Revocation) Revocations {
 
 // Trim returns the record within each tenant's limit. The oldest revocations of keys that aren't listed go first.
 func (r Revocations) Trim(listed []string) Revocations {
-	if len(r.Keys) <= maxTenantRevocations {
+	if len(r.Keys) <= MaxTenantRevocations {
 		return r
 	}
 	need := func(key Revocation) int {
@@ -84,7 +94,7 @@ func (r Revocations) Trim(listed []string) Revocations {
 	counts := map[string]int{}
 	for _, key := range mostNeededFirst {
 		counts[key.Namespace]++
-		if key.Namespace == "" || counts[key.Namespace] <= maxTenantRevocations {
+		if key.Namespace == "" || counts[key.Namespace] <= MaxTenantRevocations {
 			kept = append(kept, key)
 		}
 	}

@@ -34,6 +34,8 @@ type Entry struct {
 	record.Issuer
 	// Missed is set once the process has run without the issuer, whatever the record says.
 	Missed bool
+	// Inherited is set on an object's record once a later object has taken in its keys.
+	Inherited bool
 
 	holder Holder
 	// name is nil until the record is to be stored.
@@ -197,7 +199,7 @@ func (c *Collection) Delete(e *Entry) {
 // Observe takes in a record as a store has it. It reports whether that may have changed the free entries, or left a
 // holder without a name.
 func (c *Collection) Observe(name string, stored record.Issuer) (reassign bool) {
-	if stored.Object != nil && stored.Provider.Command != c.command {
+	if stored.Object != nil && name != ObjectName(stored.ID, c.command) {
 		return false
 	}
 	e := c.byName[name]

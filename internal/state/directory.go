@@ -67,12 +67,15 @@ func (d directory) Get(_ context.Context, name string) (Record, error) {
 	return Record{Data: data, Version: contentVersion(data)}, err
 }
 
-// Put takes no lock. If two processes that share the directory write in the same instant, the one that
-// lost sees so at its next poll, and writes again.
+// Put takes a lock only for revocations, whose writer may be about to exit. If two processes write another record in
+// the same instant, the one that lost sees so at its next look, and writes again.
 func (d directory) Put(ctx context.Context, name string, data []byte, previous string) (string, error) {
 	// Whoever can write here can add a trusted key.
 	if err := os.MkdirAll(string(d), 0o700); err != nil {
 		return "", err
+	}
+	if strings.HasSuffix(name, RevocationsSuffix) {
+		defer lockDirectory(string(d))()
 	}
 	current, err := d.Get(ctx, name)
 	if err != nil {
@@ -81,7 +84,7 @@ func (d directory) Put(ctx context.Context, name string, data []byte, previous s
 	if current.Version != previous {
 		return "", errChanged
 	}
-	return contentVersion(data), atomicfile.Write(d.Locate(name), data, 0o600)
+	return contentVersion(data), atomicfile.WriteForOwner(d.Locate(name), data, 0o600)
 }
 
 func (d directory) Remove(_ context.Context, name string) error {

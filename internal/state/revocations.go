@@ -1,8 +1,11 @@
 package state
 
 import (
+	"context"
 	"crypto/rand"
+	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -20,6 +23,8 @@ type Revocations struct {
 
 	mu            sync.Mutex
 	byURL, byName map[string]*urlRevocations
+	// unreadable has the names of the records that a store has, and that couldn't be read from any.
+	unreadable sets.Set[string]
 }
 
 type urlRevocations struct {
@@ -27,6 +32,8 @@ type urlRevocations struct {
 	name string
 	// obeyed is set once an issuer of this process has had the URL. From then on every store is kept up to date.
 	obeyed bool
+	// read is set once a stored version has been taken in.
+	read bool
 	// listed has the fingerprints that its sources last listed.
 	listed []string
 	// unsent has the serials that have been offered to no store yet.
@@ -38,6 +45,14 @@ type Scope struct {
 	URLs []string
 	// Namespace is that of the issuer's object, if it has one.
 	Namespace string
+}
+
+// ScopeOf returns that of an issuer whose URLs are its own.
+func ScopeOf(owner record.Owner) Scope {
+	if owner.Object == nil {
+		return Scope{URLs: owner.URLs}
+	}
+	return Scope{URLs: owner.URLs, Namespace: owner.Object.Namespace}
 }
 
 // Matches are the keys that an issuer's lists name now.
@@ -55,7 +70,12 @@ type Remembered struct {
 
 // NewRevocations returns one that remembers nothing yet.
 func NewRevocations(stores Stores) *Revocations {
-	return &Revocations{stores: stores, byURL: map[string]*urlRevocations{}, byName: map[string]*urlRevocations{}}
+	return &Revocations{
+		stores:     stores,
+		byURL:      map[string]*urlRevocations{},
+		byName:     map[string]*urlRevocations{},
+		unreadable: sets.New[string](),
+	}
 }
 
 func (r *Revocations) of(url string) *urlRevocations {
@@ -77,13 +97,31 @@ func (r *Revocations) Remember(scope Scope, matches Matches) {
 		}
 		u := r.of(url)
 		u.listed = matches.Listed
-		added := slices.Concat(u.add(matches.Operator, ""), u.add(matches.Tenant, scope.Namespace))
+		operators, tenants := u.attribute(scope, matches)
+		added := slices.Concat(u.add(operators, ""), u.add(tenants, scope.Namespace))
 		if len(added) > 0 || !u.obeyed {
 			u.take(added...)
 			u.obeyed = true
 			r.stores.changedUrgently(u.name)
 		}
 	}
+}
+
+// attribute says whose revocation each match is. A tenant can give any number of new keys an ID that is on the operator's
+// list. So once a URL has its fill of the operator's, a key with an ID of its own counts as the tenant's.
+func (u *urlRevocations) attribute(scope Scope, matches Matches) (operators, tenants []publickey.Ref) {
+	if scope.Namespace == "" || u.Operators() < record.MaxTenantRevocations {
+		return matches.Operator, matches.Tenant
+	}
+	tenants = slices.Clone(matches.Tenant)
+	for _, key := range matches.Operator {
+		if key.ID == key.Fingerprint || u.Has(key.Fingerprint, "") {
+			operators = append(operators, key)
+		} else {
+			tenants = append(tenants, key)
+		}
+	}
+	return operators, tenants
 }
 
 // add returns a new revocation for each key that has none.
@@ -149,6 +187,7 @@ func (r *Revocations) Observe(name string, data []byte) (changedURL string, err 
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	u := r.of(stored.URL)
+	u.read = true
 	before := u.Keys
 	// Otherwise each start with a list would add to the record.
 	u.Keys = slices.DeleteFunc(slices.Clone(u.Keys), func(key record.Revocation) bool {
@@ -169,7 +208,32 @@ func decodeRevocations(name string, data []byte) (record.Revocations, error) {
 	if err == nil && revocationsName(stored.URL) != name {
 		err = ledger.ErrCorrupt
 	}
+	if errors.Is(err, ledger.ErrCorrupt) {
+		err = errors.New("the record of revocations is corrupt; restore it, or put its keys on a revocation list and then move it away")
+	}
 	return stored, err
+}
+
+// SetUnreadable notes whether a record of revocations can't be read. It reports whether that is news.
+func (r *Revocations) SetUnreadable(name string, unreadable bool) (changed bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	wasRead := r.byName[name] != nil && r.byName[name].read
+	unreadable = unreadable && !wasRead && strings.HasSuffix(name, RevocationsSuffix)
+	changed = unreadable != r.unreadable.Has(name)
+	r.unreadable.Delete(name)
+	if unreadable {
+		r.unreadable.Insert(name)
+	}
+	return changed
+}
+
+// AreUnknown reports whether an issuer has stored revocations that can't be read.
+func (r *Revocations) AreUnknown(scope Scope) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	isUnreadable := func(url string) bool { return r.unreadable.Has(revocationsName(url)) }
+	return r.unreadable.Len() > 0 && slices.ContainsFunc(scope.URLs, isUnreadable)
 }
 
 // Recheck follows a change that another process has made to a record, or its deletion. A record that is obeyed here is
@@ -213,8 +277,24 @@ func (r *Revocations) ForgetTenants(url string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	u := r.byURL[url]
-	if u != nil && !slices.ContainsFunc(u.Keys, func(key record.Revocation) bool { return key.Namespace == "" }) {
+	if u != nil && u.Operators() == 0 {
 		r.drop(u)
 		r.stores.remove(u.name)
 	}
+}
+
+// removeUnlessLasting spares a record to which another process has added an operator's revocation. The next listing finds it.
+func removeUnlessLasting(ctx context.Context, store Store, name string) error {
+	if !strings.HasSuffix(name, RevocationsSuffix) {
+		return Remove(ctx, store, name)
+	}
+	r, err := store.Get(ctx, name)
+	if err != nil {
+		return locate(store, name, err)
+	}
+	stored, err := record.DecodeRevocations(r.Data)
+	if err == nil && stored.Operators() == 0 {
+		return Remove(ctx, store, name)
+	}
+	return nil
 }

@@ -39,6 +39,18 @@ func (all Stores) FlushRevocations(ctx context.Context) {
 	}
 }
 
+// SyncRevocations reads and writes some URLs' revocations now, in each store that is known to work. The syncers meet any
+// failure too, and report it.
+func (all Stores) SyncRevocations(ctx context.Context, urls []string) {
+	for _, s := range all {
+		for _, url := range urls {
+			if s.isUsable() {
+				_, _ = s.merge(ctx, revocationsName(url))
+			}
+		}
+	}
+}
+
 // Problems says why a store, or a record in it, can't be read or removed.
 func (all Stores) Problems() (problems []error) {
 	for _, s := range all {

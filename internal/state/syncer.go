@@ -37,6 +37,8 @@ type Listing struct {
 	First   bool
 	Changed map[string][]byte
 	Gone    []string
+	// Unreadable are there, but the store couldn't give their content.
+	Unreadable []string
 }
 
 // Syncer keeps one store in step with a Replica. However the store fails, the process goes on, and what couldn't be
@@ -169,6 +171,7 @@ func (s *Syncer) compare(records map[string]Record) (listing Listing, unreadable
 		case s.removals.Has(name):
 		case r.Err != nil:
 			unreadable[name] = r.Err
+			listing.Unreadable = append(listing.Unreadable, name)
 		case r.Unsaved:
 			listing.Changed[name] = r.Data
 			s.dirty.Insert(name)
@@ -223,9 +226,9 @@ func (s *Syncer) write(ctx context.Context, name string) {
 	var version string
 	var err error
 	if removing {
-		err = Remove(ctx, s.store, name)
+		err = removeUnlessLasting(ctx, s.store, name)
 	} else {
-		version, err = Update(ctx, s.store, name, func(stored []byte) ([]byte, error) { return s.replica.Merge(s, name, stored) })
+		version, err = s.merge(ctx, name)
 	}
 
 	s.mu.Lock()
@@ -246,6 +249,10 @@ func (s *Syncer) write(ctx context.Context, name string) {
 	if version == "" {
 		delete(s.versions, name)
 	}
+}
+
+func (s *Syncer) merge(ctx context.Context, name string) (version string, err error) {
+	return Update(ctx, s.store, name, func(stored []byte) ([]byte, error) { return s.replica.Merge(s, name, stored) })
 }
 
 // changed says that there may be something to store in a record.

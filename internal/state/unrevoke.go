@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,8 +12,12 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 )
 
-// ListRevocations returns the revocations that hold by what the stores say together, sorted by URL.
-func ListRevocations(ctx context.Context, stores []Store) ([]Remembered, error) {
+// ListRevocations returns the revocations that hold by what the stores say together, sorted by URL. A record that can't be
+// read is an error, unless some URLs are needed and it is another's.
+func ListRevocations(ctx context.Context, stores []Store, needed ...string) ([]Remembered, error) {
+	isNeeded := func(name string) bool {
+		return len(needed) == 0 || slices.ContainsFunc(needed, func(url string) bool { return revocationsName(url) == name })
+	}
 	byURL := map[string]record.Revocations{}
 	for _, store := range stores {
 		records, err := store.List(ctx)
@@ -23,14 +28,12 @@ func ListRevocations(ctx context.Context, stores []Store) ([]Remembered, error) 
 			if !strings.HasSuffix(name, RevocationsSuffix) {
 				continue
 			}
-			if r.Err != nil {
-				return nil, locate(store, name, r.Err)
-			}
 			stored, err := decodeRevocations(name, r.Data)
-			if err != nil {
-				return nil, locate(store, name, err)
+			if err == nil {
+				byURL[stored.URL] = stored.With(byURL[stored.URL].Keys...)
+			} else if isNeeded(name) {
+				return nil, locate(store, name, cmp.Or(r.Err, err))
 			}
-			byURL[stored.URL] = stored.With(byURL[stored.URL].Keys...)
 		}
 	}
 	var all []Remembered

@@ -93,7 +93,7 @@ func (k *Keyring) revokedFingerprints() map[string]bool {
 		}
 	}
 	if k.owner != nil {
-		for _, fingerprint := range k.owner.Revoked(&k.ledger) {
+		for _, fingerprint := range k.owner.ApplyRevocations(&k.ledger) {
 			revoked[fingerprint] = true
 		}
 	}

@@ -2,10 +2,12 @@ package integration
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -107,6 +109,57 @@ func TestARoutinePublishBringsNoRevokedKeyBack(t *testing.T) {
 	wantCopy(t, dir, kept)
 	publishRun(t, publishTo(dir, store, publishKeyFlag(t, leaked, kept, onlyCopied)), 0)
 	wantCopy(t, dir, kept)
+}
+
+// heldSource is a JWKS URL that answers only once it is released. asked is closed at its first request.
+func heldSource(t *testing.T, keys ...*harness.Key) (source *publishSource, asked <-chan struct{}, release func()) {
+	t.Helper()
+	ca, body := harness.NewCA(t), publishJWKS(t, keys...)
+	first, released := make(chan struct{}), make(chan struct{})
+	noteRequest := sync.OnceFunc(func() { close(first) })
+	address := publishTLS(t, ca.Issue(t), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		noteRequest()
+		select {
+		case <-released:
+			_, _ = w.Write(body)
+		case <-r.Context().Done():
+		}
+	}))
+	return &publishSource{url: "https://" + address, ca: ca.File}, first, func() { close(released) }
+}
+
+func TestARunThatBeganBeforeAnEmergencyOneDoesNotUndoIt(t *testing.T) {
+	t.Parallel()
+	dir, leaked, kept := t.TempDir(), harness.ECKey(t), harness.ECKey(t)
+	store := "--state-dir=" + t.TempDir()
+	slow, asked, release := heldSource(t, leaked, kept)
+	routine := publishTo(dir, slow.flags(store)...).Start(t)
+	<-asked
+	publishRun(t, publishTo(dir, store, publishKeyFlag(t, leaked, kept), publishRevokeFlag(t, leaked.ID)), 0)
+	release()
+	routine.Wait(t)
+	wantCopy(t, dir, kept)
+}
+
+func TestARunThatIsKilledAfterItHasRevokedAKeyHasStoredThat(t *testing.T) {
+	t.Parallel()
+	dir, leaked, kept := t.TempDir(), harness.ECKey(t), harness.ECKey(t)
+	copied, keyFile := filepath.Join(dir, "blue"), harness.KeyFile(t, leaked, kept)
+	store := "--state-dir=" + t.TempDir()
+	routine := publishTo(copied, store, "--service-account-key-file="+keyFile)
+	publishRun(t, routine, 0)
+
+	slow, _, _ := heldSource(t)
+	publishWrite(t, dir, "fleet.yaml", publishConfiguration(
+		publishEntry("/blue", keyFile, "publishTo: blue"),
+		fmt.Sprintf("url: https://green.example, publishTo: green, sources: [{jwks: {url: %q, certificateAuthority: %q}}]", slow.url, slow.ca),
+	))
+	flags := []string{"publish", "--config=" + filepath.Join(dir, "fleet.yaml"), store, publishRevokeFlag(t, leaked.ID)}
+	emergency := harness.Command{Args: flags}.Start(t)
+	harness.Eventually(t, "the revocation", func() error { return copyLists(copied, copiedJWKS, kept) })
+	emergency.Kill()
+	publishRun(t, routine, 0)
+	wantCopy(t, copied, kept)
 }
 
 func TestPublishRevokesBesideABadLineAndRemembersThat(t *testing.T) {

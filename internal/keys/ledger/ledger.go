@@ -77,6 +77,15 @@ func (l *Ledger) Listings() iter.Seq2[string, Listing] {
 // Keys yields each key that is remembered, withdrawn ones too, in the order of their IDs.
 func (l *Ledger) Keys() iter.Seq2[publickey.Ref, *History] { return l.keys.all() }
 
+// Refs returns the names of those keys.
+func (l *Ledger) Refs() []publickey.Ref {
+	refs := make([]publickey.Ref, len(l.keys))
+	for i, row := range l.keys {
+		refs[i] = row.key
+	}
+	return refs
+}
+
 // Len returns the number of keys that are remembered.
 func (l *Ledger) Len() int { return len(l.keys) }
 

@@ -11,9 +11,9 @@ type Owned interface {
 type Owner interface {
 	// SetKeeper is called once, as the keyring is made.
 	SetKeeper(Keeper)
-	// Revoked returns the fingerprints that the keyring must not publish. The keyring asks before each decision,
-	// with its lock held, so no key is published before its owner has seen it.
-	Revoked(*Ledger) []string
+	// ApplyRevocations returns the fingerprints that the keyring must not publish. The keyring calls it before each
+	// decision, with its lock held, so no key is published before its owner has seen it.
+	ApplyRevocations(*Ledger) []string
 }
 
 // Keeper is the keyring that keeps a ledger current.

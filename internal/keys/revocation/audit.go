@@ -2,6 +2,7 @@ package revocation
 
 import (
 	"fmt"
+	"regexp"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
@@ -14,6 +15,8 @@ const (
 	longestQuoted = 56
 	maxWarnings   = 10
 )
+
+var bootstrapToken = regexp.MustCompile(`[a-z0-9]{6}\.[a-z0-9]{16}`)
 
 // Audit finds the entries of a list that probably don't do what was meant. Give [Audit.Add] the keys of each issuer
 // that the list applies to, then ask for [Audit.Warnings].
@@ -72,9 +75,9 @@ func (a *Audit) describe(n int) string {
 	e := a.list.entries[n]
 	where := fmt.Sprintf("%s: line %d", e.List, e.Line)
 	if e.Comment {
-		return fmt.Sprintf("%s ends in the ID of the published key %s, but in a comment; to revoke it, give it a line of its own", where, a.glued[n])
+		return where + " ends in the ID of the published key " + a.glued[n] + ", but in a comment; to revoke it, give it a line of its own"
 	}
-	mayBeSecret := e.Suspect || len(e.Text) > longestQuoted || sanitize.Redact(e.Text) != e.Text
+	mayBeSecret := e.Suspect || len(e.Text) > longestQuoted || bootstrapToken.MatchString(e.Text) || sanitize.Redact(e.Text) != e.Text
 	if !mayBeSecret {
 		where += fmt.Sprintf(" (%s)", e.Text)
 	}

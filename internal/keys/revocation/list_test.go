@@ -95,6 +95,7 @@ func TestWarningsGiveTheLineAndAnyTextThatIsNoSecret(t *testing.T) {
 		"old-key # leaked on Mondaycurrent-key":     {glued},
 		"# leaked" + current.Fingerprint:            {glued},
 		"old-key\n\nold-kye # a typo":               {"revoked: line 3 (old-kye)" + advice},
+		"abcdef.0123456789abcdef":                   {"revoked: line 1" + advice},
 		strings.Repeat("QUJD", 16):                  {"revoked: line 1" + advice},
 		"-----BEGIN PRIVATE KEY-----\nc2VjcmV0":     {"revoked: line 2" + advice},
 	} {

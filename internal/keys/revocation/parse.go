@@ -25,6 +25,9 @@ type Entry struct {
 	Suspect bool
 }
 
+// IsFingerprint reports whether the entry is a whole fingerprint, as Kubernetes' own key IDs are.
+func (e Entry) IsFingerprint() bool { return fingerprintEnds(e.Text) != nil }
+
 // Check refuses text that isn't plainly one key's name. A revocation lasts, so nothing is guessed from such text.
 func Check(text string) error {
 	switch {

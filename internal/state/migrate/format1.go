@@ -81,7 +81,7 @@ func (c *conversion) addFormat1(ledgers map[string]ledger.Ledger, old map[string
 		}
 		r := record.Issuer{History: record.History{URLs: []string{url}}, Ledger: upgradeLedger(l, nil)}
 		r.Owner = record.Owner{URLs: []string{url}, Sources: configuredSources(l)}
-		r.Provider.Command = from.command
+		r.Providers = []record.Provider{{Command: from.command}}
 		// The format doesn't show whether the issuer has been removed.
 		r.WasRemoved = true
 		if old[name+"."+from.command+absentSuffix].Data != nil {

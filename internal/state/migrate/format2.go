@@ -62,7 +62,7 @@ func (r *issuerV2) convert(now time.Time) record.Issuer {
 	command, file, _ := strings.Cut(r.Provider, " ")
 	claim := record.Claim{
 		Owner:       r.Owner,
-		Provider:    record.Provider{Command: command, File: file},
+		Providers:   []record.Provider{{Command: command, File: file}},
 		LostSources: r.History.LostSources,
 		WasRemoved:  r.Presence != present,
 	}

@@ -1,0 +1,5 @@
+//go:build !unix
+
+package state
+
+func lockDirectory(string) (unlock func()) { return func() {} }
