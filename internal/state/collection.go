@@ -231,7 +231,8 @@ func (c *Collection) Observe(name string, stored record.Issuer) (reassign bool) 
 }
 
 // Recheck follows a change that another process has made to a record, or its deletion. A record that is held here is
-// written back if need be. One that isn't goes once no store has it.
+// written back if need be. One that isn't goes once no store has it. Until then, an old copy of the record must not undo
+// what this process knows: that its entry was removed, or that it was merged.
 func (c *Collection) Recheck(name string) {
 	e := c.byName[name]
 	switch {
@@ -241,6 +242,8 @@ func (c *Collection) Recheck(name string) {
 	case c.stores.isAbandoned(name):
 		c.free.Delete(e)
 		delete(c.byName, name)
+	case e.Missed && e.Object == nil, e.MergedInto != "":
+		c.stores.changed(name)
 	}
 }
 
