@@ -1,8 +1,8 @@
 //go:build linux
 
 // Package chaos has two replicas of the built binary serve steady verification while keys rotate, faults
-// are injected and the configuration is edited. No valid token may be refused, and no revoked key or key of
-// another tenant may be served. The long run is
+// are injected, the configuration is edited, revocation lists are reverted and old files are restored. No valid
+// token may be refused, and no revoked key or key of another tenant may be served. The long run is
 //
 //	make chaos
 //
@@ -25,7 +25,7 @@ var (
 	rotations = flag.Int("rotations", 32, "how often a key file's signing key is replaced, shared between the setups, each of which gets up to 32 in any case")
 )
 
-// fullRound is how many rotations a setup needs to meet every outage, incident, edit and handover.
+// fullRound is how many rotations a setup needs to meet every outage, incident, edit, handover and restore.
 const fullRound = 32
 
 func TestMain(m *testing.M) { harness.Main(m) }
@@ -62,7 +62,8 @@ func TestFaultsNeverReachRelyingParties(t *testing.T) {
 }
 
 // run has one outage after another, each for several rotations. Incidents and edits take turns in the
-// rotations, and the last one of each outage also has a handover.
+// rotations, and the last one of each outage also has a handover. Unless the outage is the state's, the second
+// also has a restore of the state.
 func (w *world) run(rotations int) {
 	baseline := w.leastUsage()
 	parties := w.startRelyingParties()
@@ -70,6 +71,7 @@ func (w *world) run(rotations int) {
 
 	nextOutage, nextIncident := deal(w.random, w.outages()), deal(w.random, incidents())
 	nextEdit, nextHandover := deal(w.random, edits()), deal(w.random, handovers())
+	nextRestore := deal(w.random, restores())
 	injected, done := map[string]int{}, 0
 	for done < rotations {
 		outage := nextOutage()
@@ -82,7 +84,8 @@ func (w *world) run(rotations int) {
 		}
 		w.step = outage.name
 		end := outage.begin(w)
-		for left := max(4, rotations/50); left > 0; left-- {
+		length := max(4, rotations/50)
+		for n := 1; n <= length; n++ {
 			w.step = outage.name
 			w.offerNextKey()
 			if done++; done%2 == 0 {
@@ -90,7 +93,10 @@ func (w *world) run(rotations int) {
 			} else if w.config {
 				inject(nextEdit())
 			}
-			if w.config && left == 1 {
+			if !w.stateFault && n == 2 {
+				inject(nextRestore())
+			}
+			if w.config && n == length {
 				inject(nextHandover())
 			}
 			w.switchSigner()
@@ -107,8 +113,9 @@ func (w *world) run(rotations int) {
 	}
 	parties.stop()
 	parties.whilePaused(func() { w.t.Logf("at rest: %+v at first, %+v at last", baseline, w.leastUsage()) })
-	w.t.Logf("%d rotations, %d versions of the configuration, %d revocations, %d restarts, %d stalled writes",
-		done, w.revision, len(w.truth.revoked), w.victim.term.Load()/2, w.truth.lateWrites)
+	w.t.Logf("%d rotations, %d versions of the configuration, %d revocations, %d stalled writes",
+		done, len(w.truth.layouts), len(w.truth.revoked), w.truth.lateWrites)
+	w.t.Logf("%d restarts, %d of them without the state; %d more were left out", w.victim.term.Load()/2, w.slowRestarts, w.skippedRestarts)
 	w.t.Logf("%d tokens verified in %d checks", parties.tokens.Load(), parties.checks.Load())
 	for _, name := range slices.Sorted(maps.Keys(injected)) {
 		w.t.Logf("%4d × %s", injected[name], name)

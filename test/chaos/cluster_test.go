@@ -83,6 +83,7 @@ func (w *world) awaitAccess(request authorizationv1.ResourceAttributes, allowed 
 func allowOnly(verb string) func(*world) (end func()) {
 	return func(w *world) func() {
 		w.beginStateFault()
+		w.stateUnreadable = verb != "list"
 		w.grant(verb)
 		return func() { w.grant(stateVerbs()...) }
 	}

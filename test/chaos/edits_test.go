@@ -28,11 +28,7 @@ func edits() []incident {
 		}},
 		{"edit: every key file moves", (*world).moveKeyFiles},
 		{"edit: an alias is added or removed", func(w *world) {
-			if len(w.rotating.urls) == 1 {
-				w.rotating.urls = []string{issuer, issuerAlias}
-			} else {
-				w.rotating.urls = []string{issuer}
-			}
+			w.toggleAlias()
 			w.apply()
 		}},
 		{"edit: an id is added or removed", func(w *world) {
@@ -46,7 +42,7 @@ func edits() []incident {
 		{"edit: the file is cut between entries", func(w *world) {
 			w.edit(func() {
 				content := w.configuration()
-				w.writeInTwo(w.configFile, content, bytes.LastIndex(content, []byte("- url:")), debounceLimit, sleep(slowWrite))
+				w.writeInTwo(w.configFile, content, bytes.LastIndex(content, []byte("- url:")), sleep(slowWrite))
 			})
 		}},
 		{"edit: revokedKeyIDs, then kill -9", func(w *world) { w.revokeInEntry(w.compromise()); w.kill() }},
@@ -57,7 +53,7 @@ func edits() []incident {
 			w.revokeInEntry(w.compromise())
 			w.edit(func() {
 				content := w.configuration()
-				w.writeInTwo(w.configFile, content, bytes.LastIndex(content, []byte("  revokedKeyIDs:")), holdLimit, w.awaitRevision)
+				w.writeWithPause(w.configFile, content, bytes.LastIndex(content, []byte("  revokedKeyIDs:")), w.awaitRevision)
 			})
 		}},
 		{"edit: a revocation list beside a file that can't be parsed", func(w *world) {
@@ -69,12 +65,23 @@ func edits() []incident {
 		}},
 		{"edit: a revocation list has another tenant's key", func(w *world) {
 			s := w.neighbors[0].sources[0]
-			leaked := w.truth.newKey(w.t, s)
-			harness.ReplaceFile(w.t, s.path, harness.PublicPEM(s.active, leaked))
+			s.leaked = w.truth.newKey(w.t, s)
+			harness.ReplaceFile(w.t, s.path, harness.PublicPEM(s.active, s.leaked))
 			keys := w.keysOf(w.neighbors[0])
-			w.awaitKeysAt(w.neighbors[0].urls[0], []*harness.Key{leaked}, keys)
-			w.revokeInList(leaked)
+			w.awaitKeysAt(w.neighbors[0].urls[0], []*harness.Key{s.leaked}, keys)
+			w.revokeInList(s.leaked)
 		}},
+		{"edit: revokedKeyIDs is reverted", func(w *world) { w.revokeAndRevertEntry(func() {}) }},
+		{"edit: revokedKeyIDs is reverted, then kill -9", func(w *world) { w.revokeAndRevertEntry(w.killOnceStored) }},
+		{"edit: an old configuration file is restored", (*world).restoreConfiguration},
+	}
+}
+
+func (w *world) toggleAlias() {
+	if len(w.rotating.urls) == 1 {
+		w.rotating.urls = []string{issuer, issuerAlias}
+	} else {
+		w.rotating.urls = []string{issuer}
 	}
 }
 
@@ -197,9 +204,8 @@ func (w *world) retainKeys() {
 			w.replaceKey(s)
 		}
 	}
-	if w.awaitTenants(); !w.stateFault {
-		w.awaitStored()
-	}
+	w.awaitTenants()
+	w.awaitStoredIfPossible()
 }
 
 // addBeforeKeyFile adds a tenant whose key file comes later. Until then its URL has to answer 503.

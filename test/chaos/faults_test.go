@@ -65,21 +65,28 @@ func incidents() []incident {
 		{"SIGTERM with a request under way", (*world).terminate},
 		{"a key file cut within a key", func(w *world) { w.breakKeyFile(func() { w.pause(300 * time.Millisecond) }) }},
 		{"a key file cut between keys", func(w *world) {
-			w.writeInTwo(w.keyFile.path, w.keys(), len(w.keys())-(1+w.random.IntN(2))*len(w.signer.PublicPEM), debounceLimit, sleep(slowWrite))
+			w.writeInTwo(w.keyFile.path, w.keys(), len(w.keys())-(1+w.random.IntN(2))*len(w.signer.PublicPEM), sleep(slowWrite))
 		}},
 		{"kill -9 while the key file is cut", (*world).killWithBrokenKeyFile},
 		{"a replaced certificate", (*world).replaceCertificate},
 		{"a revocation, then kill -9", func(w *world) { w.revokeInList(w.compromise()); w.kill() }},
 		{"a half-written revocation list", func(w *world) {
-			w.revokeInList(w.compromise())
-			// The writer pauses until the first part is stable, and only the hold keeps the rest revoked.
-			w.writeInTwo(w.revokedFile, w.revocations(), w.random.IntN(len(w.revocations())-2), holdLimit, sleep(2*filewatch.DebounceTime))
+			key := w.compromise()
+			w.revokeInList(key)
+			// The first part ends before it names the key. The writer pauses until the replicas take it for the whole list.
+			content := w.revocations()
+			w.writeWithPause(w.revokedFile, content, w.random.IntN(len(content)-len(key.ID)), sleep(2*filewatch.DebounceTime))
 		}},
 		{"a missing revocation list", func(w *world) {
 			w.check(os.Remove(w.revokedFile))
 			w.awaitReport(w.revokedFile)
 			harness.ReplaceFile(w.t, w.revokedFile, w.revocations())
 		}},
+		{"a reverted revocation list", func(w *world) { w.revokeAndRevertList(func() {}) }},
+		{"a reverted revocation list, then kill -9", func(w *world) { w.revokeAndRevertList(w.killOnceStored) }},
+		{"a reverted revocation list, then SIGTERM", func(w *world) { w.revokeAndRevertList(w.terminateOnceStored) }},
+		{"an old key file is restored", func(w *world) { w.restoreKeyFile(func() {}) }},
+		{"kill -9, then an old key file is restored", func(w *world) { w.restoreKeyFile(w.kill) }},
 	}
 }
 
@@ -88,22 +95,25 @@ const (
 	slowWrite = 130 * time.Millisecond
 	// A file that ends cleanly and stands still for the debounce time, 500 ms, is rightly taken as whole.
 	debounceLimit = filewatch.DebounceTime - 20*time.Millisecond
-	// A revocation that has left its list is held for 10 s, and then rightly ends.
-	holdLimit = 9 * time.Second
 )
 
 func sleep(d time.Duration) func() { return func() { time.Sleep(d) } }
 
-// writeInTwo rewrites a file in place, and stops at an offset for as long as meanwhile takes. Replicas owe
-// the right keys only if the whole write takes less than limit.
-func (w *world) writeInTwo(path string, content []byte, offset int, limit time.Duration, meanwhile func()) {
-	w.truth.beginWrite(limit)
+// writeWithPause rewrites a file in place, and stops at an offset for as long as meanwhile takes.
+func (w *world) writeWithPause(path string, content []byte, offset int, meanwhile func()) {
 	file, err := os.Create(path)
 	w.check(err)
 	_, firstErr := file.Write(content[:offset])
 	meanwhile()
 	_, err = file.Write(content[offset:])
 	w.check(errors.Join(firstErr, err, file.Close()))
+}
+
+// writeInTwo is writeWithPause for a file whose first part lacks something that is owed. Replicas owe the
+// right keys only if the whole write takes less than debounceLimit.
+func (w *world) writeInTwo(path string, content []byte, offset int, meanwhile func()) {
+	w.truth.beginWrite(debounceLimit)
+	w.writeWithPause(path, content, offset, meanwhile)
 	if !w.truth.endWriteInTime() {
 		w.t.Logf("the machine stalled in a write during %s, so keys go unchecked until the replicas catch up", w.step)
 		time.Sleep(2 * time.Second)
@@ -134,7 +144,24 @@ func (w *world) killWithBrokenKeyFile() {
 	w.breakKeyFile(w.kill)
 }
 
+// takeRestart reports whether the victim may restart. A replica that can't read its state waits 30 s for it, so
+// such an outage has only one restart.
+func (w *world) takeRestart() bool {
+	switch {
+	case w.hadSlowRestart:
+		w.skippedRestarts++
+		return false
+	case w.stateUnreadable:
+		w.hadSlowRestart = true
+		w.slowRestarts++
+	}
+	return true
+}
+
 func (w *world) kill() {
+	if !w.takeRestart() {
+		return
+	}
 	// Somewhere in this time the replica reads the rotation or the edit, and stores it.
 	w.pause(filewatch.DebounceTime + 200*time.Millisecond)
 	w.victim.term.Add(1)
@@ -142,6 +169,9 @@ func (w *world) kill() {
 }
 
 func (w *world) restart() {
+	if w.stateFault {
+		w.relistUnstored()
+	}
 	w.victim.Restart(w.t)
 	if w.diskFull {
 		w.limitFileSize(w.victim, 0)
@@ -161,6 +191,9 @@ func (w *world) dial(r *replica) (*tls.Conn, error) {
 }
 
 func (w *world) terminate() {
+	if !w.takeRestart() {
+		return
+	}
 	conn, err := w.dial(w.victim)
 	w.check(err)
 	defer conn.Close()
@@ -251,11 +284,16 @@ func (w *world) blockStateDir() (end func()) {
 			if blocked {
 				w.check(os.WriteFile(r.stateDir+".aside", nil, 0o600))
 			}
-			// In one step, or a replica could make the directory anew in between.
-			w.check(unix.Renameat2(unix.AT_FDCWD, r.stateDir, unix.AT_FDCWD, r.stateDir+".aside", unix.RENAME_EXCHANGE))
+			w.swapStateDir(r, r.stateDir+".aside")
 		}
 	}
 	w.beginStateFault()
+	w.stateUnreadable = true
 	swap(true)
 	return func() { swap(false) }
+}
+
+// swapStateDir takes one step, or the replica could make the directory anew in between.
+func (w *world) swapStateDir(r *replica, other string) {
+	w.check(unix.Renameat2(unix.AT_FDCWD, r.stateDir, unix.AT_FDCWD, other, unix.RENAME_EXCHANGE))
 }

@@ -40,6 +40,8 @@ type source struct {
 	path string
 	// active is nil while there is no file. retained was in the file before it.
 	active, retained *harness.Key
+	// leaked is in a neighbor's file too, and is revoked.
+	leaked *harness.Key
 }
 
 // tenants has the rotating one last, so that its revocations end the file.
@@ -57,6 +59,18 @@ func (w *world) keysOf(t *tenant) []*harness.Key {
 		keys = append(keys, s.active, s.retained)
 	}
 	return slices.DeleteFunc(keys, func(key *harness.Key) bool { return key == nil })
+}
+
+// revokedKeysOf returns the revoked keys that a tenant's sources still list.
+func (w *world) revokedKeysOf(t *tenant) []*harness.Key {
+	var keys []*harness.Key
+	if t == w.rotating {
+		keys = append(slices.Clone(w.compromised), w.oldClusterKey)
+	}
+	for _, s := range t.sources {
+		keys = append(keys, s.leaked)
+	}
+	return slices.DeleteFunc(keys, func(key *harness.Key) bool { return key == nil || !w.truth.isRevoked(key) })
 }
 
 func (w *world) newName(kind string) string {
@@ -123,19 +137,22 @@ func (w *world) edit(write func()) {
 	w.awaitRevision()
 	w.truth.endEdit()
 	w.awaitTenants()
-	if !w.stateFault {
-		w.awaitStored()
-	}
+	w.awaitStoredIfPossible()
 }
 
 // apply is an edit that one replica takes in live, and the other now and then through a restart.
 func (w *world) apply() {
 	w.edit(func() {
-		// A replica without its state can't tell a URL's new tenant from a key file that has moved.
-		if w.writeConfiguration(); w.random.IntN(3) == 0 && !w.stateFault {
-			w.kill()
-		}
+		w.writeConfiguration()
+		w.killNowAndThen()
 	})
+}
+
+func (w *world) killNowAndThen() {
+	// A replica without its state can't tell a URL's new tenant from a key file that has moved.
+	if w.random.IntN(3) == 0 && !w.stateFault {
+		w.kill()
+	}
 }
 
 func (w *world) awaitRevision() {

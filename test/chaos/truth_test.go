@@ -67,6 +67,11 @@ func (tr *truth) now(url string) moment {
 	return m
 }
 
+func (tr *truth) isRevoked(key *harness.Key) (revoked bool) {
+	tr.locked(func() { revoked = tr.revoked[key.ID] > 0 })
+	return revoked
+}
+
 // wasRevoked reports whether a key had been revoked by some moment.
 func (tr *truth) wasRevoked(keyID string, by moment) (revoked bool) {
 	tr.locked(func() { revoked = tr.revoked[keyID] > 0 && tr.revoked[keyID] <= by.revocations })

@@ -58,11 +58,17 @@ type world struct {
 	signer      *harness.Key
 	compromised []*harness.Key
 	// The apiserver lists its key, and the one before it, which is revoked.
-	clusterKey  *harness.Key
-	revokedFile string
-	revoked     []string
+	clusterKey, oldClusterKey *harness.Key
+	// revoked has the IDs in revokedFile. unlisted has those that a revert has taken off it, or off revokedKeyIDs.
+	revokedFile       string
+	revoked, unlisted []string
+	// oldState is from the start, or from the last time that it was restored.
+	oldState backup
 
-	stateFault, diskFull bool
+	stateFault, stateUnreadable, diskFull bool
+	// hadSlowRestart is set once the victim has restarted since the state became unreadable.
+	hadSlowRestart                bool
+	slowRestarts, skippedRestarts int
 }
 
 type replica struct {
@@ -96,6 +102,7 @@ func newWorld(t *testing.T, s setup, random *rand.Rand) *world {
 	w.truth.sign(t, w.clusterKey, issuer)
 	w.awaitRecovery()
 	w.retainKeys()
+	w.oldState = w.backUpState()
 	return w
 }
 
@@ -172,7 +179,7 @@ func (w *world) offerNextKey() {
 	if w.random.IntN(2) == 0 {
 		harness.ReplaceFile(w.t, w.keyFile.path, w.keys())
 	} else {
-		w.writeInTwo(w.keyFile.path, w.keys(), 0, debounceLimit, func() {})
+		w.writeInTwo(w.keyFile.path, w.keys(), 0, func() {})
 	}
 }
 
@@ -216,6 +223,7 @@ func keyIDs(keys []*harness.Key) sets.Set[string] {
 // remember a key that they must publish and one that they mustn't.
 func (w *world) rotateClusterKey() {
 	old := w.clusterKey
+	w.oldClusterKey = old
 	w.clusterKey = w.newKey()
 	w.apiserver.list(old, w.clusterKey)
 	w.awaitKeys(old)
@@ -240,9 +248,13 @@ func (w *world) revokeInList(key *harness.Key) {
 	})
 }
 
-func (w *world) problems(r *replica) string {
-	var report status.Report
+func (w *world) status(r *replica) (report status.Report) {
 	w.check(json.Unmarshal([]byte(r.Admin(w.t, "/status").Body), &report))
+	return report
+}
+
+func (w *world) problems(r *replica) string {
+	report := w.status(r)
 	problems := report.Problems
 	for _, described := range report.Issuers {
 		problems = append(problems, described.Problems...)
@@ -275,6 +287,8 @@ func (w *world) awaitRecovery() {
 		})
 	}
 	w.stateFault = false
+	w.stateUnreadable = false
+	w.hadSlowRestart = false
 	w.awaitTenants()
 	w.awaitStored()
 }
