@@ -31,10 +31,8 @@ func newOwnLists(c *config.Issuer) ownLists {
 }
 
 // Revoke replaces the entries that apply to every issuer, and what is wrong with their list. A key that an entry has
-// matched stays revoked when the entry goes.
+// matched stays revoked when the entry goes. Make one call at a time.
 func (f *Fleet) Revoke(entries []revocation.Entry, err error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
 	before := f.shared.Load()
 	if slices.Equal(before.Entries(), entries) {
 		f.shared.Store(&sharedList{List: before.List, err: err})
@@ -42,15 +40,29 @@ func (f *Fleet) Revoke(entries []revocation.Entry, err error) {
 	}
 	list := revocation.NewList(entries...)
 	f.shared.Store(&sharedList{List: list, err: err})
-	for _, issuer := range f.Issuers() {
+	changed := revocation.NewList(slices.Concat(list.NotIn(before.List), before.NotIn(list))...)
+	// The running issuers wait for no edit. One that is under way may add others, which have seen only the old list.
+	served := f.current.Load()
+	decideWhereMatched(changed, served.issuers)
+	f.mu.Lock()
+	if f.current.Load() != served {
+		decideWhereMatched(changed, f.Issuers())
+	}
+	f.revokeInRemoved()
+	f.mu.Unlock()
+	f.logWarnings(auditList(list, f.Issuers()...))
+}
+
+func decideWhereMatched(list *revocation.List, issuers []*Issuer) {
+	if list == nil {
+		return
+	}
+	for _, issuer := range issuers {
 		current := issuer.keeper.Ledger()
-		known := issuer.knownKeys(&current)
-		if !slices.Equal(before.Match(known), list.Match(known)) {
+		if len(list.Match(issuer.knownKeys(&current))) > 0 {
 			issuer.decide()
 		}
 	}
-	f.revokeInRemoved()
-	f.logWarnings(auditList(list, f.Issuers()...))
 }
 
 // revokeInRemoved applies the shared list to the records of this file's issuers that don't run, since they may return.

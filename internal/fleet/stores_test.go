@@ -206,6 +206,26 @@ func TestAStartMarksARemovedEntryThatPublishHasRunSince(t *testing.T) {
 	})
 }
 
+func TestARunningServerPutsBackAMarkThatARestoredStateLacks(t *testing.T) {
+	onFakeClock(t, func(_ *testing.T, r *running) {
+		r.rotated(retainingBlue)
+		path := r.recordFiles()[0]
+		backup := testkeys.Must(os.ReadFile(path))
+		r.key("g")
+		r.configure(fromFile(green, "g"))
+		r.startFile(r.stored())
+		pass(time.Second)
+		harness.ReplaceFile(r.t, path, backup)
+		pass(look)
+		r.stop()
+
+		rebuilt := r.key("b")
+		r.configure(retainingBlue)
+		r.startFile(r.stored())
+		r.expect(blue, rebuilt)
+	})
+}
+
 // downgrade leaves of the one record only the ledger, under the name that format 1 has for the URL.
 func (r *running) downgrade(url string) {
 	path := r.recordFiles()[0]

@@ -72,6 +72,16 @@ func (l *List) Entries() []Entry {
 	return l.entries
 }
 
+// NotIn returns those of the list's entries whose text another lacks, without the comments.
+func (l *List) NotIn(other *List) (entries []Entry) {
+	for _, e := range l.Entries() {
+		if !e.Comment && (other == nil || other.byID[e.Text] == nil) {
+			entries = append(entries, e)
+		}
+	}
+	return entries
+}
+
 // Match returns those of one issuer's keys that an entry names.
 func (l *List) Match(keys []publickey.Ref) (named []publickey.Ref) {
 	if l == nil {
@@ -99,9 +109,18 @@ func (l *List) naming(key publickey.Ref, all []publickey.Ref) []int {
 	return append(positions, l.byID[key.ID]...)
 }
 
-func fingerprintEnds(fingerprint string) []string {
+// digestOf returns nil for text that is no fingerprint.
+func digestOf(fingerprint string) []byte {
 	digest, err := base64.RawURLEncoding.DecodeString(fingerprint)
 	if err != nil || len(digest) != sha256.Size {
+		return nil
+	}
+	return digest
+}
+
+func fingerprintEnds(fingerprint string) []string {
+	digest := digestOf(fingerprint)
+	if digest == nil {
 		return nil
 	}
 	inHex := hex.EncodeToString(digest)

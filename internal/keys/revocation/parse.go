@@ -26,13 +26,15 @@ type Entry struct {
 }
 
 // IsFingerprint reports whether the entry is a whole fingerprint, as Kubernetes' own key IDs are.
-func (e Entry) IsFingerprint() bool { return fingerprintEnds(e.Text) != nil }
+func (e Entry) IsFingerprint() bool { return digestOf(e.Text) != nil }
 
 // Check refuses text that isn't plainly one key's name. A revocation lasts, so nothing is guessed from such text.
 func Check(text string) error {
 	switch {
 	case strings.ContainsFunc(text, unicode.IsSpace):
 		return errors.New("has more than one word")
+	case digestOf(text) != nil:
+		return nil // Most lines are fingerprints, and the search for a secret is slow.
 	case strings.ContainsFunc(text, func(r rune) bool { return r == utf8.RuneError || !unicode.IsPrint(r) }):
 		return errors.New("has an invisible character, or is not UTF-8")
 	case strings.ContainsAny(text, separators):
