@@ -18,8 +18,8 @@ const (
 	maxEndedPerNamespace = 1000
 	// maxEndedKeys counts the keys in one namespace's records.
 	maxEndedKeys = 10_000
-	// maxInheritedKeys is what one object may list and retain. More can only come from making it again and again.
-	maxInheritedKeys = 60
+	// maxKeysOfHeir is what the earlier object may have listed and retained, and the later one may list.
+	maxKeysOfHeir = 70
 )
 
 // Remembered returns the records of the objects that this command has run from this file, that no issuer has now, and
@@ -81,7 +81,8 @@ func (f *Fleet) end(uids sets.Set[string]) {
 // inheritFromObject takes in the keys of an earlier object with the issuer's URL. That one's record stays until it has
 // ended, since its copy may be yet to be emptied.
 func (i *Issuer) inheritFromObject(from *state.Entry) {
-	if len(from.Ledger.Published()) <= maxInheritedKeys {
+	own := i.keeper.Ledger()
+	if len(record.Union(own.Published(), from.Ledger.Published())) <= maxKeysOfHeir {
 		i.keeper.Merge(from.Ledger)
 	}
 	from.Inherited = true

@@ -170,7 +170,7 @@ func (h recordHolder) Ledger() ledger.Ledger { return h.keeper.Ledger() }
 
 // Receive also clears the mark of another process that lacks the issuer.
 func (h recordHolder) Receive(stored ledger.Ledger) {
-	claim := h.record.Claim
+	claim := h.record.WithProviders([]record.Provider{h.fleet.config.Provider})
 	claim.RemovedAt = time.Time{}
 	claim.Ended = false
 	h.fleet.records.SetClaim(h.record, claim)

@@ -127,9 +127,9 @@ func (o keyringOwner) ApplyRevocations(l *ledger.Ledger) []string {
 		revoked = append(revoked, key.Fingerprint)
 	}
 	if o.fleet.revocations.AreUnknown(o.scope()) {
-		// Any key that has been withdrawn may have been revoked.
+		// Only the record could show an undo.
 		for key, h := range l.Keys() {
-			if !h.WithdrawnAt.IsZero() {
+			if h.WasRevoked {
 				revoked = append(revoked, key.Fingerprint)
 			}
 		}

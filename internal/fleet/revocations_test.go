@@ -332,6 +332,9 @@ func TestARecordOfRevocationsThatCannotBeReadBringsNoKeyBack(t *testing.T) {
 			r.configure(fromFile(blue, "b"))
 			r.startFile(r.stored())
 			r.revokeAndRevert(leaked)
+			// The other key has been withdrawn too, but not revoked.
+			r.write("b", leaked.PublicPEM)
+			pass(time.Second)
 			r.stop()
 
 			name := "state/" + state.RecordName(blue) + state.RevocationsSuffix + ".json"
@@ -364,6 +367,18 @@ func TestAnEntryThatCannotBeIdentifiedRevokesNoOtherClustersKeyOfTheSameID(t *te
 		pass(time.Second)
 		r.expect(blue, &harness.Key{ID: "key-2"})
 		r.expect(green, &harness.Key{ID: "key-1"}, &harness.Key{ID: "key-3"})
+	})
+}
+
+func TestAnEntryWithOnlyAKeyIDRevokesNoTenantsKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := withTemplate(t)
+		r.putData("a/blue", namedKeys("key-1"), "")
+		r.startFile(Config{})
+		pass(time.Second)
+		r.write("fleet.yaml", configuration("revokedKeyIDs: [key-1]"))
+		pass(time.Second)
+		r.expect(tenantURL("a/blue"), &harness.Key{ID: "key-1"})
 	})
 }
 

@@ -21,8 +21,6 @@ const (
 	startPatience = 3 * time.Second
 	// storePatience is how long no key is served without the retained keys and the revocations that a store may hold.
 	storePatience = 30 * time.Second
-	// syncPatience is how long a write to a copy waits for the stores.
-	syncPatience = 2 * time.Second
 	// provisionalMaxAge bounds the caching of keys for as long as a store has never answered.
 	provisionalMaxAge = 10 * time.Second
 )
@@ -147,17 +145,8 @@ func (f *Fleet) FlushRevocations(ctx context.Context) {
 }
 
 // SyncRevocations stores the issuer's revocations, and takes in those that other processes have stored since the last look.
-// A store that hangs holds it up only briefly.
-func (i *Issuer) SyncRevocations(ctx context.Context) {
-	if len(i.fleet.syncers) == 0 {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, syncPatience)
-	go func() {
-		defer cancel()
-		i.fleet.syncers.SyncRevocations(ctx, i.scope().URLs)
-	}()
-	<-ctx.Done()
+func (i *Issuer) SyncRevocations(ctx context.Context) error {
+	return i.fleet.syncers.SyncRevocations(ctx, i.scope().URLs)
 }
 
 // StoreProblems says why a store, or a record in it, can't be read.
@@ -186,19 +175,21 @@ func (f replica) Observe(listing state.Listing) map[string]error {
 	n := news{urls: sets.New[string]()}
 	for name, data := range listing.Changed {
 		_, err := f.observe(name, data, &n)
-		f.setUnreadable(name, err != nil, &n)
+		f.setUnreadable(listing.Store, name, err != nil, &n)
 		if err != nil {
 			problems[name] = err
 		} else {
-			f.recheck(name)
+			f.records.Recheck(name)
+			f.revocations.Recheck(name)
 		}
 	}
 	for _, name := range listing.Unreadable {
-		f.setUnreadable(name, true, &n)
+		f.setUnreadable(listing.Store, name, true, &n)
 	}
 	for _, name := range listing.Gone {
-		f.setUnreadable(name, false, &n)
-		f.recheck(name)
+		f.setUnreadable(listing.Store, name, false, &n)
+		f.records.Deleted(name)
+		f.revocations.Recheck(name)
 	}
 	f.decideFor(n.urls)
 	switch {
@@ -259,17 +250,12 @@ func (f replica) observe(name string, data []byte, n *news) (*record.Issuer, err
 	return nil, nil
 }
 
-func (f replica) setUnreadable(name string, unreadable bool, n *news) {
-	if !f.revocations.SetUnreadable(name, unreadable) {
+func (f replica) setUnreadable(store, name string, unreadable bool, n *news) {
+	if !f.revocations.SetUnreadable(store, name, unreadable) {
 		return
 	}
 	// A name doesn't tell whose record it is.
 	for _, issuer := range f.Issuers() {
 		n.urls.Insert(issuer.scope().URLs...)
 	}
-}
-
-func (f replica) recheck(name string) {
-	f.records.Recheck(name)
-	f.revocations.Recheck(name)
 }

@@ -11,9 +11,7 @@ import (
 	"slices"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
-	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
@@ -37,6 +35,8 @@ type copier struct {
 	memory memory
 	// stateUnreadable is set while retained keys may be in stored state that couldn't be read.
 	stateUnreadable bool
+	// revoking is set during a pass that may have a revoked key to take out.
+	revoking bool
 	// namesStored is set while the state has all of memory.jwksNames.
 	namesStored bool
 	// seen has the digest of each file as the last pass left it.
@@ -68,6 +68,7 @@ func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result,
 	if err != nil || w.layout.jwksName == "" && !issuer.MayRevoke() {
 		return Result{}, cmp.Or(err, errNoKeys)
 	}
+	c.revoking = c.mode == withdrawOnly || len(issuer.Revoked()) > 0
 	stateErr := c.syncNames(ctx)
 	found, denied, readErr := c.read(ctx, w)
 	if found == nil {
@@ -101,11 +102,13 @@ func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result,
 	// Revocations are stored before a key leaves the copy, and read after the copy and before a key enters it. So a run
 	// can neither forget one when it is interrupted, nor undo another run's.
 	if c.mode != compareOnly && len(p.result.MissingKeys)+len(p.result.ExtraKeys) > 0 {
-		issuer.SyncRevocations(ctx)
-		if !slices.Equal(w.revoked, issuer.Revoked()) {
-			w.readKeys(issuer)
-			p = newPlan(w, c.memory, maps.Clone(found))
+		c.revoking = c.revoking || len(w.revoked) > 0
+		if err := c.syncRevocations(ctx, issuer); err != nil && len(p.result.MissingKeys) > 0 {
+			inputErr = errors.Join(inputErr, err)
+			w.outdated = true
 		}
+		w.readKeys(issuer)
+		p = newPlan(w, c.memory, maps.Clone(found))
 	}
 	p.err = cmp.Or(inputErr, p.err)
 	c.namesStored = c.namesStored && slices.Equal(p.jwksNames, c.memory.jwksNames)
@@ -233,32 +236,3 @@ func (c *copier) put(ctx context.Context, w write, found *object, denied, onlyCr
 }
 
 var readPermissions = map[string]string{schemeS3: "s3:GetObject", schemeGCS: "storage.objects.get"}
-
-func (c *copier) recordName() string {
-	return state.RecordName(c.destination.String()) + state.CopySuffix
-}
-
-// syncNames merges the JWKS's former names with those in the state.
-func (c *copier) syncNames(ctx context.Context) error {
-	// A store that hangs must not hold up a revocation.
-	if c.namesStored || c.fleet.AwaitsStores() {
-		return nil
-	}
-	var errs []error
-	for _, store := range c.fleet.Stores() {
-		_, err := state.Update(ctx, store, c.recordName(), func(stored []byte) (_ []byte, err error) {
-			var theirs record.Copy
-			if stored != nil {
-				theirs, err = record.DecodeCopy(stored)
-			}
-			names := slices.DeleteFunc(theirs.JWKSNames, func(name string) bool { return !validName(name) })
-			if c.memory.jwksNames = record.Union(c.memory.jwksNames, names); err != nil || c.mode == compareOnly || slices.Equal(names, c.memory.jwksNames) {
-				return nil, err
-			}
-			return record.Copy{JWKSNames: c.memory.jwksNames}.Encode(), nil
-		})
-		errs = append(errs, err)
-	}
-	c.namesStored = errors.Join(errs...) == nil
-	return errors.Join(errs...)
-}

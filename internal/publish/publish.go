@@ -35,6 +35,8 @@ type Publisher struct {
 	gcs     func() *gcsClient
 	azure   func() (azcore.TokenCredential, error)
 	limiter *fleet.Limiter
+	// stateCalls has a slot for each call to the state that is under way.
+	stateCalls chan struct{}
 	// gone is for a single run.
 	gone []*config.Issuer
 }
@@ -42,7 +44,7 @@ type Publisher struct {
 // New returns a Publisher.
 func New(c Config) *Publisher {
 	return &Publisher{
-		Config: c, limiter: fleet.NewLimiter(),
+		Config: c, limiter: fleet.NewLimiter(), stateCalls: make(chan struct{}, maxStateCalls),
 		s3: sync.OnceValues(func() (*s3.Client, error) { return newS3Client(c.PathStyle) }), gcs: sync.OnceValue(newGCSClient), azure: sync.OnceValues(newAzureCredential),
 	}
 }

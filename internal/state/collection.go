@@ -230,10 +230,18 @@ func (c *Collection) Observe(name string, stored record.Issuer) (reassign bool) 
 	return true
 }
 
-// Recheck follows a change that another process has made to a record, or its deletion. A record that is held here is
-// written back if need be. One that isn't goes once no store has it. Until then, an old copy of the record must not undo
-// what this process knows: that its entry was removed, or that it was merged.
+// Recheck follows a change that another process has made to a record. It may be an old copy, which must not undo what this
+// process knows: the keys of an issuer that it runs, that an entry was removed, or that the record was merged.
 func (c *Collection) Recheck(name string) {
+	e := c.byName[name]
+	if e != nil && (e.holder != nil || e.Missed && e.Object == nil || e.MergedInto != "") {
+		c.stores.changed(name)
+	}
+}
+
+// Deleted follows the deletion of a record from a store. One that is held here is written again. Any other goes once no
+// store has it.
+func (c *Collection) Deleted(name string) {
 	e := c.byName[name]
 	switch {
 	case e == nil:
@@ -242,8 +250,6 @@ func (c *Collection) Recheck(name string) {
 	case c.stores.isAbandoned(name):
 		c.free.Delete(e)
 		delete(c.byName, name)
-	case e.Missed && e.Object == nil, e.MergedInto != "":
-		c.stores.changed(name)
 	}
 }
 

@@ -23,8 +23,8 @@ type Revocations struct {
 
 	mu            sync.Mutex
 	byURL, byName map[string]*urlRevocations
-	// unreadable has the names of the records that a store has, and that couldn't be read from any.
-	unreadable sets.Set[string]
+	// unreadable has, by a record's name, the stores from which it can't be read.
+	unreadable map[string][]string
 }
 
 type urlRevocations struct {
@@ -32,8 +32,6 @@ type urlRevocations struct {
 	name string
 	// obeyed is set once an issuer of this process has had the URL. From then on every store is kept up to date.
 	obeyed bool
-	// read is set once a stored version has been taken in.
-	read bool
 	// listed has the fingerprints that its sources last listed.
 	listed []string
 	// unsent has the serials that have been offered to no store yet.
@@ -74,7 +72,7 @@ func NewRevocations(stores Stores) *Revocations {
 		stores:     stores,
 		byURL:      map[string]*urlRevocations{},
 		byName:     map[string]*urlRevocations{},
-		unreadable: sets.New[string](),
+		unreadable: map[string][]string{},
 	}
 }
 
@@ -187,7 +185,6 @@ func (r *Revocations) Observe(name string, data []byte) (changedURL string, err 
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	u := r.of(stored.URL)
-	u.read = true
 	before := u.Keys
 	// Otherwise each start with a list would add to the record.
 	u.Keys = slices.DeleteFunc(slices.Clone(u.Keys), func(key record.Revocation) bool {
@@ -214,26 +211,28 @@ func decodeRevocations(name string, data []byte) (record.Revocations, error) {
 	return stored, err
 }
 
-// SetUnreadable notes whether a record of revocations can't be read. It reports whether that is news.
-func (r *Revocations) SetUnreadable(name string, unreadable bool) (changed bool) {
+// SetUnreadable notes whether a store's record of revocations can't be read. It reports whether that is news.
+func (r *Revocations) SetUnreadable(store, name string, unreadable bool) (changed bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	wasRead := r.byName[name] != nil && r.byName[name].read
-	unreadable = unreadable && !wasRead && strings.HasSuffix(name, RevocationsSuffix)
-	changed = unreadable != r.unreadable.Has(name)
-	r.unreadable.Delete(name)
-	if unreadable {
-		r.unreadable.Insert(name)
+	before := r.unreadable[name]
+	stores := record.Without(before, []string{store})
+	if unreadable && strings.HasSuffix(name, RevocationsSuffix) {
+		stores = append(stores, store)
 	}
-	return changed
+	r.unreadable[name] = stores
+	if stores == nil {
+		delete(r.unreadable, name)
+	}
+	return len(stores) != len(before)
 }
 
 // AreUnknown reports whether an issuer has stored revocations that can't be read.
 func (r *Revocations) AreUnknown(scope Scope) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	isUnreadable := func(url string) bool { return r.unreadable.Has(revocationsName(url)) }
-	return r.unreadable.Len() > 0 && slices.ContainsFunc(scope.URLs, isUnreadable)
+	isUnreadable := func(url string) bool { return r.unreadable[revocationsName(url)] != nil }
+	return len(r.unreadable) > 0 && slices.ContainsFunc(scope.URLs, isUnreadable)
 }
 
 // Recheck follows a change that another process has made to a record, or its deletion. A record that is obeyed here is

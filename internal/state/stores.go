@@ -3,6 +3,8 @@ package state
 import (
 	"context"
 	"slices"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // Stores are a process's stores, of which it may have none. The one that is most widely shared comes last.
@@ -39,16 +41,18 @@ func (all Stores) FlushRevocations(ctx context.Context) {
 	}
 }
 
-// SyncRevocations reads and writes some URLs' revocations now, in each store that is known to work. The syncers meet any
-// failure too, and report it.
-func (all Stores) SyncRevocations(ctx context.Context, urls []string) {
+// SyncRevocations reads and writes some URLs' revocations now, in each store that isn't known to be down. It fails if one
+// can't be read. A write that fails is left to the syncer, which tries again and reports it.
+func (all Stores) SyncRevocations(ctx context.Context, urls []string) error {
+	var group errgroup.Group
 	for _, s := range all {
 		for _, url := range urls {
 			if s.isUsable() {
-				_, _ = s.merge(ctx, revocationsName(url))
+				group.Go(func() error { return s.mergeNow(ctx, revocationsName(url)) })
 			}
 		}
 	}
+	return group.Wait()
 }
 
 // Problems says why a store, or a record in it, can't be read or removed.

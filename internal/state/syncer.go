@@ -33,6 +33,7 @@ type Replica interface {
 
 // Listing is how a store differs from when it was last read or written.
 type Listing struct {
+	Store string
 	// First is set if the store has never answered before.
 	First   bool
 	Changed map[string][]byte
@@ -162,7 +163,7 @@ func (s *Syncer) compare(records map[string]Record) (listing Listing, unreadable
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.setListErr(nil)
-	listing = Listing{First: s.versions == nil, Changed: map[string][]byte{}}
+	listing = Listing{Store: s.store.String(), First: s.versions == nil, Changed: map[string][]byte{}}
 	unreadable = map[string]error{}
 	versions := make(map[string]string, len(records))
 	for name, r := range records {
@@ -228,7 +229,7 @@ func (s *Syncer) write(ctx context.Context, name string) {
 	if removing {
 		err = removeUnlessLasting(ctx, s.store, name)
 	} else {
-		version, err = s.merge(ctx, name)
+		version, err = Update(ctx, s.store, name, func(stored []byte) ([]byte, error) { return s.replica.Merge(s, name, stored) })
 	}
 
 	s.mu.Lock()
@@ -251,8 +252,18 @@ func (s *Syncer) write(ctx context.Context, name string) {
 	}
 }
 
-func (s *Syncer) merge(ctx context.Context, name string) (version string, err error) {
-	return Update(ctx, s.store, name, func(stored []byte) ([]byte, error) { return s.replica.Merge(s, name, stored) })
+// mergeNow merges a record outside of Run. It fails only if the record can't be read.
+func (s *Syncer) mergeNow(ctx context.Context, name string) error {
+	read := false
+	_, err := Update(ctx, s.store, name, func(stored []byte) ([]byte, error) {
+		updated, err := s.replica.Merge(s, name, stored)
+		read = err == nil
+		return updated, err
+	})
+	if read {
+		return nil
+	}
+	return err
 }
 
 // changed says that there may be something to store in a record.

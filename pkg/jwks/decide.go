@@ -36,6 +36,7 @@ func (k *Keyring) decide(now time.Time, merging bool) outcome {
 		byState[state] = append(byState[state], c)
 		switch {
 		case state == Revoked:
+			c.WasRevoked = true
 			c.Withdraw(now)
 		case state == Active && !c.read.IsZero() && slices.Contains(k.outcome.lapsed, ref):
 			// This keyring's relying parties have been without the key, so its time in the set starts again.

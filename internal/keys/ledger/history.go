@@ -20,6 +20,8 @@ type History struct {
 	ListedBy []string
 	// Retention is the longest of any keyring that has published the key. None withdraws it before that has passed.
 	Retention time.Duration
+	// WasRevoked is set once the key has been withdrawn for that reason. It says nothing of an undo.
+	WasRevoked bool
 }
 
 // IsPublished reports whether any keyring that shares the ledger may publish the key.
@@ -61,6 +63,7 @@ func (h *History) merge(other *History) {
 		DroppedAt:   latest(h.DroppedAt, other.DroppedAt),
 		WithdrawnAt: latest(h.WithdrawnAt, other.WithdrawnAt),
 		Retention:   max(h.Retention, other.Retention),
+		WasRevoked:  h.WasRevoked || other.WasRevoked,
 	}
 	if merged.Key == (publickey.Key{}) {
 		merged.Key = other.Key
@@ -79,7 +82,8 @@ func (h *History) merge(other *History) {
 
 func (h *History) addsTo(other *History) bool {
 	sameTimes := h.PublishedSince.Equal(other.PublishedSince) && h.DroppedAt.Equal(other.DroppedAt) && h.WithdrawnAt.Equal(other.WithdrawnAt)
-	return !sameTimes || h.Retention > other.Retention || !containsAll(other.ListedBy, h.ListedBy)
+	newlyRevoked := h.WasRevoked && !other.WasRevoked
+	return !sameTimes || newlyRevoked || h.Retention > other.Retention || !containsAll(other.ListedBy, h.ListedBy)
 }
 
 func latest(a, b time.Time) time.Time {

@@ -44,6 +44,7 @@ type keyMember struct {
 	WithdrawnAt    time.Time       `json:"withdrawnAt,omitzero"`
 	ListedBy       []string        `json:"listedBy,omitempty"`
 	Retention      time.Duration   `json:"retentionNanoseconds,omitempty"`
+	WasRevoked     bool            `json:"wasRevoked,omitempty"`
 }
 
 // MarshalJSON writes the current version.
@@ -72,6 +73,7 @@ func (l Ledger) MarshalJSON() ([]byte, error) {
 			WithdrawnAt:    h.WithdrawnAt,
 			ListedBy:       h.ListedBy,
 			Retention:      h.Retention,
+			WasRevoked:     h.WasRevoked,
 		}
 		if h.Key != (publickey.Key{}) {
 			var err error
@@ -117,6 +119,7 @@ func (l *Ledger) addKey(member keyMember) (ok bool) {
 		WithdrawnAt:    member.WithdrawnAt.UTC(),
 		ListedBy:       member.ListedBy,
 		Retention:      member.Retention,
+		WasRevoked:     member.WasRevoked,
 	}
 	if member.JWK != nil || !h.IsWithdrawn() {
 		key, wasPrivate, err := publickey.DecodeJWK(member.JWK)

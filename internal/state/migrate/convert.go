@@ -56,7 +56,7 @@ type conversion struct {
 // converted is a record of the current format that old ones have given.
 type converted interface {
 	// addTo returns what is stored, or nil, with this record's content. It returns nil if that adds nothing.
-	addTo(stored []byte) []byte
+	addTo(stored []byte) ([]byte, error)
 }
 
 // convert does no I/O.
@@ -119,13 +119,13 @@ type convertedIssuer struct {
 }
 
 // addTo leaves the claim of a stored record alone, since only this release has written that.
-func (c *convertedIssuer) addTo(data []byte) []byte {
+func (c *convertedIssuer) addTo(data []byte) ([]byte, error) {
 	if data == nil {
-		return c.Encode()
+		return c.Encode(), nil
 	}
 	stored, err := record.DecodeIssuer(data)
 	if err != nil {
-		return nil // Whoever reads it reports that.
+		return nil, err
 	}
 	merged := stored.Merge(c.Issuer, c.now)
 	if len(merged.URLs) > 0 && isUnknownURL(merged.URLs[0]) && !isUnknownURL(c.URLs[0]) {
@@ -133,7 +133,7 @@ func (c *convertedIssuer) addTo(data []byte) []byte {
 		merged.ChangedAt = merged.ChangedAt.Add(time.Nanosecond)
 	}
 	if !merged.AddsTo(stored) {
-		return nil
+		return nil, nil
 	}
-	return merged.Encode()
+	return merged.Encode(), nil
 }

@@ -81,10 +81,13 @@ func decodeCopyV2(data []byte) (converted, error) {
 	return &r, ledger.DecodeVersioned(data, 2, 2, &r)
 }
 
-func (c *copyV2) addTo(data []byte) []byte {
+func (c *copyV2) addTo(data []byte) ([]byte, error) {
 	stored, err := record.DecodeCopy(data)
-	if data != nil && err != nil || len(record.Without(c.JWKSNames, stored.JWKSNames)) == 0 {
-		return nil
+	if data != nil && err != nil {
+		return nil, err
 	}
-	return record.Copy{JWKSNames: record.Union(stored.JWKSNames, c.JWKSNames)}.Encode()
+	if len(record.Without(c.JWKSNames, stored.JWKSNames)) == 0 {
+		return nil, nil
+	}
+	return record.Copy{JWKSNames: record.Union(stored.JWKSNames, c.JWKSNames)}.Encode(), nil
 }

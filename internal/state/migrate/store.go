@@ -108,11 +108,14 @@ func (s *store) convertIfChanged(old map[string]state.Record) {
 // complete adds to a record what its old ones have. Once it has all that, they are no longer looked at.
 func (s *store) complete(name string, stored state.Record) state.Record {
 	converted := s.last.pending[name]
-	if converted == nil {
+	if converted == nil || stored.Err != nil {
 		return stored
 	}
-	completed := converted.addTo(stored.Data)
-	if stored.Err != nil || completed == nil {
+	completed, err := converted.addTo(stored.Data)
+	if err != nil {
+		return stored // Whoever reads it reports that.
+	}
+	if completed == nil {
 		delete(s.last.pending, name)
 		return stored
 	}
