@@ -129,7 +129,12 @@ func matches(records []Record, issuers []Issuer, taken sets.Set[string]) (all []
 	for i, issuer := range issuers {
 		for _, name := range names(issuer.Owner) {
 			for _, n := range byName[name] {
-				if related := relate(records[n], issuer, taken); related != unrelated {
+				related := relate(records[n], issuer, taken)
+				onlyByURL := related == sameFirstURL && !sharesSource(records[n].Owner, issuer.Owner)
+				if onlyByURL && isOutdated(issuer, records, byName[name]) {
+					continue
+				}
+				if related != unrelated {
 					all = append(all, match{relation: related, record: n, issuer: i})
 				}
 			}
@@ -140,6 +145,22 @@ func matches(records []Record, issuers []Issuer, taken sets.Set[string]) (all []
 		return cmp.Or(cmp.Compare(b.relation, a.relation), cmp.Compare(first.Standing, second.Standing), cmp.Compare(first.Name, second.Name))
 	})
 	return all
+}
+
+// isOutdated reports whether an entry is from before an edit that removed it and took its sources to another URL, as in
+// a replica that starts with an older file. Whoever has its URL now is another cluster. atURL are positions among records.
+func isOutdated(i Issuer, records []Record, atURL []int) bool {
+	wasRemoved := slices.ContainsFunc(atURL, func(n int) bool {
+		r := records[n]
+		return r.Standing == Removed && r.URLs[0] == i.URLs[0] && slices.Equal(r.Sources, i.Sources)
+	})
+	return wasRemoved && slices.ContainsFunc(records, func(r Record) bool {
+		return r.Standing != Removed && r.URLs[0] != i.URLs[0] && sharesSource(r.Owner, i.Owner)
+	})
+}
+
+func sharesSource(a, b record.Owner) bool {
+	return slices.ContainsFunc(a.Sources, func(source string) bool { return slices.Contains(b.Sources, source) })
 }
 
 func names(owner record.Owner) []string {

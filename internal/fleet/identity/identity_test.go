@@ -115,6 +115,7 @@ func TestWhoGetsWhichRecord(t *testing.T) {
 		{"another replica's record of the id", "id=x /a a", "id=x /a a established", "-"},
 		{"what this process ran comes first", "/a b, /a a running", "/a c", "1"},
 		{"a replica that is ahead has the better record", "/a a running, /a c", "/a c", "1"},
+		{"an older file, whose URL has gone to another cluster", "/a a K removed, /b a K, /a b L", "/a a K", "+0"},
 		{"two stores have named one record differently", "/a a, /a b, /a a", "/a a", "0 2"},
 
 		{"an object keeps its UID", "object id=1 /a a", "object id=1 /b a", "0"},
