@@ -21,13 +21,13 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/test/testkeys"
 )
 
-// lateStore can't be listed before some time.
-type lateStore struct {
+// awayStore can't be listed before some time.
+type awayStore struct {
 	state.Store
 	from time.Time
 }
 
-func (s lateStore) List(ctx context.Context) (map[string]state.Record, error) {
+func (s awayStore) List(ctx context.Context) (map[string]state.Record, error) {
 	if time.Now().Before(s.from) {
 		return nil, errors.New("it is away")
 	}
@@ -35,7 +35,7 @@ func (s lateStore) List(ctx context.Context) (map[string]state.Record, error) {
 }
 
 func (r *running) storedAfter(delay time.Duration) Config {
-	return Config{Stores: []state.Store{lateStore{r.stored().Stores[0], time.Now().Add(delay)}}}
+	return Config{Stores: []state.Store{awayStore{r.stored().Stores[0], time.Now().Add(delay)}}}
 }
 
 // namedKeys returns a JWKS with a key for each ID.

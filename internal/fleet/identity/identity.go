@@ -130,9 +130,8 @@ func matches(records []Record, issuers []Issuer, taken sets.Set[string]) (all []
 		for _, name := range names(issuer.Owner) {
 			for _, n := range byName[name] {
 				related := relate(records[n], issuer, taken)
-				onlyByURL := related == sameFirstURL && !sharesSource(records[n].Owner, issuer.Owner)
-				if onlyByURL && isOutdated(issuer, records, byName[name]) {
-					continue
+				if restsOnURL(related, records[n], issuer) && wasRemoved(issuer, records, byName[name]) {
+					related = relateByKey(records[n], issuer)
 				}
 				if related != unrelated {
 					all = append(all, match{relation: related, record: n, issuer: i})
@@ -147,20 +146,19 @@ func matches(records []Record, issuers []Issuer, taken sets.Set[string]) (all []
 	return all
 }
 
-// isOutdated reports whether an entry is from before an edit that removed it and took its sources to another URL, as in
-// a replica that starts with an older file. Whoever has its URL now is another cluster. atURL are positions among records.
-func isOutdated(i Issuer, records []Record, atURL []int) bool {
-	wasRemoved := slices.ContainsFunc(atURL, func(n int) bool {
+// restsOnURL reports whether a stored record would go to an issuer as if its key file had moved.
+func restsOnURL(related relation, r Record, i Issuer) bool {
+	sharesNoSource := len(record.Without(r.Sources, i.Sources)) == len(r.Sources)
+	return related == sameFirstURL && r.Standing != Running && sharesNoSource
+}
+
+// wasRemoved reports whether one of some records shows this very entry as removed. The process may then have an older
+// file, and the URL may belong to another cluster by now.
+func wasRemoved(i Issuer, records []Record, positions []int) bool {
+	return slices.ContainsFunc(positions, func(n int) bool {
 		r := records[n]
 		return r.Standing == Removed && r.URLs[0] == i.URLs[0] && slices.Equal(r.Sources, i.Sources)
 	})
-	return wasRemoved && slices.ContainsFunc(records, func(r Record) bool {
-		return r.Standing != Removed && r.URLs[0] != i.URLs[0] && sharesSource(r.Owner, i.Owner)
-	})
-}
-
-func sharesSource(a, b record.Owner) bool {
-	return slices.ContainsFunc(a.Sources, func(source string) bool { return slices.Contains(b.Sources, source) })
 }
 
 func names(owner record.Owner) []string {
