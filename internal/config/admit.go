@@ -58,7 +58,9 @@ func AddRevocations(entries []Entry, running []*Issuer, cutLine int) []*Issuer {
 			if len(targets) == 0 || len(e.Sources) == 0 {
 				// It may stand for any of these. A fingerprint means one key in all of them, but key-1 doesn't.
 				targets = unmatched
-				ids = slices.DeleteFunc(ids, func(id revocation.Entry) bool { return !id.IsFingerprint() })
+				for n := range ids {
+					ids[n].ByFingerprint = true
+				}
 			}
 		}
 		for _, issuer := range targets {

@@ -125,6 +125,9 @@ func (w *world) listedNow(e entry) keySet {
 
 // observe brings the facts up to date with the world. Each stage needs the one before it from every process.
 func (w *world) observe() {
+	for _, p := range w.processes {
+		w.noteListsOfRemoved(p)
+	}
 	for _, stage := range []func(*process, entry){w.noteListings, w.noteReturns, w.noteLosses, w.noteLists, w.noteBans, w.noteOwed} {
 		for _, p := range w.processes {
 			for _, e := range w.issuersOf(p) {
@@ -183,9 +186,7 @@ func (w *world) noteReturns(p *process, e entry) {
 			seen.owed = seen.owed.Union(former.owed.Difference(seen.had))
 			seen.had = seen.had.Union(former.owed)
 		}
-		if e.namespace == "" {
-			former.owed = keySet{}
-		}
+		former.owed = keySet{}
 	}
 }
 
@@ -221,6 +222,20 @@ func (w *world) noteLists(p *process, e entry) {
 	}
 	for _, l := range e.annotation {
 		p.site.ban(seen, l.key, e.namespace)
+	}
+}
+
+// noteListsOfRemoved is for the issuers that no longer run. The shared list reaches those that still have a record.
+func (w *world) noteListsOfRemoved(p *process) {
+	for _, other := range p.site.processes {
+		for c, seen := range other.shown {
+			for _, l := range p.list.of(nil) {
+				if !w.runs(p, c) && c.listedBy[l.key] != nil {
+					p.site.ban(&shown{entry: seen.entry}, l.key, "")
+					p.site.release(c, l.key)
+				}
+			}
+		}
 	}
 }
 

@@ -175,12 +175,12 @@ func (i *Issuer) setLists(c *config.Issuer) {
 	i.ownLists = lists
 	i.mu.Unlock()
 	// An edit further up in the file moves every entry to another line.
-	sameText := func(a, b revocation.Entry) bool { return a.Text == b.Text && a.Comment == b.Comment }
-	if !slices.EqualFunc(before.operator.Entries(), c.RevokedKeyIDs, sameText) {
+	same := func(a, b revocation.Entry) bool { return a.Meaning() == b.Meaning() }
+	if !slices.EqualFunc(before.operator.Entries(), c.RevokedKeyIDs, same) {
 		i.decide()
 		i.fleet.logWarnings(auditList(lists.operator, i))
 	}
-	if !slices.EqualFunc(before.tenant.Entries(), c.RevokedByTenant, sameText) {
+	if !slices.EqualFunc(before.tenant.Entries(), c.RevokedByTenant, same) {
 		i.decide()
 	}
 }

@@ -332,7 +332,7 @@ func (w *world) edit(change func(*draft)) bool {
 	d.b = &d.entries[order[len(order)-1]]
 	change(d)
 	d.entries = slices.DeleteFunc(d.entries, func(e entry) bool { return len(e.urls) == 0 })
-	if !d.isValid() || d.String() == w.file.String() {
+	if !d.isValid() || d.String() == w.file.String() || slices.ContainsFunc(d.entries, w.passesForARemovedEntry) {
 		return false
 	}
 	w.removed = slices.DeleteFunc(slices.Concat(w.removed, w.file.entries), func(old entry) bool {
@@ -340,6 +340,17 @@ func (w *world) edit(change func(*draft)) bool {
 	})
 	w.rollOut(d.fleetFile)
 	return true
+}
+
+// passesForARemovedEntry reports whether an edit has given a running cluster the very URL and sources of a removed one.
+// No story means that, and a server takes it for that entry's return.
+func (w *world) passesForARemovedEntry(e entry) bool {
+	isEdited := slices.ContainsFunc(w.file.entries, func(old entry) bool {
+		return old.cluster == e.cluster && !slices.Equal(old.sources, e.sources)
+	})
+	return isEdited && slices.ContainsFunc(w.removed, func(old entry) bool {
+		return mayReturnAs(old, e) && sets.New(old.sources...).Equal(sets.New(e.sources...))
+	})
 }
 
 // rollOut may leave one replica on the old file for a while, in which keys rotate, lists change and both may restart.

@@ -146,18 +146,18 @@ func matches(records []Record, issuers []Issuer, taken sets.Set[string]) (all []
 	return all
 }
 
-// restsOnURL reports whether a stored record would go to an issuer as if its key file had moved.
+// restsOnURL reports whether a record would go to an issuer as if its key file had moved.
 func restsOnURL(related relation, r Record, i Issuer) bool {
 	sharesNoSource := len(record.Without(r.Sources, i.Sources)) == len(r.Sources)
-	return related == sameFirstURL && r.Standing != Running && sharesNoSource
+	return related == sameFirstURL && sharesNoSource
 }
 
-// wasRemoved reports whether one of some records shows this very entry as removed. The process may then have an older
-// file, and the URL may belong to another cluster by now.
+// wasRemoved reports whether one of some records shows this very entry as removed. It is then that entry again, from a
+// reverted or an older file, and the URL may have belonged to another cluster in between.
 func wasRemoved(i Issuer, records []Record, positions []int) bool {
 	return slices.ContainsFunc(positions, func(n int) bool {
 		r := records[n]
-		return r.Standing == Removed && r.URLs[0] == i.URLs[0] && slices.Equal(r.Sources, i.Sources)
+		return r.Standing == Removed && r.ID == i.ID && r.URLs[0] == i.URLs[0] && slices.Equal(r.Sources, i.Sources)
 	})
 }
 

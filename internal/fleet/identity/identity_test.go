@@ -116,6 +116,7 @@ func TestWhoGetsWhichRecord(t *testing.T) {
 		{"what this process ran comes first", "/a b, /a a running", "/a c", "1"},
 		{"a replica that is ahead has the better record", "/a a running, /a c", "/a c", "1"},
 		{"an older file, whose URL has gone to another cluster", "/a a K removed, /b a K, /a b L", "/a a K", "+0"},
+		{"a revert to a removed entry", "/a a K removed, /a b L running", "/a a K", "+0"},
 		{"an older file, whose source is down", "/a a K removed, /a b L", "/a a", "-"},
 		{"a key file moves to a path that a removed entry had", "/a a K removed, /a b L", "/a a L", "+1"},
 		{"two stores have named one record differently", "/a a, /a b, /a a", "/a a", "0 2"},

@@ -39,9 +39,11 @@ func NewList(entries ...Entry) *List {
 			comments.add(n, e.Text)
 			continue
 		}
-		l.byID[e.Text] = append(l.byID[e.Text], n)
 		name, _, hasHash := strings.Cut(e.Text, "#")
-		if hasHash {
+		if !e.ByFingerprint {
+			l.byID[e.Text] = append(l.byID[e.Text], n)
+		}
+		if hasHash && !e.ByFingerprint {
 			l.byName[name] = append(l.byName[name], n)
 		}
 		if len(name) < base64End || strings.ContainsAny(name, separators+" \t\r\n") {

@@ -23,10 +23,14 @@ type Entry struct {
 	Comment bool
 	// Suspect is set if the list has bad lines. It may then be the wrong file, and hold a secret.
 	Suspect bool
+	// ByFingerprint is set if it isn't known which issuer the entry is for. An ID such as key-1 then names no key.
+	ByFingerprint bool
 }
 
-// IsFingerprint reports whether the entry is a whole fingerprint, as Kubernetes' own key IDs are.
-func (e Entry) IsFingerprint() bool { return digestOf(e.Text) != nil }
+// Meaning returns the entry without what only a warning needs.
+func (e Entry) Meaning() Entry {
+	return Entry{Text: e.Text, Comment: e.Comment, ByFingerprint: e.ByFingerprint}
+}
 
 // Check refuses text that isn't plainly one key's name. A revocation lasts, so nothing is guessed from such text.
 func Check(text string) error {
@@ -127,16 +131,16 @@ func ParseAnnotation(name, value string) (entries []Entry, ok bool) {
 	return entries, ok
 }
 
-// Union returns entries, followed by each of more whose text they lack.
+// Union returns entries, followed by each of more that they lack.
 func Union(entries, more []Entry) []Entry {
-	have := map[string]bool{}
+	have := map[Entry]bool{}
 	for _, e := range entries {
-		have[e.Text] = have[e.Text] || !e.Comment
+		have[e.Meaning()] = true
 	}
 	entries = entries[:len(entries):len(entries)]
 	for _, e := range more {
-		if !e.Comment && !have[e.Text] {
-			have[e.Text] = true
+		if !e.Comment && !have[e.Meaning()] {
+			have[e.Meaning()] = true
 			entries = append(entries, e)
 		}
 	}
