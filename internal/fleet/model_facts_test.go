@@ -125,10 +125,15 @@ func (w *world) listedNow(e entry) keySet {
 
 // observe brings the facts up to date with the world. Each stage needs the one before it from every process.
 func (w *world) observe() {
+	w.noteForEachIssuer(w.noteListings, w.noteReturns, w.noteLosses, w.noteLists)
 	for _, p := range w.processes {
 		w.noteListsOfRemoved(p)
 	}
-	for _, stage := range []func(*process, entry){w.noteListings, w.noteReturns, w.noteLosses, w.noteLists, w.noteBans, w.noteOwed} {
+	w.noteForEachIssuer(w.noteBans, w.noteOwed)
+}
+
+func (w *world) noteForEachIssuer(stages ...func(*process, entry)) {
+	for _, stage := range stages {
 		for _, p := range w.processes {
 			for _, e := range w.issuersOf(p) {
 				stage(p, e)
@@ -225,7 +230,7 @@ func (w *world) noteLists(p *process, e entry) {
 	}
 }
 
-// noteListsOfRemoved is for the issuers that no longer run. The shared list reaches those that still have a record.
+// noteListsOfRemoved is for the issuers that a process doesn't run. The shared list reaches those that still have a record.
 func (w *world) noteListsOfRemoved(p *process) {
 	for _, other := range p.site.processes {
 		for c, seen := range other.shown {
