@@ -203,6 +203,9 @@ func (c *Collection) Observe(name string, stored record.Issuer) (reassign bool) 
 		return false
 	}
 	e := c.byName[name]
+	if e == nil && c.stores.isRemoving(name) {
+		return false // It was read just before it was deleted here.
+	}
 	if e != nil && e.holder != nil && stored.MergedInto != "" {
 		e.name.Store(nil)
 		e.holder.Orphaned()

@@ -100,6 +100,14 @@ func (all Stores) reach(name string) (reach int) {
 	return reach
 }
 
+func (all Stores) isRemoving(name string) bool {
+	return slices.ContainsFunc(all, func(s *Syncer) bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return s.removals.Has(name)
+	})
+}
+
 // isAbandoned reports whether no store has a record, or is about to.
 func (all Stores) isAbandoned(name string) bool {
 	return !slices.ContainsFunc(all, func(s *Syncer) bool { return s.has(name) || s.isPending(name) })
