@@ -299,7 +299,7 @@ func TestChartGrantsOnlyWhatItsTemplatesName(t *testing.T) {
 	api := harness.SharedAPIServer(t)
 	release, named := newChartRelease(t, api), newChartRelease(t, api).namespace
 	for values, allowed := range map[string][]string{
-		chartFleet: nil,
+		chartFleet: {"delete configmaps " + release.namespace},
 		chartTemplate("Secret", "namespaces: ["+named+"]"): {"watch secrets " + named, "create events " + named, "delete configmaps " + release.namespace},
 		chartTemplate("ConfigMap", ""):                     {"watch configmaps " + named, "create events " + named, "delete configmaps " + release.namespace},
 	} {
