@@ -33,9 +33,9 @@ func TestOnARealNode(t *testing.T) {
 			})
 		}
 	})
-	// These restart kube-apiserver.
-	t.Run("outage", func(t *testing.T) { keysLastThroughARestartWhileTheAPIServerIsDown(n.newRelease(t, "outage")) })
+	// These restart kube-apiserver. The outage lasts 30 s, after which the node's components are slow to watch again, so it comes last.
 	t.Run("rotation", func(t *testing.T) { noTokenIsRefusedThroughARotation(n.newRelease(t, "rotation")) })
+	t.Run("outage", func(t *testing.T) { keysLastThroughARestartWhileTheAPIServerIsDown(n.newRelease(t, "outage")) })
 }
 
 func expect(t *testing.T, text string, parts ...string) {
