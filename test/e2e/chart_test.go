@@ -33,7 +33,7 @@ func TestOnARealNode(t *testing.T) {
 			})
 		}
 	})
-	// These restart kube-apiserver. The outage lasts 30 s, after which the node's components are slow to watch again, so it comes last.
+	// These restart kube-apiserver. The outage comes last: it takes 30 s, and the node's components are then slow to watch again.
 	t.Run("rotation", func(t *testing.T) { noTokenIsRefusedThroughARotation(n.newRelease(t, "rotation")) })
 	t.Run("outage", func(t *testing.T) { keysLastThroughARestartWhileTheAPIServerIsDown(n.newRelease(t, "outage")) })
 }

@@ -100,8 +100,9 @@ func startNode(t *testing.T) *node {
 	return n
 }
 
-// restart starts kube-apiserver anew. The first key signs.
+// restart starts kube-apiserver anew. The first key signs, and is n.Key from then on.
 func (n *node) restart(keys ...*harness.Key) {
+	n.Key = keys[0]
 	n.Start(n.owner, harness.APIServerConfig{Program: "kube-apiserver", SigningKey: keys[0], Keys: keys, Flags: n.flags})
 }
 
