@@ -148,8 +148,12 @@ func matches(records []Record, issuers []Issuer, taken sets.Set[string]) (all []
 
 // restsOnURL reports whether a record would go to an issuer as if its key file had moved.
 func restsOnURL(related relation, r Record, i Issuer) bool {
-	sharesNoSource := len(record.Without(r.Sources, i.Sources)) == len(r.Sources)
-	return related == sameFirstURL && sharesNoSource
+	return related == sameFirstURL && keptSources(r, i) == 0
+}
+
+// keptSources counts the sources of a record that an issuer has too.
+func keptSources(r Record, i Issuer) int {
+	return len(r.Sources) - len(record.Without(r.Sources, i.Sources))
 }
 
 // wasRemoved reports whether one of some records shows this very entry as removed. It is then that entry again, from a
@@ -199,7 +203,7 @@ func relate(r Record, i Issuer, taken sets.Set[string]) relation {
 
 // relateByEdit is for a record and an issuer of which at most one has an ID.
 func relateByEdit(r Record, i Issuer, taken sets.Set[string]) relation {
-	kept := len(r.Sources) - len(record.Without(r.Sources, i.Sources))
+	kept := keptSources(r, i)
 	keptAll := kept > 0 && kept == len(r.Sources)
 	sameURL := r.URLs[0] == i.URLs[0]
 	anonymous := r.ID == "" && i.ID == ""
