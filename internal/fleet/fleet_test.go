@@ -54,7 +54,8 @@ func TestABadKeyFileAffectsOnlyItsIssuer(t *testing.T) {
 		r.startFile(Config{})
 		expectIn(t, fmt.Sprint(r.Ready()), "no keys have arrived yet", r.path("b"))
 		b := r.key("b")
-		if pass(time.Second); r.Ready() != nil {
+		pass(time.Second)
+		if r.Ready() != nil {
 			t.Errorf("not ready with one issuer's keys: %v", r.Ready())
 		}
 		r.expect(blue, b)
@@ -162,7 +163,8 @@ func TestAnEntryKeepsItsKeysUntilItsNewSourcesAnswerAndHoldsUpNoOther(t *testing
 			pass(time.Second)
 			expectIn(t, strings.Join(r.Status("").Problems, "\n"), blue+" keeps its old sources", want)
 			held := r.Issuers()[0]
-			if pass(time.Minute); r.Issuers()[0] != held {
+			pass(time.Minute)
+			if r.Issuers()[0] != held {
 				t.Error("each new try restarts the issuer")
 			}
 			if strings.HasPrefix(source, "file") {
@@ -382,7 +384,8 @@ func TestSlowReadsStepAsideAndAllReadsAreBounded(t *testing.T) {
 		if waited := timeHealthyRead(); waited > 2*time.Second {
 			t.Errorf("waited %s behind 100 sources that have just begun to hang", waited)
 		}
-		if pass(5 * time.Second); reading.Load() != mostReads+100 {
+		pass(5 * time.Second)
+		if reading.Load() != mostReads+100 {
 			t.Errorf("%d reads at once, want %d", reading.Load(), mostReads+100)
 		}
 		pass(time.Minute)

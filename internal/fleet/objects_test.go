@@ -160,7 +160,8 @@ func TestBeforeTheFirstListAnAddressUnderATemplateIs503(t *testing.T) {
 		r.expectCode(tenantURL("a/b/c")+route.ConfigurationPath, http.StatusNotFound)
 		expectIn(t, fmt.Sprint(r.Ready()), "waiting for the first list of Secrets in all namespaces", "the cluster is down")
 		expectIn(t, r.metrics(), "failing_watches = 1")
-		if pass(3 * time.Second); r.Ready() != nil || strings.Count(r.log.String(), "the cluster is down") != 1 {
+		pass(3 * time.Second)
+		if r.Ready() != nil || strings.Count(r.log.String(), "the cluster is down") != 1 {
 			t.Errorf("%v, with the log:\n%s", r.Ready(), r.log.String())
 		}
 		r.cluster.SetDown(false)
@@ -182,7 +183,8 @@ func TestAnObjectThatWentWhileNoServerRanIsNotServedAndLosesItsRecord(t *testing
 		r.startFile(r.stored())
 		pass(time.Second / 2)
 		r.expectCode(tenantURL("a/blue")+route.JWKSPath, http.StatusServiceUnavailable)
-		if pass(time.Second); len(r.recordFiles()) > 0 || strings.Count(r.log.String(), "objects changed") != 1 {
+		pass(time.Second)
+		if len(r.recordFiles()) > 0 || strings.Count(r.log.String(), "objects changed") != 1 {
 			t.Errorf("%q, with the log:\n%s", r.recordFiles(), r.log.String())
 		}
 	})
@@ -200,10 +202,12 @@ func TestARecordThatAnotherReplicaLeftBehindIsRemoved(t *testing.T) {
 		pass(time.Second)
 		harness.ReplaceFile(t, path, content)
 		// For now it could be that of an object which the other has seen first.
-		if pass(30 * time.Second); len(r.recordFiles()) != 1 || len(r.Issuers()) > 0 {
+		pass(30 * time.Second)
+		if len(r.recordFiles()) != 1 || len(r.Issuers()) > 0 {
 			t.Errorf("%q, and %d issuers", r.recordFiles(), len(r.Issuers()))
 		}
-		if pass(time.Minute); len(r.recordFiles()) > 0 {
+		pass(time.Minute)
+		if len(r.recordFiles()) > 0 {
 			t.Errorf("%q", r.recordFiles())
 		}
 	})

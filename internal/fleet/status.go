@@ -58,7 +58,10 @@ func (f *Fleet) ObjectErrors() []error { return f.last.Load().ObjectErrors() }
 
 func (i *Issuer) describe(keyring jwks.Status) status.Issuer {
 	s, c := status.Describe(keyring, i.fleet.config.MaxAge, time.Unix(0, i.firstSet.Load())), i.Config()
-	if s.ID, s.Ready, s.Adopted = c.ID, i.Ready() && !i.fleet.AwaitsStores(), i.Adopts(); len(c.URLs) > 0 {
+	s.ID = c.ID
+	s.Ready = i.Ready() && !i.fleet.AwaitsStores()
+	s.Adopted = i.Adopts()
+	if len(c.URLs) > 0 {
 		s.URL, s.AdditionalURLs = c.URLs[0], c.URLs[1:]
 	}
 	if serving := i.serving.Load(); serving != nil {

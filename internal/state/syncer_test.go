@@ -141,7 +141,8 @@ func TestReplicasConvergeWithinAnInterval(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := Directory(t.TempDir())
 		one, two := startReplica(t, store, "a"), startReplica(t, store, "b")
-		if pass(interval); one.String() != "a b" || two.String() != "a b" {
+		pass(interval)
+		if one.String() != "a b" || two.String() != "a b" {
 			t.Errorf("they know %q and %q", one, two)
 		}
 	})

@@ -63,7 +63,8 @@ func TestVersion1RecordServesWhileTheSourceIsDown(t *testing.T) {
 		source.reading.Issuer = "https://live.example"
 		source.mu.Unlock()
 		source.list(keyC)
-		if pass(10 * time.Second); k.Status().Sources[0].Reading.Issuer != "https://live.example" {
+		pass(10 * time.Second)
+		if k.Status().Sources[0].Reading.Issuer != "https://live.example" {
 			t.Error("the remembered issuer beat the live one")
 		}
 	})

@@ -146,7 +146,8 @@ func TestRunStopsEverythingAndCanRunAgain(t *testing.T) {
 			cancel()
 			wantKeys(t, k, key)
 			source.takeReads()
-			if pass(time.Hour); len(source.takeReads()) > 0 || source.changed != nil {
+			pass(time.Hour)
+			if len(source.takeReads()) > 0 || source.changed != nil {
 				t.Fatal("the source is still read or watched")
 			}
 		}
