@@ -192,6 +192,16 @@ func (i *Issuer) knownKeys(l *ledger.Ledger) []publickey.Ref {
 	return append(l.Refs(), i.copied...)
 }
 
+// knownOrRevokedKeys adds those that are remembered as revoked, which the ledger may have forgotten.
+func (i *Issuer) knownOrRevokedKeys() []publickey.Ref {
+	current := i.keeper.Ledger()
+	known := i.knownKeys(&current)
+	for _, key := range i.fleet.revocations.Of(i.scope()) {
+		known = append(known, key.Ref())
+	}
+	return known
+}
+
 // NoteCopy has the lists apply to the keys that the issuer's copy holds, as they do to its own. url is the issuer that the
 // copy names, if any. It stands in for a URL that isn't known, so that a revocation is remembered even then.
 func (i *Issuer) NoteCopy(url string, keys []jwks.Key) {
@@ -228,11 +238,7 @@ func auditList(list *revocation.List, issuers ...*Issuer) []string {
 	}
 	audit := list.Audit()
 	for _, issuer := range issuers {
-		current := issuer.keeper.Ledger()
-		known := issuer.knownKeys(&current)
-		for _, key := range issuer.fleet.revocations.Of(issuer.scope()) {
-			known = append(known, key.Ref())
-		}
+		known := issuer.knownOrRevokedKeys()
 		published, _ := issuer.keyring.Keys()
 		audit.Add(known, revocation.Refs(published.Keys()))
 	}

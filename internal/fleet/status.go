@@ -80,11 +80,7 @@ func (i *Issuer) describeRevocations() (all []status.Revocation) {
 	if len(remembered) == 0 {
 		return nil
 	}
-	current := i.keeper.Ledger()
-	known := i.knownKeys(&current)
-	for _, key := range remembered {
-		known = append(known, key.Ref())
-	}
+	known := i.knownOrRevokedKeys()
 	own := i.lists()
 	listed := slices.Concat(i.fleet.shared.Load().Match(known), own.operator.Match(known), own.tenant.Match(known))
 	byFingerprint := map[string]*status.Revocation{}
