@@ -58,6 +58,8 @@ metricsPerIssuer: true
 refreshInterval: 10s
 # How long relying parties may cache the documents.
 cacheMaxAge: 5m
+# With config, how long after an edit removes an issuer its keys are replaced by an empty set.
+removalDelay: 1h
 # How long a pod keeps serving after it is told to stop.
 shutdownDelaySeconds: 5
 # text or json.

@@ -64,7 +64,7 @@ func (p *fleetPlan) startErr(issuers *fleet.Fleet) error {
 
 // listObjects is for a command that doesn't run the workers.
 func (p *fleetPlan) listObjects(ctx context.Context) {
-	if hasTemplates(p.list) {
+	if p.file != nil {
 		p.objects.Once(ctx)
 	}
 }

@@ -35,6 +35,7 @@ const shortestRefreshInterval = 10 * time.Millisecond
 type issuerFlags struct {
 	// perIssuer are the flags that --config takes the place of.
 	perIssuer *pflag.FlagSet
+	all       *pflag.FlagSet
 
 	issuer        config.Issuer
 	keyFiles      []string
@@ -47,6 +48,7 @@ type issuerFlags struct {
 	revokedKeysFiles []string
 	refreshInterval  time.Duration
 	cacheMaxAge      time.Duration
+	removalDelay     time.Duration
 	stateDir         string
 	stateNamespace   string
 	cluster          clusterFlags
@@ -73,6 +75,8 @@ func (o *issuerFlags) add(flags *pflag.FlagSet) {
 	o.perIssuer = one
 
 	flags.StringVar(&o.configFile, "config", "", "`FILE` of many issuers, in place of the flags above, reloaded live")
+	flags.DurationVar(&o.removalDelay, "removal-delay", time.Hour, "with --config, how long after an edit removes an issuer its keys are replaced by an empty set")
+	o.all = flags
 	flags.StringArrayVar(&o.revokedKeysFiles, "revoked-keys-file", nil, "`FILE` of key IDs to withdraw from every issuer, one a line, reloaded live; repeatable")
 	flags.DurationVar(&o.refreshInterval, "refresh-interval", 10*time.Second, "how often sources are read again")
 	flags.DurationVar(&o.cacheMaxAge, "cache-max-age", 5*time.Minute, "how long relying parties may cache the documents")
@@ -85,6 +89,8 @@ func (o *issuerFlags) add(flags *pflag.FlagSet) {
 func (o *issuerFlags) mirrorByDefault() {
 	o.fromAPIServer = o.fromAPIServer || !o.namesSource() && !o.perIssuer.Changed("from-apiserver")
 }
+
+func (o *issuerFlags) hasStore() bool { return o.stateDir != "" || o.stateNamespace != "" }
 
 func (o *issuerFlags) namesSource() bool {
 	return o.configFile != "" || o.fromAPIServer || len(o.keyFiles)+len(o.jwksURLs) > 0
@@ -127,7 +133,11 @@ var entryFields = map[string]string{
 // describeCommon leaves out the issuer's URLs and sources, and the cluster.
 func (o *issuerFlags) describeCommon(logger *slog.Logger) (fleetPlan, error) {
 	plan := fleetPlan{Config: fleet.Config{RefreshInterval: o.refreshInterval, MaxAge: cmp.Or(o.cacheMaxAge, -1), Logger: logger}}
-	errs := []error{notNegative("cache-max-age", o.cacheMaxAge)}
+	plan.RemovalDelay = o.removalDelay
+	errs := []error{notNegative("cache-max-age", o.cacheMaxAge), notNegative("removal-delay", o.removalDelay)}
+	if o.configFile == "" && o.all.Changed("removal-delay") {
+		errs = append(errs, errors.New("--removal-delay: has no effect without --config; remove it"))
+	}
 	if o.refreshInterval < shortestRefreshInterval {
 		errs = append(errs, fmt.Errorf("--refresh-interval: %s is too short; give %s or more", o.refreshInterval, shortestRefreshInterval))
 	}
@@ -220,7 +230,7 @@ func (o *issuerFlags) checkKeyFile(path string) error {
 		return input.FileError(path, errors.New("is a pattern or a list; repeat the flag for each file"))
 	}
 	// Whether a store remembers the file's keys isn't known until the fleet starts.
-	if (o.stateDir != "" || o.stateNamespace != "") && !o.skipState && !input.IsSecret(path) {
+	if o.hasStore() && !o.skipState && !input.IsSecret(path) {
 		return nil
 	}
 	_, err := jwks.File(path).Read(context.Background(), jwks.Set{})

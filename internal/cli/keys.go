@@ -36,12 +36,12 @@ key; for many, a line each with the unhealthy first.`,
 	flags.BoolVar(&o.check, "check", false, "exit 1 if an issuer is down, or an edit or the state has a problem; not for a warning or a stale source")
 	flags.StringVar(&o.revoked, "revoked", "", "with --check, also exit 1 unless the server holds the key with this `ID` as revoked")
 	o.output = addOutputFlag(flags)
-	cmd.AddCommand(a.keysWaitCommand(), a.keysCanRemoveCommand(), a.keysUnrevokeCommand())
+	cmd.AddCommand(a.keysWaitCommand(), a.keysCanRemoveCommand(), a.keysUnrevokeCommand(), a.keysForgetCommand())
 	cmd.RunE = a.action(func(args []string) (work, error) {
 		o.address = strings.TrimSuffix(strings.TrimPrefix(o.address, "http://"), "/")
 		errs := []error{checkAddress("admin-address", o.address), checkKeyID("revoked", o.revoked)}
 		if len(args) > 0 {
-			errs = append(errs, fmt.Errorf("unknown command %q; use keys, keys --issuer URL, keys wait, keys can-remove or keys unrevoke", args[0]))
+			errs = append(errs, fmt.Errorf("unknown command %q; use keys, keys --issuer URL, keys wait, keys can-remove, keys unrevoke or keys forget", args[0]))
 		}
 		if o.revoked != "" && !o.check {
 			errs = append(errs, errors.New("--revoked: has no effect without --check; add that"))
@@ -56,6 +56,9 @@ func (o *keysFlags) run(ctx context.Context, a *app) error {
 	report, err := status.Fetch(ctx, net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port), o.issuer)
 	if err != nil {
 		return err
+	}
+	if len(report.Issuers) == 0 && len(report.Removed) > 0 && o.issuer != "" {
+		return errors.New(report.Removed[0].String())
 	}
 	if len(report.Issuers) == 0 && o.issuer != "" {
 		return fmt.Errorf("the server has no issuer %q; leave out --issuer to see those that it has", o.issuer)

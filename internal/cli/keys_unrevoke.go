@@ -4,28 +4,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/config"
-	"github.com/issuerdiscovery/issuer-discovery/internal/input"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
-	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 )
 
 type unrevokeFlags struct {
-	kid            string
-	issuers        []string
-	stateDir       string
-	stateNamespace string
-	cluster        clusterFlags
+	kid     string
+	issuers []string
+	storeFlags
 }
 
 func (a *app) keysUnrevokeCommand() *cobra.Command {
@@ -43,9 +37,7 @@ Take the key off every revocation list first. A process that still has it on one
 	flags.SortFlags = false
 	flags.StringVar(&o.kid, "kid", "", "`ID` or fingerprint of the key")
 	flags.StringArrayVar(&o.issuers, "issuer", nil, "issuer `URL` for which to undo it; repeatable. Without it, all")
-	flags.StringVar(&o.stateDir, "state-dir", "", "the server's state `DIR`")
-	flags.StringVar(&o.stateNamespace, "state-namespace", "", "`NAMESPACE` of the server's state ConfigMaps")
-	o.cluster.add(flags, "kubeconfig `FILE` for --state-namespace; by default KUBECONFIG, the pod's account, then ~/.kube/config")
+	o.add(flags)
 	cmd.RunE = a.action(func(args []string) (work, error) {
 		stores, err := o.stores()
 		kidErr := checkKeyID("kid", o.kid)
@@ -55,34 +47,6 @@ Take the key off every revocation list first. A process that still has it on one
 		return func(ctx context.Context) error { return o.unrevoke(ctx, a, stores) }, errors.Join(checkArgs(args, 0), kidErr, err)
 	})
 	return cmd
-}
-
-func (o *unrevokeFlags) stores() (stores []state.Store, _ error) {
-	if o.stateDir == "" && o.stateNamespace == "" {
-		return nil, errors.New("--state-dir, --state-namespace: give the server's store; without one, a restart forgets a revocation")
-	}
-	if o.stateDir != "" {
-		// A mistyped directory would pass for a store that remembers nothing.
-		if _, err := os.ReadDir(o.stateDir); err != nil {
-			return nil, flagError("state-dir", input.FileError(o.stateDir, err))
-		}
-		stores = append(stores, state.Directory(o.stateDir))
-	}
-	if o.stateNamespace == "" {
-		if o.cluster != (clusterFlags{}) {
-			return nil, errors.New("--kubeconfig, --context: only --state-namespace uses them; add that, or leave them out")
-		}
-		return stores, nil
-	}
-	if err := config.CheckNamespace(o.stateNamespace); err != nil {
-		return nil, flagError("state-namespace", err)
-	}
-	cluster, err := kube.Find(kube.Options{Kubeconfig: o.cluster.kubeconfig, Context: o.cluster.context})
-	if err != nil {
-		return nil, err
-	}
-	store, err := state.ConfigMaps(cluster, o.stateNamespace)
-	return append(stores, store), flagError("state-namespace", err)
 }
 
 func (o *unrevokeFlags) unrevoke(ctx context.Context, a *app, stores []state.Store) error {

@@ -16,6 +16,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/publish"
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/internal/server"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
@@ -25,6 +26,7 @@ type publishFlags struct {
 	issuers          issuerFlags
 	check, watch     bool
 	metricsPerIssuer bool
+	replace          bool
 	pathStyle        bool
 	adminAddress     string
 	output           outputFlag
@@ -46,7 +48,8 @@ func (a *app) publishCommand() *cobra.Command {
 		Short: "Write the documents to a directory or a bucket",
 		Long: `Write the documents that serve would answer with to DEST, which something else serves at the issuer's
 URL. DEST is a directory, s3://BUCKET/PREFIX, gs://BUCKET/PREFIX or azblob://ACCOUNT/CONTAINER/PREFIX.
-With --config, each issuer's documents go to its publishTo.
+With --config, each issuer's documents go to its publishTo, and the copy of an issuer that has been
+removed is emptied after --removal-delay. That needs --state-dir or --state-namespace.
 
 Nothing is written unless it differs. A source that fails takes no key out of the copy, and makes the
 exit code 1; a revoked key is taken out even then. Credentials come from each cloud's usual places.`,
@@ -79,6 +82,7 @@ func (o *publishFlags) add(flags *pflag.FlagSet) {
 	o.issuers.add(flags)
 	flags.BoolVar(&o.check, "check", false, "write nothing; name what differs, and exit 1 if anything does")
 	flags.BoolVar(&o.watch, "watch", false, "keep running, and keep the copy current")
+	flags.BoolVar(&o.replace, "replace", false, "overwrite a copy that seems to be another issuer's or another cluster's")
 	flags.BoolVar(&o.pathStyle, "s3-path-style", false, "put the bucket in the path of requests, not in the host name, as many S3-compatible stores need")
 	flags.StringVar(&o.adminAddress, "admin-address", defaultAdminAddress, "with --watch, the `[HOST]:PORT` of /livez, /readyz, /metrics and /status, over plain HTTP")
 	flags.BoolVar(&o.metricsPerIssuer, "metrics-per-issuer", true, "with --watch, include the series that have an issuer label in /metrics")
@@ -92,8 +96,8 @@ func (o *publishFlags) plan(a *app, flags *pflag.FlagSet, args []string) (plan p
 	plan.fleet, commonErr = o.issuers.describeCommon(o.log.logger(a.stderr))
 	plan.fleet.Access = discovery.AllowAll
 	plan.fleet.Provider.Once = !o.watch
-	plan.publisher = publish.New(publish.Config{PathStyle: o.pathStyle})
-	entries, err := o.issuers.describe(&plan.fleet, "publish", func(e config.Entry) ([]config.Claim, error) {
+	plan.publisher = publish.New(publish.Config{PathStyle: o.pathStyle, Replace: o.replace})
+	entries, err := o.issuers.describe(&plan.fleet, record.Publish, func(e config.Entry) ([]config.Claim, error) {
 		claims, err := plan.publisher.Rule(e)
 		return claims, errors.Join(err, e.Locate("keyRetention", o.checkRetention(e.Issuer)))
 	}, "")
@@ -108,7 +112,7 @@ func (o *publishFlags) plan(a *app, flags *pflag.FlagSet, args []string) (plan p
 			errs = append(errs, cause)
 		}
 	}
-	switch list := plan.fleet.list; {
+	switch {
 	case plan.fleet.file == nil && len(args) == 0:
 		errs = append(errs, errors.New("DEST: is missing; give "+publish.Forms+", or use --config"))
 	case plan.fleet.file == nil:
@@ -116,8 +120,10 @@ func (o *publishFlags) plan(a *app, flags *pflag.FlagSet, args []string) (plan p
 		errs = append(errs, o.checkDestination(plan.publisher, &o.issuers.issuer), flagError("key-retention", o.checkRetention(&o.issuers.issuer)))
 	case len(args) > 0:
 		errs = append(errs, fmt.Errorf("DEST: %q can't be used with --config, because it stands for one issuer; give each a publishTo in the file", args[0]))
-	case list.Errors() == nil && !slices.ContainsFunc(list.Issuers, func(i *config.Issuer) bool { return i.PublishTo != "" }):
-		errs = append(errs, fmt.Errorf("--config: %s: no issuer has a publishTo; add one, such as s3://BUCKET/PREFIX", o.issuers.configFile))
+	}
+	if plan.fleet.file != nil && !o.check && !o.issuers.hasStore() {
+		plan.deferred = errors.Join(plan.deferred, errors.New("--config: publish needs a store, to find the copies of "+
+			"the issuers that are removed later; add --state-dir or --state-namespace, and keep it between runs"))
 	}
 	if invalid := plan.fleet.list.Errors(); invalid != nil {
 		plan.deferred = errors.Join(plan.deferred, flagError("config", invalid))
@@ -125,6 +131,10 @@ func (o *publishFlags) plan(a *app, flags *pflag.FlagSet, args []string) (plan p
 		plan.fleet.file.Rule = plan.publisher.Locatable
 	}
 	return plan, errors.Join(errs...)
+}
+
+func (p publishPlan) hasDestination() bool {
+	return slices.ContainsFunc(p.fleet.list.Issuers, func(i *config.Issuer) bool { return i.PublishTo != "" })
 }
 
 // mayRevoke reports whether a list, an annotation or a store could have a revocation.
@@ -157,6 +167,10 @@ func (o *publishFlags) checkMode(flags *pflag.FlagSet) error {
 	switch {
 	case o.watch && o.check:
 		return errors.New("--check: can't be used with --watch, which writes; keep one of them")
+	case o.replace && o.watch:
+		return errors.New("--replace: is for one run, so it can't be used with --watch; run it once first")
+	case o.replace && o.issuers.configFile != "":
+		return errors.New("--replace: is for one issuer, so it can't be used with --config; give DEST and that issuer's flags")
 	case o.watch && flags.Changed("output"):
 		return errors.New("--output: --watch prints no report; use --log-format for its log")
 	case !o.watch && flags.Changed("admin-address"):
@@ -169,7 +183,7 @@ func (o *publishFlags) checkMode(flags *pflag.FlagSet) error {
 
 // checkRetention refuses a retention that would end at once, for want of a record of when it began.
 func (o *publishFlags) checkRetention(issuer *config.Issuer) error {
-	if o.watch || o.issuers.stateDir != "" || o.issuers.stateNamespace != "" || issuer.KeyRetention <= 0 || issuer.PublishTo == "" {
+	if o.watch || o.issuers.hasStore() || issuer.KeyRetention <= 0 || issuer.PublishTo == "" {
 		return nil
 	}
 	return errors.New("a single run can't tell when a key was dropped; add --state-dir or --state-namespace, or use --watch")
@@ -198,11 +212,14 @@ func (o *publishFlags) checkDestination(publisher *publish.Publisher, issuer *co
 // start refuses an unusable file or an invalid entry, as serve does. But neither may keep a revoked key in a copy.
 func (o *publishFlags) start(ctx context.Context, a *app, plan *publishPlan, issuers *fleet.Fleet) error {
 	plan.fleet.start(ctx, issuers)
-	if o.watch && plan.deferred == nil && plan.fleet.startErr(issuers) == nil {
+	if o.watch && plan.deferred == nil && plan.fleet.startErr(issuers) == nil && plan.hasDestination() {
 		return nil
 	}
 	o.awaitStores(ctx, a, plan, issuers)
 	err := cmp.Or(plan.deferred, plan.fleet.startErr(issuers))
+	if err == nil && !plan.hasDestination() && !publish.HasStrays(issuers) {
+		return badInput{fmt.Errorf("--config: %s: no issuer has a publishTo; add one, such as s3://BUCKET/PREFIX", o.issuers.configFile)}
+	}
 	if err != nil || !o.watch {
 		plan.fleet.listObjects(ctx)
 	}
@@ -239,7 +256,7 @@ func (o *publishFlags) awaitStores(ctx context.Context, a *app, plan *publishPla
 func (o *publishFlags) runOnce(ctx context.Context, a *app, plan publishPlan) error {
 	issuers, err := fleet.New(plan.fleet.Config)
 	if err == nil {
-		plan.publisher.NoteGone(issuers)
+		publish.NoteGone(issuers)
 		err = o.start(ctx, a, &plan, issuers)
 	}
 	if err != nil {

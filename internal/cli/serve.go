@@ -17,6 +17,7 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/feature"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/server"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/rbac"
@@ -170,7 +171,7 @@ func (o *serveFlags) describeFleet(plan *fleetPlan) error {
 	case len(o.audiences) > 0:
 		modeErr = errors.New("--api-audiences: has no effect with --authorization-mode=AlwaysAllow; remove one of them")
 	}
-	_, err := o.issuers.describe(plan, "serve", nil, clusterUse)
+	_, err := o.issuers.describe(plan, record.Serve, nil, clusterUse)
 	return errors.Join(err, flagError("config", plan.list.Errors()), modeErr)
 }
 

@@ -23,15 +23,17 @@ func Admit(entries []Entry, running []*Issuer, rule Rule) List {
 	for again := true; again; {
 		again = a.refuseConflicts() || a.refuseOverlap()
 	}
-	var list List
+	list := List{MayNameAny: unknownIssuer || unknownTemplate}
 	for i, e := range a.entries {
 		if issuer := a.issuer(i); issuer != nil {
 			list.Issuers = append(list.Issuers, issuer)
 		}
 		if e.Err != nil {
 			list.Invalid = append(list.Invalid, e.Err)
+			list.InvalidURLs = append(list.InvalidURLs, e.URLs...)
 		}
 	}
+	list.Members = Members(list.Issuers)
 	return list
 }
 

@@ -87,15 +87,48 @@ type List struct {
 	// Err says why the provider's input as a whole isn't applied.
 	Err error
 
+	// Members tell this configuration file from another. They are nil for the issuer of flags.
+	Members []string
+	// InvalidURLs are those that the invalid entries name. With MayNameAny, one may stand for any issuer.
+	InvalidURLs []string
+	MayNameAny  bool
+
 	// Refused has an error for each object that gets no issuer, and Unwatched for each watch that fails.
 	Refused, Unwatched []error
-	// Gone are issuers that have ended for good since the last list, unlike those that are only left out.
-	Gone []*Issuer
+	// Gone are objects that are known to have no issuer any more, unlike those that are refused or yet to be listed.
+	Gone []Gone
 	// Pending, if set, reports whether a route may belong to an issuer that isn't known yet.
 	Pending func(Route) bool
 	// Awaited says what the server is still to wait for before it is ready. With MayBeEmpty it needs no key for that.
 	Awaited    error
 	MayBeEmpty bool
+}
+
+// Gone is an object that has lost its issuer.
+type Gone struct {
+	UID    string
+	Reason Reason
+	// Issuer is what a template makes of the object, if any does.
+	Issuer *Issuer
+}
+
+// Reason says why an object has gone.
+type Reason int
+
+// The reasons.
+const (
+	// LeftOut is for an object that an edit of the templates no longer selects.
+	LeftOut Reason = iota
+	// Deleted is also for an object that has lost its labels.
+	Deleted
+	// Moved is for one that clusterctl has deleted, after it has created it in another cluster.
+	Moved
+)
+
+// MayName reports whether a URL that no issuer has may be that of an invalid entry, or of an object that is yet to be listed.
+func (l List) MayName(url string) bool {
+	isPending := l.Pending != nil && l.Pending(DiscoveryRoute(url))
+	return isPending || l.Err != nil || l.MayNameAny || slices.Contains(l.InvalidURLs, url)
 }
 
 // ObjectErrors returns why some objects aren't followed, cut off where a reader would stop.
@@ -169,14 +202,13 @@ func (r Route) String() string { return r.Hostname + r.Path.String() }
 func (i *Issuer) Routes() (named, implicit []Route) {
 	var advertised []Route
 	for _, address := range i.URLs {
-		parsed, _ := url.Parse(address)
-		for _, suffix := range [...]string{route.ConfigurationPath, route.JWKSPath} {
-			advertised = append(advertised, Route{route.Hostname(parsed.Host), route.Path{Prefix: route.Prefix(parsed), Suffix: suffix}})
-		}
+		configuration := DiscoveryRoute(address)
+		keys := configuration
+		keys.Path.Suffix = route.JWKSPath
+		advertised = append(advertised, configuration, keys)
 	}
 	if i.JWKSURI != "" {
-		parsed, _ := url.Parse(i.JWKSURI)
-		advertised = append(advertised, Route{route.Hostname(parsed.Host), route.ParsePath(parsed.Path)})
+		advertised = append(advertised, JWKSRoute(i.JWKSURI))
 	}
 	named = advertised
 	for _, r := range advertised {
@@ -190,6 +222,15 @@ func (i *Issuer) Routes() (named, implicit []Route) {
 		}
 	}
 	return named, implicit
+}
+
+// JWKSRoute returns the route of a jwks_uri, or none if that is no URL.
+func JWKSRoute(uri string) Route {
+	parsed, err := url.Parse(uri)
+	if err != nil {
+		return Route{}
+	}
+	return Route{route.Hostname(parsed.Host), route.ParsePath(parsed.Path)}
 }
 
 // DiscoveryRoute returns the route of an issuer's discovery document, or none if that is no URL.

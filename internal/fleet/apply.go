@@ -14,6 +14,7 @@ import (
 func (f *Fleet) Apply(list config.List) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.setMembers(list.Members)
 	issuers, incoming, outgoing := f.compare(list.Issuers)
 	if len(incoming)+len(outgoing) > 0 || !slices.Equal(issuers, f.Issuers()) {
 		f.replaceIssuers(issuers, incoming, outgoing)
@@ -21,10 +22,11 @@ func (f *Fleet) Apply(list config.List) {
 	f.noteGone(list.Gone)
 	f.applied = true
 
-	// This comes last, since a route stays pending until its issuer is served.
+	// A route stays pending until its issuer is served.
 	list.Issuers = nil
 	list.Gone = nil
 	f.last.Store(&list)
+	f.advance()
 }
 
 // compare returns an issuer for each description, those among them that are new, and those that are to stop.
@@ -67,6 +69,7 @@ func (f *Fleet) replaceIssuers(issuers, incoming, outgoing []*Issuer) {
 		issuer.stop()
 		issuer.active.Store(false)
 		f.records.Release(issuer.record)
+		f.noteDeparture(departure{Claim: issuer.newClaim(), ranHere: true})
 	}
 	for _, issuer := range incoming {
 		if issuer.owner.Object != nil {

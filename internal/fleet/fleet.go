@@ -34,6 +34,8 @@ type Config struct {
 	// MaxAge is as in discovery.Config, and not zero.
 	MaxAge time.Duration
 	Access discovery.Authorizer
+	// RemovalDelay is how long after an edit has taken a URL away its issuer ends.
+	RemovalDelay time.Duration
 	// Stores has the most widely shared one last.
 	Stores []state.Store
 	// If Provider.Once is set, mirrors look at every replica in their one read.
@@ -52,13 +54,19 @@ type Fleet struct {
 	limiter    *Limiter
 	requests   *requestmetrics.Metrics
 	subscriber func(*Issuer)
-	// gone, if set, is told of each issuer whose object has gone.
-	gone func(*config.Issuer)
+	// gone is told of each issuer whose object has gone, and removalsChanged of any news for those that don't run.
+	gone            func(*config.Issuer)
+	removalsChanged func()
 
 	// syncers parallels stores.
 	stores      []state.Store
 	syncers     state.Stores
 	revocations *state.Revocations
+	removals    *state.Table[record.Removal]
+	copies      *state.Table[record.Copy]
+	fleets      *state.Table[record.Fleet]
+	// revocationEdits counts the changes of the shared list and of what is remembered as revoked.
+	revocationEdits atomic.Uint64
 	// restored is closed once every store has answered, or has been waited for long enough.
 	restored chan struct{}
 	// provisional is set while a store has never answered.
@@ -73,6 +81,14 @@ type Fleet struct {
 	unanswered int
 	// sources are the names of all the issuers' sources.
 	sources sets.Set[string]
+	// members are the last list's.
+	members []string
+	// departures are yet to be marked. Those of missingObjects wait, by UID, until a list says what has become of them.
+	departures     []departure
+	missingObjects map[string]departure
+	// removedHere has the names of the removals that this process has found for itself, and whether it had run the issuer.
+	removedHere map[string]bool
+	schedule    schedule
 	// lineages counts the issuers that have been made.
 	lineages uint64
 	// running is the context of Run, and nil outside it.
@@ -83,6 +99,9 @@ type Fleet struct {
 	stopping sync.WaitGroup
 
 	current atomic.Pointer[snapshot]
+	ended   atomic.Pointer[endedRoutes]
+	// ids are those under which the fleet is stored.
+	ids atomic.Pointer[[]string]
 	// last is the last list, without its issuers.
 	last   atomic.Pointer[config.List]
 	shared atomic.Pointer[sharedList]
@@ -95,15 +114,21 @@ func New(c Config) (*Fleet, error) {
 		return nil, err
 	}
 	f := &Fleet{
-		config:      c,
-		limiter:     NewLimiter(),
-		requests:    requests,
-		subscriber:  func(*Issuer) {},
-		restored:    make(chan struct{}),
-		reassigning: make(chan struct{}, 1),
+		config:          c,
+		limiter:         NewLimiter(),
+		requests:        requests,
+		subscriber:      func(*Issuer) {},
+		gone:            func(*config.Issuer) {},
+		removalsChanged: func() {},
+		missingObjects:  map[string]departure{},
+		removedHere:     map[string]bool{},
+		restored:        make(chan struct{}),
+		reassigning:     make(chan struct{}, 1),
 	}
 	f.openStores()
 	f.current.Store(&snapshot{})
+	f.ended.Store(&endedRoutes{})
+	f.ids.Store(new([]string))
 	f.last.Store(&config.List{})
 	f.shared.Store(&sharedList{})
 	if c.Registerer != nil {
@@ -152,10 +177,14 @@ func (f *Fleet) Run(ctx context.Context) {
 	if f.hasEveryAnswer() {
 		audit.Reset(0)
 	}
+	ending := time.NewTicker(endingInterval)
+	defer ending.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return
+		case <-ending.C:
+			f.advanceIfDue()
 		case <-f.reassigning:
 			f.reassignNow()
 		case <-audit.C:

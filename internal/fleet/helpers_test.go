@@ -120,6 +120,7 @@ func (r *running) create(c Config) {
 	r.registry = prometheus.NewPedanticRegistry()
 	c.MaxAge, c.Access, c.Registerer, c.Logger = time.Minute, discovery.AllowAll, r.registry, r.logger()
 	c.RefreshInterval = cmp.Or(c.RefreshInterval, 10*time.Second)
+	c.RemovalDelay = cmp.Or(c.RemovalDelay, time.Hour)
 	var err error
 	if r.Fleet, err = New(c); err != nil {
 		r.t.Fatal(err)

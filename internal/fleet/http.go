@@ -20,11 +20,13 @@ type snapshot struct {
 	routes  map[config.Route]*Issuer
 	// anyHost gets every request, if it is set.
 	anyHost *Issuer
+	// successors has the issuer that has given up each URL.
+	successors map[string]*Issuer
 }
 
 // index makes issuers the ones that are served.
 func (f *Fleet) index(issuers []*Issuer) {
-	next := &snapshot{issuers: issuers, routes: make(map[config.Route]*Issuer, 2*len(issuers))}
+	next := &snapshot{issuers: issuers, routes: make(map[config.Route]*Issuer, 2*len(issuers)), successors: map[string]*Issuer{}}
 	// An implicit route goes to an issuer only if no other wants it or has ever named it. Nil stands for several.
 	wanted, implicit := map[string]*Issuer{}, map[config.Route]*Issuer{}
 	want := func(issuer *Issuer, routes ...string) {
@@ -47,7 +49,10 @@ func (f *Fleet) index(issuers []*Issuer) {
 	for _, issuer := range issuers {
 		c := issuer.config.Load()
 		want(issuer, issuer.record.History.Routes...)
-		formerURLs.Insert(record.Without(issuer.record.History.URLs, issuer.owner.URLs)...)
+		for _, url := range record.Without(issuer.record.History.URLs, issuer.owner.URLs) {
+			formerURLs.Insert(url)
+			next.successors[url] = issuer
+		}
 		if c.AnyHost {
 			next.anyHost = issuer
 			continue
@@ -78,7 +83,11 @@ func (f *Fleet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	issuer := current.anyHost
 	if issuer == nil {
 		address := config.Route{Hostname: route.Hostname(r.Host), Path: route.ParsePath(r.URL.Path)}
-		if issuer = current.routes[address]; issuer == nil && pending != nil && pending(address) {
+		issuer = current.routes[address]
+		if issuer == nil && f.serveIfEnded(w, r, address) {
+			return
+		}
+		if issuer == nil && pending != nil && pending(address) {
 			f.unavailable(w, address.Path)
 			return
 		}
@@ -135,9 +144,9 @@ func (f *Fleet) unavailable(w http.ResponseWriter, path route.Path) {
 	f.requests.Observe(path.Suffix, route.Refuse(w, http.StatusServiceUnavailable), start)
 }
 
-// Hostnames returns the hosts of the issuers and of their jwks_uri that no object had a say in.
+// Hostnames returns the hosts of the issuers, removed ones too, and of their jwks_uri that no object had a say in.
 func (f *Fleet) Hostnames() []string {
-	names := sets.New[string]()
+	names := sets.New(f.removedHostnames()...)
 	for _, issuer := range f.Issuers() {
 		names.Insert(issuer.Config().Hostnames()...)
 	}

@@ -1,92 +1,90 @@
 package fleet
 
 import (
-	"slices"
-	"time"
-
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 )
 
-// What is kept of the objects that have gone, for any that is created again.
-const (
-	keepEnded            = 30 * 24 * time.Hour
-	maxEnded             = 10_000
-	maxEndedPerNamespace = 1000
-	// maxEndedKeys counts the keys in one namespace's records.
-	maxEndedKeys = 10_000
-	// maxKeysOfHeir is what the earlier object may have listed and retained, and the later one may list.
-	maxKeysOfHeir = 70
-)
+// maxKeysOfHeir is what an earlier object may have listed and retained, and a later one with its URL may list.
+const maxKeysOfHeir = 70
 
-// Remembered returns the records of the objects that this command has run from this file, that no issuer has now, and
-// that aren't known to have gone.
+// Remembered returns the records of this fleet's objects that no issuer has now, and that aren't known to have gone.
 func (f *Fleet) Remembered() (claims []record.Claim) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, e := range f.records.Free() {
-		if e.Object != nil && !e.Ended && e.IsFrom(f.config.Provider) {
+		if f.isOwnObject(e) {
 			claims = append(claims, e.Claim)
 		}
 	}
 	return claims
 }
 
-// SubscribeToGone has gone called for each issuer whose object has gone, after it has stopped. Its record then stays
-// until End is called. Call it once, before Start. gone must neither block nor call the fleet.
+func (f *Fleet) isOwnObject(e *state.Entry) bool {
+	return e.Object != nil && !e.Gone && f.mayBeOwn(e.Claim)
+}
+
+// SubscribeToGone has gone called with what a template makes of each object that has gone, before its URL is removed.
+// Call it once, before Start. gone must not block, and may use only [Fleet.Copies] and [Fleet.ID].
 func (f *Fleet) SubscribeToGone(gone func(*config.Issuer)) { f.gone = gone }
 
-// noteGone ends issuers whose objects have gone, unless a copy has to be emptied first.
-func (f *Fleet) noteGone(gone []*config.Issuer) {
-	ids := sets.New[string]()
-	for _, issuer := range gone {
-		if f.gone != nil && issuer.PublishTo != "" {
-			f.gone(issuer)
-		} else {
-			ids.Insert(issuer.ID)
-		}
+// noteGone has the URLs of objects removed, or ended. It is called with Fleet.mu held.
+func (f *Fleet) noteGone(objects []config.Gone) {
+	if len(objects) == 0 {
+		return
 	}
-	if ids.Len() > 0 {
-		f.end(ids)
-	}
-}
-
-// End says that nothing is left to do for an object that has gone, unless it has come back.
-func (f *Fleet) End(uid string) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.end(sets.New(uid))
-}
-
-func (f *Fleet) end(uids sets.Set[string]) {
+	records := map[string]*state.Entry{}
 	for _, e := range f.records.Free() {
-		if e.Object == nil || !uids.Has(e.ID) {
+		if f.isOwnObject(e) {
+			records[e.ID] = e
+		}
+	}
+	for _, object := range objects {
+		d, wasMissing := f.missingObjects[object.UID]
+		e := records[object.UID]
+		// Another replica's file may have a template that this one lacks, so only a watch can say that its object has gone.
+		if !wasMissing && (e == nil || object.Reason == config.LeftOut) {
 			continue
 		}
-		if e.Inherited || !f.hasLegacy(e) {
-			f.records.Delete(e)
-			continue
+		if !wasMissing {
+			d = departure{Claim: e.Claim}
 		}
-		f.markRemoved(e, true)
-		claim := e.Claim
-		claim.Ended = true
-		f.records.SetClaim(e, claim)
-		f.reassignSoon()
+		if object.Issuer != nil {
+			f.gone(object.Issuer)
+		}
+		d.reason = object.Reason
+		f.departures = append(f.departures, d)
+		delete(f.missingObjects, object.UID)
+		if e != nil {
+			f.retire(e, object.Reason)
+		}
 	}
 }
 
-// inheritFromObject takes in the keys of an earlier object with the issuer's URL. That one's record stays until it has
-// ended, since its copy may be yet to be emptied.
+// retire keeps the record of an object that has gone only if something may come of it.
+func (f *Fleet) retire(e *state.Entry, reason config.Reason) {
+	if reason != config.LeftOut && (e.Inherited || !f.hasLegacy(e)) {
+		f.records.Delete(e)
+		return
+	}
+	f.markRemoved(e, true)
+	run := e.RunBy(f.config.Provider.Command)
+	run.Fleet = f.ID()
+	claim := e.WithoutRunBy(run.Command).WithRuns(run)
+	claim.Gone = reason != config.LeftOut
+	f.records.SetClaim(e, claim)
+}
+
+// inheritFromObject takes in the keys of an earlier object with the issuer's URL. That one's record stays until it is
+// known to have gone.
 func (i *Issuer) inheritFromObject(from *state.Entry) {
 	own := i.keeper.Ledger()
 	if len(record.Union(own.Published(), from.Ledger.Published())) <= maxKeysOfHeir {
 		i.keeper.Merge(from.Ledger)
 	}
 	from.Inherited = true
-	if from.Ended {
+	if from.Gone {
 		i.fleet.records.Delete(from)
 	}
 }
@@ -101,44 +99,4 @@ func (f *Fleet) hasLegacy(e *state.Entry) bool {
 		}
 	}
 	return retainable > 1 || len(f.revocations.Of(state.ScopeOf(e.Owner))) > 0
-}
-
-// pruneEnded forgets the ended objects that are too old or too many, with their tenants' revocations.
-func (f *Fleet) pruneEnded() {
-	ended := slices.DeleteFunc(f.records.Free(), func(e *state.Entry) bool { return e.Object == nil || !e.Ended })
-	slices.SortFunc(ended, func(a, b *state.Entry) int { return b.RemovedAt.Compare(a.RemovedAt) })
-	forgotten := sets.New[string]()
-	records, keys := map[string]int{}, map[string]int{}
-	kept := 0
-	for _, e := range ended {
-		namespace := e.Object.Namespace
-		hasRoom := kept < maxEnded && records[namespace] < maxEndedPerNamespace && keys[namespace] < maxEndedKeys
-		if hasRoom && time.Since(e.RemovedAt) < keepEnded {
-			records[namespace]++
-			keys[namespace] += e.Ledger.Len()
-			kept++
-			continue
-		}
-		f.records.Delete(e)
-		forgotten.Insert(e.URLs...)
-	}
-	if forgotten.Len() == 0 {
-		return
-	}
-	// A later object may have the URL.
-	forgotten.Delete(f.objectURLs()...)
-	for url := range forgotten {
-		f.revocations.ForgetTenants(url)
-	}
-}
-
-// objectURLs returns those of every object that runs or has a record.
-func (f *Fleet) objectURLs() (urls []string) {
-	for _, issuer := range f.Issuers() {
-		urls = append(urls, issuer.owner.URLs...)
-	}
-	for _, e := range f.records.Free() {
-		urls = append(urls, e.URLs...)
-	}
-	return urls
 }

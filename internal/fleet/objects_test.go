@@ -50,7 +50,7 @@ func (r *running) freeRecords() []*state.Entry {
 }
 
 func (r *running) recordFiles() []string {
-	names, _ := filepath.Glob(r.path("state/*"))
+	names, _ := filepath.Glob(r.path("state/*" + state.IssuerSuffix + ".json"))
 	return names
 }
 
@@ -65,8 +65,8 @@ func TestAnObjectHasAnIssuerFromItsCreationToItsDeletion(t *testing.T) {
 			t.Errorf("with no objects: %v", err)
 		}
 		r.cluster.Put("a", "ignored", harness.ECKey(t).PublicPEM, "")
+		r.expectCode(tenantURL("a/blue")+route.JWKSPath, http.StatusNotFound)
 		for range 5 {
-			r.expectCode(tenantURL("a/blue")+route.JWKSPath, http.StatusNotFound)
 			key := harness.ECKey(t)
 			r.putData("a/blue", key.PrivatePEM, "")
 			pass(time.Second)
@@ -76,6 +76,7 @@ func TestAnObjectHasAnIssuerFromItsCreationToItsDeletion(t *testing.T) {
 			}
 			r.cluster.Delete("a", "blue-sa")
 			pass(time.Second)
+			r.expect(tenantURL("a/blue"))
 		}
 		if len(r.recordFiles())+len(r.freeRecords()) > 0 {
 			t.Errorf("left behind: %q, %v", r.recordFiles(), r.freeRecords())

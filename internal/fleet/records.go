@@ -30,9 +30,9 @@ func (f *Fleet) reassignNow() {
 
 // reassign follows a change of the free records, or of the keys that may bring one back.
 func (f *Fleet) reassign() {
-	f.pruneEnded()
 	f.assign(f.Issuers(), nil)
 	f.index(f.Issuers())
+	f.advance()
 }
 
 // assign gives issuers the free records that are theirs, after an edit, a listing or a new key. stopped are the issuers
@@ -101,7 +101,7 @@ func (i *Issuer) inherit(from *state.Entry, formerSources []string) {
 		i.inheritFromObject(from)
 		return
 	}
-	i.fleet.records.SetClaim(i.record, i.record.WithProviders(from.Providers))
+	i.fleet.records.SetClaim(i.record, i.record.WithRuns(from.Runs...))
 	i.record.History = i.record.History.Union(from.History)
 	keys := i.withoutLost(from.Ledger, identity.Lost(from.Issuer, i.owner.Sources, i.fleet.sources))
 	added := record.Without(i.silentSources(), formerSources)
@@ -145,7 +145,7 @@ func (f *Fleet) markRemoved(e *state.Entry, ours bool) {
 		return
 	}
 	claim := e.Claim
-	claim.RemovedAt = time.Now().UTC().Round(0)
+	claim.RemovedAt = now()
 	claim.WasRemoved = claim.WasRemoved || ours
 	f.records.SetClaim(e, claim)
 }
@@ -157,7 +157,7 @@ func (f *Fleet) markMissing() {
 			continue
 		}
 		e.Missed = true
-		if slices.ContainsFunc(e.Providers, func(stored record.Provider) bool { return identity.MayMark(f.config.Provider, stored) }) {
+		if slices.ContainsFunc(e.Runs, func(stored record.Run) bool { return identity.MayMark(f.config.Provider, stored.Provider) }) {
 			f.markRemoved(e, e.IsFrom(f.config.Provider))
 		}
 	}
@@ -170,9 +170,9 @@ func (h recordHolder) Ledger() ledger.Ledger { return h.keeper.Ledger() }
 
 // Receive also clears the mark of another process that lacks the issuer.
 func (h recordHolder) Receive(stored ledger.Ledger) {
-	claim := h.record.WithProviders([]record.Provider{h.fleet.config.Provider})
+	claim := h.record.WithRuns(h.run())
 	claim.RemovedAt = time.Time{}
-	claim.Ended = false
+	claim.Gone = false
 	h.fleet.records.SetClaim(h.record, claim)
 	h.keeper.Merge(h.withoutLost(stored, identity.Lost(h.record.Issuer, h.owner.Sources, h.fleet.sources)))
 }
@@ -182,13 +182,23 @@ func (h recordHolder) Orphaned() { h.reclaim() }
 // reclaim has the issuer treated as if it had just started, at the next assignment.
 func (i *Issuer) reclaim() {
 	i.established = false
-	claim := i.newClaim().WithProviders(i.record.Providers)
+	claim := i.newClaim().WithRuns(i.record.Runs...)
 	claim.LostSources = i.record.LostSources
 	i.fleet.records.SetClaim(i.record, claim)
 }
 
 func (i *Issuer) newClaim() record.Claim {
-	return record.Claim{Owner: i.owner, Providers: []record.Provider{i.fleet.config.Provider}}
+	return record.Claim{Owner: i.owner, Documents: documentsOf(i.config.Load()), Runs: []record.Run{i.run()}}
+}
+
+func (i *Issuer) run() record.Run {
+	return record.Run{Provider: i.fleet.config.Provider, Fleet: i.fleet.ID(), URLs: i.owner.URLs}
+}
+
+// claimRun follows a change of the fleet's ID.
+func (i *Issuer) claimRun() {
+	run := i.run()
+	i.fleet.records.SetClaim(i.record, i.record.WithoutRunBy(run.Command).WithRuns(run))
 }
 
 // newRecord returns the record of an issuer that knows only its description.

@@ -50,6 +50,7 @@ func (f *Fleet) Revoke(entries []revocation.Entry, err error) {
 	}
 	f.revokeInRemoved()
 	f.mu.Unlock()
+	f.noteRevocationEdit()
 	f.logWarnings(auditList(list, f.Issuers()...))
 }
 
@@ -74,7 +75,7 @@ func (f *Fleet) revokeInRemoved() {
 	urls := sets.New[string]()
 	for _, e := range f.records.Free() {
 		matches := state.Matches{Operator: list.Match(e.Ledger.Refs()), Listed: e.Ledger.Listed(e.Sources)}
-		if len(matches.Operator) > 0 && e.IsFrom(f.config.Provider) {
+		if len(matches.Operator) > 0 && f.mayBeOwn(e.Claim) {
 			f.revocations.Remember(state.ScopeOf(e.Owner), matches)
 			urls.Insert(e.URLs...)
 		}
@@ -87,6 +88,7 @@ func (f *Fleet) decideFor(urls sets.Set[string]) {
 	if urls.Len() == 0 {
 		return
 	}
+	f.noteRevocationEdit()
 	for _, issuer := range f.Issuers() {
 		if urls.HasAny(issuer.scope().URLs...) {
 			issuer.decide()

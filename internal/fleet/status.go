@@ -15,6 +15,13 @@ import (
 
 // Status describes the issuer that has url among its URLs, or all of them if url is empty.
 func (f *Fleet) Status(url string) status.Report {
+	report := f.RunningStatus(url)
+	f.addRemoved(&report, url)
+	return report
+}
+
+// RunningStatus is Status without the issuers that have been removed.
+func (f *Fleet) RunningStatus(url string) status.Report {
 	report := status.Report{
 		APIVersion: config.APIVersion, Kind: status.Kind, Time: time.Now().UTC(), Issuers: []status.Issuer{},
 		StoreFlags: f.storeFlags(),
@@ -51,6 +58,24 @@ func (f *Fleet) Status(url string) status.Report {
 	*problems = append(*problems, status.Messages(shared.err)...)
 	*warnings = append(*warnings, auditList(shared.List, issuers...)...)
 	return report
+}
+
+// addRemoved adds the one URL that is asked for, or else all that are yet to end, the soonest first.
+func (f *Fleet) addRemoved(report *status.Report, url string) {
+	const maxWarnings = 10
+	for _, removal := range f.removals.All {
+		isWanted := removal.URL == url || url == "" && !removal.HasEnded()
+		if isWanted && f.isInForce(removal) {
+			report.Removed = append(report.Removed, f.describeRemoval(removal))
+		}
+	}
+	slices.SortFunc(report.Removed, status.Removed.Compare)
+	for _, removed := range report.Removed[:min(len(report.Removed), maxWarnings)] {
+		report.Warnings = append(report.Warnings, removed.String())
+	}
+	if more := len(report.Removed) - maxWarnings; more > 0 {
+		report.Warnings = append(report.Warnings, fmt.Sprintf("%d more issuers are removed; --output json lists them all", more))
+	}
 }
 
 // ObjectErrors says why some objects aren't followed.

@@ -4,11 +4,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
-
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fetch"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
@@ -21,8 +18,8 @@ const (
 	startPatience = 3 * time.Second
 	// storePatience is how long no key is served without the retained keys and the revocations that a store may hold.
 	storePatience = 30 * time.Second
-	// provisionalMaxAge bounds the caching of keys for as long as a store has never answered.
-	provisionalMaxAge = 10 * time.Second
+	// briefMaxAge bounds the caching of keys for as long as a store has never answered, and of an ended issuer's lack of them.
+	briefMaxAge = 10 * time.Second
 )
 
 var errAwaitsStores = fmt.Errorf("waiting up to %s for the state, which holds retained keys and revocations", storePatience)
@@ -36,6 +33,9 @@ func (f *Fleet) openStores() {
 	}
 	f.records = state.NewCollection(f.syncers, f.config.Provider.Command)
 	f.revocations = state.NewRevocations(f.syncers)
+	f.removals = state.NewTable[record.Removal](f.syncers, state.RemovalSuffix)
+	f.copies = state.NewTable[record.Copy](f.syncers, state.CopySuffix)
+	f.fleets = state.NewTable[record.Fleet](f.syncers, state.FleetSuffix)
 	f.unanswered = len(f.stores)
 	f.provisional.Store(len(f.stores) > 0)
 }
@@ -49,8 +49,8 @@ func (f *Fleet) ownerURLs() (urls []string) {
 	return urls
 }
 
-// Stores returns the stores, for records that the fleet doesn't keep itself.
-func (f *Fleet) Stores() []state.Store { return f.stores }
+// HasStores reports whether what the fleet remembers outlasts the process.
+func (f *Fleet) HasStores() bool { return len(f.stores) > 0 }
 
 // connect asks each store until it has answered or ctx is done. It returns after the first attempts.
 func (f *Fleet) connect(ctx context.Context) {
@@ -89,9 +89,13 @@ func (f *Fleet) goOnWithoutStores() {
 
 // restore gives the issuers what the stores have had at their first answers.
 func (f *Fleet) restore() {
-	f.reassign()
+	f.findOwnID()
+	f.noteStored()
+	f.assign(f.Issuers(), nil)
+	f.index(f.Issuers())
 	f.markMissing()
 	f.revokeInRemoved()
+	f.advance()
 	f.provisional.Store(!f.syncers.HaveAnswered())
 	if f.AwaitsStores() {
 		close(f.restored)
@@ -99,6 +103,7 @@ func (f *Fleet) restore() {
 	for _, issuer := range f.Issuers() {
 		f.subscriber(issuer)
 	}
+	f.removalsChanged()
 }
 
 // AwaitsStores reports whether the fleet is still without what a store may hold, and so must offer no key.
@@ -124,7 +129,7 @@ func (f *Fleet) AwaitStores(ctx context.Context) {
 // MaxAge is how long the documents may be cached now.
 func (f *Fleet) MaxAge() time.Duration {
 	if f.provisional.Load() {
-		return min(f.config.MaxAge, provisionalMaxAge)
+		return min(f.config.MaxAge, briefMaxAge)
 	}
 	return f.config.MaxAge
 }
@@ -132,7 +137,7 @@ func (f *Fleet) MaxAge() time.Duration {
 // Flush stores what has changed, for a caller that doesn't call Run.
 func (f *Fleet) Flush(ctx context.Context) {
 	f.mu.Lock()
-	f.pruneEnded()
+	f.advance()
 	f.mu.Unlock()
 	f.syncers.Flush(ctx)
 }
@@ -155,107 +160,4 @@ func (f *Fleet) StoreProblems() []error { return f.syncers.Problems() }
 // RecordProblems says why the issuer's keys or revocations can't be stored.
 func (i *Issuer) RecordProblems() []error {
 	return slices.Concat(i.fleet.records.Problems(i.record), i.fleet.revocations.Problems(i.scope()))
-}
-
-// replica is a Fleet as a state.Replica.
-type replica struct{ *Fleet }
-
-// news is what some stored records have changed.
-type news struct {
-	// reassign is set if a record may have to change hands.
-	reassign bool
-	// urls have other revocations now.
-	urls sets.Set[string]
-}
-
-func (f replica) Observe(listing state.Listing) map[string]error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	problems := map[string]error{}
-	n := news{urls: sets.New[string]()}
-	for name, data := range listing.Changed {
-		_, err := f.observe(name, data, &n)
-		f.setUnreadable(listing.Store, name, err != nil, &n)
-		if err != nil {
-			problems[name] = err
-		} else {
-			f.records.Recheck(name)
-			f.revocations.Recheck(name)
-		}
-	}
-	for _, name := range listing.Unreadable {
-		f.setUnreadable(listing.Store, name, true, &n)
-	}
-	for _, name := range listing.Gone {
-		f.setUnreadable(listing.Store, name, false, &n)
-		f.records.Deleted(name)
-		f.revocations.Recheck(name)
-	}
-	f.decideFor(n.urls)
-	switch {
-	case listing.First && f.unanswered > 0:
-		f.unanswered--
-		if f.unanswered == 0 {
-			f.restore()
-		}
-	case listing.First:
-		for _, issuer := range f.Issuers() {
-			if listing.Changed[issuer.record.Name()] == nil {
-				issuer.reclaim()
-			}
-		}
-		f.restore()
-	case n.reassign:
-		f.reassign()
-	}
-	return problems
-}
-
-func (f replica) Merge(into *state.Syncer, name string, data []byte) ([]byte, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	n := news{urls: sets.New[string]()}
-	stored, err := f.observe(name, data, &n)
-	if err != nil {
-		return nil, err
-	}
-	f.decideFor(n.urls)
-	if n.reassign {
-		f.reassignSoon()
-	}
-	if strings.HasSuffix(name, state.RevocationsSuffix) {
-		return f.revocations.Encode(name, data), nil
-	}
-	return f.records.Encode(into, name, stored)
-}
-
-// observe takes in one record, if there is one. It returns that of an issuer decoded.
-func (f replica) observe(name string, data []byte, n *news) (*record.Issuer, error) {
-	switch {
-	case data == nil:
-	case strings.HasSuffix(name, state.RevocationsSuffix):
-		url, err := f.revocations.Observe(name, data)
-		if url != "" {
-			n.urls.Insert(url)
-		}
-		return nil, err
-	case strings.HasSuffix(name, state.IssuerSuffix):
-		stored, err := record.DecodeIssuer(data)
-		if err != nil {
-			return nil, err
-		}
-		n.reassign = f.records.Observe(name, stored) || n.reassign
-		return &stored, nil
-	}
-	return nil, nil
-}
-
-func (f replica) setUnreadable(store, name string, unreadable bool, n *news) {
-	if !f.revocations.SetUnreadable(store, name, unreadable) {
-		return
-	}
-	// A name doesn't tell whose record it is.
-	for _, issuer := range f.Issuers() {
-		n.urls.Insert(issuer.scope().URLs...)
-	}
 }

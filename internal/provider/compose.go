@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 )
@@ -18,8 +16,6 @@ const (
 	// Remembered objects may have gone, so they are served only once their list has failed or taken this long.
 	listPatience  = 3 * time.Second
 	readyPatience = 30 * time.Second
-	// watchLag is longer than a watch that works can be behind another replica's.
-	watchLag = time.Minute
 )
 
 var errNoList = errors.New("their first list hasn't arrived")
@@ -33,13 +29,14 @@ type placed struct {
 // compose returns the list for the fleet.
 func (p *Objects) compose() config.List {
 	list := p.entries
+	records := p.remembered()
 	if len(p.watches) == 0 {
+		list.Gone = p.gone(nil, records)
 		return list
 	}
 	if p.claims == nil {
 		p.claims = new(config.NewClaims(list.Issuers, p.Rule))
 	}
-	records := p.remembered()
 	for _, w := range p.watches {
 		w.assumeRemembered(records)
 	}
@@ -163,42 +160,6 @@ func (p *Objects) reportAnnotations() {
 			o.reportedAnnotation = message
 		}
 	}
-}
-
-// gone returns the issuers of the objects that the watches have seen go, and of those that went while none ran.
-func (p *Objects) gone(objects []placed, records []record.Claim) (gone []*config.Issuer) {
-	known, destinations := sets.New[string](), sets.New[string]()
-	for _, o := range objects {
-		if o.refusal == nil {
-			known.Insert(o.uid)
-		}
-		if o.refusal == nil && o.conflict == nil {
-			destinations.Insert(o.issuer.PublishTo)
-		}
-	}
-	for _, w := range p.watches {
-		for _, r := range records {
-			// A record that is newer than the list may be that of an object which this watch is yet to see.
-			seen := p.recordSeen[r.ID]
-			if w.listed() && w.owns(r) && (!seen.After(w.listedAt) || w.err == nil && time.Since(seen) > watchLag) {
-				w.gone = append(w.gone, content{Object: *r.Object, uid: r.ID})
-			}
-		}
-		for _, c := range w.gone {
-			if known.Has(c.uid) {
-				continue
-			}
-			known.Insert(c.uid)
-			issuer, err := w.template.Expand(c.uid, c.Object)
-			// A copy that is another issuer's now is for that one to look after.
-			if err != nil || destinations.Has(issuer.PublishTo) || p.claims.Check(issuer) != nil {
-				issuer = &config.Issuer{ID: c.uid}
-			}
-			gone = append(gone, issuer)
-		}
-		w.gone = nil
-	}
-	return gone
 }
 
 // describeWatches says in the list what isn't known because of a watch.

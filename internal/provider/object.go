@@ -19,7 +19,11 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
-const revokedAnnotation = "issuer-discovery/revoked-key-ids"
+const (
+	revokedAnnotation = "issuer-discovery/revoked-key-ids"
+	// clusterctl move sets this just before it deletes an object that it has created in another cluster.
+	moveAnnotation = "clusterctl.cluster.x-k8s.io/delete-for-move"
+)
 
 // The limits of one object.
 const (
@@ -46,6 +50,7 @@ type content struct {
 	given       *config.Given
 	revoked     []revocation.Entry
 	revokedSize int
+	moved       bool
 	// refusal says which limit keeps the object from having an issuer.
 	refusal error
 }
@@ -59,6 +64,8 @@ type object struct {
 	// dropped counts the keys that the object has stopped listing, and retained has those that are still retained.
 	dropped  int
 	retained []*charge
+	// hadIssuer is set once the object has had an issuer. That has a record, so it counts as one even while it is refused.
+	hadIssuer bool
 	// list is the number of the watch's last list that had the object.
 	list int
 
@@ -101,6 +108,7 @@ func reduce(raw runtime.Object, selection selection) (c content, ok bool) {
 		c.given.Err = fmt.Errorf("%s: %s: %w", c.Object, selection.key, c.given.Err)
 	}
 	c.readAnnotations(meta.Annotations)
+	c.moved = metav1.HasAnnotation(meta, moveAnnotation)
 	return c, true
 }
 

@@ -135,7 +135,14 @@ func selections(o *config.Objects) (all []selection) {
 
 // newWatch assumes the objects that an earlier version of the template had, so that an edit leaves no gap.
 func (p *Objects) newWatch(s selection, template *config.Issuer, before []*watch) *watch {
-	w := &watch{selection: s, template: template, logger: p.Logger, objects: map[types.NamespacedName]*object{}, quotas: map[string]*quota{}}
+	w := &watch{
+		selection: s,
+		template:  template,
+		logger:    p.Logger,
+		objects:   map[types.NamespacedName]*object{},
+		quotas:    map[string]*quota{},
+		overfull:  map[string]int{},
+	}
 	for _, other := range before {
 		if other.template.URLs[0] != template.URLs[0] {
 			continue
@@ -219,7 +226,8 @@ func (p *Objects) Run(ctx context.Context) {
 func (p *Objects) update() time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.watches) > 0 {
+	// Without a template, there may still be the objects of one that has been removed.
+	if len(p.watches) > 0 || len(p.Fleet.Remembered()) > 0 {
 		p.Fleet.Apply(p.compose())
 		p.reportAnnotations()
 	}

@@ -46,7 +46,7 @@ type charge struct {
 
 // count adds an object, or with a sign of -1 takes it out.
 func (q *quota) count(o *object, sign int) {
-	if o.refusal != nil {
+	if o.refusal != nil && !o.hadIssuer {
 		q.refused += sign
 		return
 	}
@@ -64,7 +64,11 @@ func (q *quota) admit(o *object, retention time.Duration, now time.Time) {
 		o.refusal = errTooManyRevoked
 	}
 	if o.refusal != nil {
-		o.given, o.revoked, o.lastGood, o.size = nil, nil, jwks.Set{}, 0
+		o.given = nil
+		o.revoked = nil
+		o.revokedSize = 0
+		o.lastGood = jwks.Set{}
+		o.size = 0
 		return
 	}
 	keys := o.given.Reading.Keys

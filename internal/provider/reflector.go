@@ -124,7 +124,7 @@ func (r *reflector) explain(err error) error {
 
 func (r *reflector) take(change apiwatch.EventType, raw runtime.Object) {
 	if c, ok := reduce(raw, r.selection); ok && change == apiwatch.Deleted {
-		r.change(func(w *watch) { w.remove(nameOf(c.Object)) })
+		r.change(func(w *watch) { w.deleted(c) })
 	} else if ok {
 		r.change(func(w *watch) { w.put(c) })
 	}

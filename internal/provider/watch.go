@@ -41,7 +41,9 @@ type watch struct {
 
 	objects map[types.NamespacedName]*object
 	quotas  map[string]*quota
-	// gone are the objects that have ended since the fleet was last told.
+	// overfull has, for a namespace with too many refused objects to keep, the number of the last list at which it had.
+	overfull map[string]int
+	// gone are the objects that have been deleted, or have lost their labels, since the fleet was last told.
 	gone []content
 
 	// list numbers the lists. The last began at listBegan, and the last that ended at listedAt.
@@ -74,19 +76,24 @@ func (w *watch) put(c content) {
 		q = &quota{}
 		w.quotas[c.Namespace] = q
 	}
-	hadIssuer := o != nil && o.refusal == nil
 	if o == nil {
 		o = &object{}
-	} else if q.count(o, -1); o.Object != c.Object {
+	} else {
+		q.count(o, -1)
+	}
+	if o.Object != c.Object {
 		o.template = nil
 	}
-	o.content, o.list = c, w.list
-	if q.admit(o, w.template.KeyRetention, time.Now()); o.refusal != nil && hadIssuer {
-		w.gone = append(w.gone, o.content)
-	}
-	if delete(w.objects, name); o.refusal == nil || q.refused < maxRefusedToDescribe {
+	o.content = c
+	o.list = w.list
+	q.admit(o, w.template.KeyRetention, time.Now())
+	o.hadIssuer = o.hadIssuer || o.refusal == nil
+	if o.hadIssuer || q.refused < maxRefusedToDescribe {
 		w.objects[name] = o
 		q.count(o, 1)
+	} else {
+		delete(w.objects, name)
+		w.overfull[c.Namespace] = w.list
 	}
 }
 
@@ -97,20 +104,37 @@ func (w *watch) assume(uid string, o record.Object, revoked []revocation.Entry) 
 	}
 }
 
+// deleted takes an object's last version, from a watch that has seen it deleted or lose its labels.
+func (w *watch) deleted(c content) {
+	o := w.objects[nameOf(c.Object)]
+	if o != nil && o.uid == c.uid {
+		o.content.moved = c.moved
+		o.LabelSelector = c.LabelSelector
+	} else {
+		w.gone = append(w.gone, c)
+	}
+	w.remove(nameOf(c.Object))
+}
+
 func (w *watch) remove(name types.NamespacedName) {
 	o := w.objects[name]
 	if o == nil {
 		return
 	}
 	// One that another selector found may only lack this one's labels.
-	if o.refusal == nil && o.LabelSelector == w.labelSelector {
+	if o.LabelSelector == w.labelSelector {
 		w.gone = append(w.gone, o.content)
-	} else if o.refusal == nil {
-		w.logger.Warn("the new labelSelector leaves an object out; its record and any copy stay, and are no longer kept current", "object", o.String())
 	}
 	q := w.quotas[name.Namespace]
 	delete(w.objects, name)
-	if q.count(o, -1); q.issuers+q.refused == 0 {
+	q.count(o, -1)
+	if q.issuers+q.refused == 0 {
 		delete(w.quotas, name.Namespace)
 	}
+}
+
+// knowsAll reports whether the watch has every object of a namespace that the last list had, and any since.
+func (w *watch) knowsAll(namespace string) bool {
+	list, wasOverfull := w.overfull[namespace]
+	return w.listed() && (!wasOverfull || list < w.list && !w.listing)
 }

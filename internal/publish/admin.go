@@ -50,8 +50,9 @@ func (w *Watcher) Status(url string) status.Report {
 	for issuer, h := range w.healths() {
 		copies[issuer.URL()] = h
 	}
-	report, gone := w.fleet.Status(url), w.goneErrors()
-	report.Problems = append(report.Problems, status.Messages(gone[:min(len(gone), 10)]...)...)
+	report := w.fleet.Status(url)
+	strays := w.strayErrors()
+	report.Problems = append(report.Problems, status.Messages(strays[:min(len(strays), 10)]...)...)
 	for i := range report.Issuers {
 		issuer := &report.Issuers[i]
 		h := copies[issuer.URL]
@@ -93,7 +94,7 @@ func (c collector) Describe(ch chan<- *prometheus.Desc) {
 }
 
 func (c collector) Collect(ch chan<- prometheus.Metric) {
-	failing := float64(len(c.watcher.goneErrors()))
+	failing := float64(len(c.watcher.strayErrors()))
 	for issuer, h := range c.watcher.healths() {
 		if isFailure(h.err) {
 			failing++

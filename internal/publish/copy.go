@@ -7,7 +7,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
@@ -37,8 +36,6 @@ type copier struct {
 	stateUnreadable bool
 	// revoking is set during a pass that may have a revoked key to take out.
 	revoking bool
-	// namesStored is set while the state has all of memory.jwksNames.
-	namesStored bool
 	// seen has the digest of each file as the last pass left it.
 	seen map[string][sha256.Size]byte
 }
@@ -69,8 +66,7 @@ func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result,
 		return Result{}, cmp.Or(err, errNoKeys)
 	}
 	c.revoking = c.mode == withdrawOnly || len(issuer.Revoked()) > 0
-	stateErr := c.syncNames(ctx)
-	found, denied, readErr := c.read(ctx, w)
+	found, denied, readErr := c.read(ctx, &w)
 	if found == nil {
 		return Result{}, readErr
 	}
@@ -83,7 +79,7 @@ func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result,
 	w.readKeys(issuer)
 	// Without its discovery document, nothing says whose copy this is.
 	blind := w.adopted && !c.memory.owned && slices.Contains(denied, configurationName)
-	p := newPlan(w, c.memory, maps.Clone(found))
+	p := newPlan(w, c.memory, found)
 	var inputErr error
 	// Another publisher may have written newer keys since the sources were read. Keys that are read after the copy,
 	// and written only if that is unchanged, can't be the older ones.
@@ -97,7 +93,7 @@ func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result,
 			inputErr = c.CheckInput()
 		}
 		w.outdated = w.outdated || inputErr != nil
-		p = newPlan(w, c.memory, maps.Clone(found))
+		p = newPlan(w, c.memory, found)
 	}
 	// Revocations are stored before a key leaves the copy, and read after the copy and before a key enters it. So a run
 	// can neither forget one when it is interrupted, nor undo another run's.
@@ -108,14 +104,12 @@ func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result,
 			w.outdated = true
 		}
 		w.readKeys(issuer)
-		p = newPlan(w, c.memory, maps.Clone(found))
+		p = newPlan(w, c.memory, found)
 	}
 	p.err = cmp.Or(inputErr, p.err)
-	c.namesStored = c.namesStored && slices.Equal(p.jwksNames, c.memory.jwksNames)
-	// The names are stored before the discovery document stops giving the former one.
-	if c.memory = p.memory; stateErr == nil {
-		stateErr = c.syncNames(ctx)
-	}
+	c.memory = p.memory
+	ahead := p.recordAhead()
+	c.saveAhead(ctx, ahead, len(p.result.MissingKeys) > 0)
 	if c.mode == withdrawOnly {
 		p.err = nil
 	}
@@ -123,7 +117,11 @@ func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result,
 	if blind {
 		c.memory.owned = slices.ContainsFunc(p.result.Files, func(f File) bool { return f.Name == configurationName && f.Written })
 	}
-	return p.result, errors.Join(p.err, readErr, writeErr, stateErr)
+	p.owned = c.memory.owned
+	if writeErr == nil && p.err == nil {
+		c.save(p.claim(ahead))
+	}
+	return p.result, errors.Join(p.err, readErr, writeErr)
 }
 
 func hasFailed(keyring jwks.Status) bool {
@@ -148,8 +146,12 @@ func (c *copier) want(issuer *fleet.Issuer) (w wanted, err error) {
 		isNew:         issuer.IsNew(),
 		hadOtherOwner: issuer.HadOtherOwner(),
 		cacheControl:  render.CacheControl(c.fleet.MaxAge(), true),
-		stored:        len(c.fleet.Stores()) > 0,
+		saved:         c.saved(),
+		stored:        c.fleet.HasStores(),
+		fleetID:       c.fleet.ID(),
+		replace:       c.Replace,
 	}
+	w.savedByFleet = c.fleet.Owns(w.saved.Fleet)
 	w.issuer.PublishTo = c.destination.String()
 	w.informed = c.memory.isInformed(w.keyring) && !c.stateUnreadable
 	onlyRemembered := w.issuer.Object != nil && w.keyring.Ready && !c.memory.isInformed(w.keyring)
@@ -160,6 +162,18 @@ func (c *copier) want(issuer *fleet.Issuer) (w wanted, err error) {
 	return w, err
 }
 
+// keepJWKSURI changes the layout of an issuer that is given no jwks_uri, if the copy has one of its own.
+func (w *wanted) keepJWKSURI(configuration *object) {
+	if w.layout.jwksName == "" || w.issuer.JWKSURI != "" || w.issuer.ExternalAddress != "" {
+		return
+	}
+	w.issuer.JWKSURI = jwksURIToKeep(w.issuer.URLs[0], w.saved, parseMetadata(configuration))
+	w.keepsJWKSURI = w.issuer.JWKSURI != ""
+	if w.keepsJWKSURI {
+		w.layout, _ = newLayout(w.issuer) // It has been checked.
+	}
+}
+
 // readKeys is called after the copy has been read, so that the plan has every revocation that was made until then.
 func (w *wanted) readKeys(issuer *fleet.Issuer) {
 	w.revoked = issuer.Revoked()
@@ -168,22 +182,35 @@ func (w *wanted) readKeys(issuer *fleet.Issuer) {
 
 // read returns nothing if the two documents can't be read. A refusal counts as a missing file where writing
 // that file can lose nothing, and denied has the names of those.
-func (c *copier) read(ctx context.Context, w wanted) (found map[string]*object, denied []string, err error) {
+func (c *copier) read(ctx context.Context, w *wanted) (found map[string]*object, denied []string, err error) {
 	found = map[string]*object{}
-	for _, name := range slices.DeleteFunc([]string{w.layout.jwksName, configurationName}, func(name string) bool { return name == "" }) {
+	readDocument := func(name string) (err error) {
 		found[name], err = c.store.get(ctx, name)
 		if errors.Is(err, errDenied) && c.mode == update && (w.informed || c.memory.owned) {
 			denied = append(denied, name)
-		} else if err != nil {
+			return nil
+		}
+		return err
+	}
+	if err := readDocument(configurationName); err != nil {
+		return nil, nil, err
+	}
+	w.keepJWKSURI(found[configurationName])
+	if w.layout.jwksName != "" {
+		if err := readDocument(w.layout.jwksName); err != nil {
 			return nil, nil, err
 		}
 	}
 	named, _ := parseMetadata(found[configurationName]).jwksName()
 	var errs []error
-	for _, name := range namesToRead(w, c.memory, found[configurationName]) {
-		switch found[name], err = c.store.get(ctx, name); {
-		case err != nil && name == named && !w.informed && !c.memory.owned:
-			return nil, nil, err // Its keys are to be carried over.
+	for _, name := range namesToRead(w.saved, found[configurationName]) {
+		if overlap(name, w.layout.jwksName) {
+			continue
+		}
+		found[name], err = c.store.get(ctx, name)
+		switch {
+		case err != nil && name == named && !c.memory.owned && (!w.informed || !errors.Is(err, errDenied)):
+			return nil, nil, err // Its keys are to be carried over, or show whose the copy is.
 		case !errors.Is(err, errDenied):
 			// Without s3:ListBucket, that is the answer for the many copies that have no such file.
 			errs = append(errs, err)

@@ -26,9 +26,8 @@ type memory struct {
 
 	// owned is set once the copy is known to be this issuer's. Whatever changes it after that is drift.
 	owned bool
-	// jwksName is where the JWKS was last known to be, and jwksNames where it has moved from.
-	jwksName  string
-	jwksNames []string
+	// jwksName is where the JWKS was last known to be.
+	jwksName string
 }
 
 // isInformed reports whether the keyring's keys are all that the copy should hold.

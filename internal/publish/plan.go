@@ -31,8 +31,16 @@ type wanted struct {
 	// These three are as in fleet.Issuer.
 	adopted, isNew, hadOtherOwner bool
 	cacheControl                  string
-	// stored is set if the JWKS's former names outlast the process.
+	// saved is what is remembered of the copy, and stored is set if that outlasts the process.
+	saved  record.Copy
 	stored bool
+	// fleetID is empty for the issuer of flags, and savedByFleet is set if saved is that fleet's.
+	fleetID      string
+	savedByFleet bool
+	// keepsJWKSURI is set if the issuer's JWKSURI has been found in the copy.
+	keepsJWKSURI bool
+	// replace waives the proof that the copy is this issuer's.
+	replace bool
 }
 
 // write is a file that differs from what it should hold.
@@ -75,45 +83,17 @@ func newPlan(w wanted, m memory, found map[string]*object) *plan {
 }
 
 // namesToRead returns the names under which the copy has, or once had, a JWKS.
-func namesToRead(w wanted, m memory, configuration *object) []string {
-	former, _ := parseMetadata(configuration).jwksName()
-	return slices.DeleteFunc(record.Union(m.jwksNames, []string{former, standardJWKSName}), func(name string) bool {
-		return name == "" || overlap(name, w.layout.jwksName)
-	})
+func namesToRead(saved record.Copy, configuration *object) []string {
+	advertised, _ := parseMetadata(configuration).jwksName()
+	names := record.Union(slices.Collect(maps.Keys(saved.Files)), []string{advertised, standardJWKSName})
+	return slices.DeleteFunc(names, func(name string) bool { return !validName(name) || overlap(name, configurationName) })
 }
 
-// takeOver is the first look at a copy.
-func (p *plan) takeOver() error {
-	former := parseMetadata(p.found[configurationName])
-	if former.Issuer != "" && !slices.Contains(p.issuer.URLs, former.Issuer) {
-		foreign := fmt.Sprintf("%s holds the documents of %.200q, not of %q", p.issuer.PublishTo, former.Issuer, p.issuer.URLs[0])
-		switch {
-		case p.adopted:
-			// A wrong kubeconfig context must not replace production's keys with a test cluster's.
-			return fmt.Errorf("%s; check the kubeconfig's context, or give --service-account-issuer to replace them", foreign)
-		case !p.informed:
-			// Its keys can't be carried into this issuer's set, nor be dropped, unless they are an earlier object's.
-			if p.issuer.Object != nil {
-				p.removeForeign()
-			}
-			return fmt.Errorf("%s; they are replaced only once every source has answered", foreign)
-		}
-		p.warn("%s", foreign)
-	}
-	for _, other := range p.issuer.URLs[1:] {
-		p.warn("%q is not published, because the destination stands for the first issuer, %q", other, p.issuer.URLs[0])
-	}
-	if found := p.found[p.layout.jwksName]; found != nil && found.headers != nil && found.headers.dropped {
-		p.warn("the store has dropped the Cache-Control that the copy was written with; have whatever serves the copy send it")
-	}
-	if p.jwksName, _ = former.jwksName(); !p.isNew {
-		for _, name := range slices.Compact([]string{p.layout.jwksName, p.jwksName}) {
-			keys, _ := parseKeys(p.found[name])
-			p.carried = slices.Concat(p.carried, keys)
-		}
-	}
-	p.owned = true
-	return nil
+// isOwnFile reports whether a JWKS that exists is this issuer's. The standard one is, as with serve. Any other may have
+// become someone else's.
+func (p *plan) isOwnFile(name string) bool {
+	found := p.found[name]
+	return found != nil && (name == standardJWKSName || p.saved.Wrote(name, found.body))
 }
 
 func (p *plan) warn(format string, values ...any) {
@@ -144,13 +124,12 @@ func (p *plan) makeCurrent() error {
 	}
 	p.noteName(p.layout.jwksName)
 	p.writeKeys(p.layout.jwksName, set)
-	// Running relying parties may still read a JWKS that the discovery document doesn't name. The standard one is
-	// this issuer's, as with serve, and gets its keys once they are certain. Any other may be someone else's by
-	// now, so it only loses revoked keys. None is created.
+	// Running relying parties may still read a JWKS that the discovery document doesn't name. If it is this issuer's,
+	// it gets the keys once they are certain. Any other only loses revoked keys. None is created.
 	for _, name := range slices.Sorted(maps.Keys(p.found)) {
 		switch {
 		case name == p.layout.jwksName:
-		case name == standardJWKSName && p.informed && p.found[name] != nil:
+		case p.informed && p.isOwnFile(name):
 			p.writeKeys(name, set)
 		default:
 			p.removeRevoked(name)
@@ -165,7 +144,6 @@ func (p *plan) removeForeign() {
 	for _, name := range record.Union([]string{p.layout.jwksName, standardJWKSName}) {
 		if keys, _ := parseKeys(p.found[name]); p.hadOtherOwner && len(keys) > 0 {
 			p.writeKeys(name, jwks.Set{})
-			delete(p.found, name)
 		}
 	}
 }
@@ -173,20 +151,22 @@ func (p *plan) removeForeign() {
 // noteName records where the JWKS is now, and warns if it has moved.
 func (p *plan) noteName(name string) {
 	if p.jwksName != "" && p.jwksName != name {
-		fate := "gets no new keys, but loses revoked ones"
-		if p.jwksName == standardJWKSName {
-			fate = "is kept current as well"
-		} else if p.jwksNames = record.Union(p.jwksNames, []string{p.jwksName}); !p.stored {
-			fate += " only until this process ends, since there is no --state-dir or --state-namespace"
+		fate := "is kept current as well"
+		switch {
+		case p.jwksName == standardJWKSName:
+		case !p.isOwnFile(p.jwksName):
+			fate = "gets no new keys"
+		case !p.stored:
+			fate += ", but only until this process ends, since there is no --state-dir or --state-namespace"
 		}
-		p.warn("the JWKS moves from %.200q to %q, and the former file %s; relying parties may go on reading it, so set the jwks_uri to it, or restart them and delete it", p.jwksName, name, fate)
+		p.warn("the JWKS moves from %.200q to %q; relying parties may go on reading the former file, which %s", p.jwksName, name, fate)
 	}
 	p.jwksName = name
 }
 
 // removeRevoked takes revoked keys out of a JWKS.
 func (p *plan) removeRevoked(name string) {
-	if len(p.revoked) == 0 || name == configurationName {
+	if len(p.revoked) == 0 || name == configurationName || p.bodyToWrite(name) != nil {
 		return
 	}
 	copied, _ := parseKeys(p.found[name])
@@ -196,6 +176,16 @@ func (p *plan) removeRevoked(name string) {
 	} else if len(keys) < len(copied) {
 		p.writeKeys(name, set)
 	}
+}
+
+// bodyToWrite returns nil if the plan leaves a file as it is.
+func (p *plan) bodyToWrite(name string) []byte {
+	for _, w := range p.writes {
+		if w.Name == name {
+			return w.body
+		}
+	}
+	return nil
 }
 
 // writeKeys also notes how the keys differ from those that were found.

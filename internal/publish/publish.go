@@ -5,10 +5,8 @@ package publish
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"path"
-	"slices"
 	"sync"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -16,13 +14,14 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
-	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 )
 
 // Config describes how copies are written.
 type Config struct {
 	// PathStyle puts a bucket's name in the path of requests, not in the host name.
 	PathStyle bool
+	// Replace overwrites a copy that seems to be another issuer's.
+	Replace bool
 	// CheckInput, if set, fails once a file that may hold revocations has changed since it was read.
 	CheckInput func() error
 }
@@ -37,8 +36,6 @@ type Publisher struct {
 	limiter *fleet.Limiter
 	// stateCalls has a slot for each call to the state that is under way.
 	stateCalls chan struct{}
-	// gone is for a single run.
-	gone []*config.Issuer
 }
 
 // New returns a Publisher.
@@ -112,78 +109,4 @@ func Claims(e config.Entry) (claims []config.Claim, _ error) {
 		}
 	}
 	return claims, nil
-}
-
-// Once reads the sources of a started fleet, makes each copy current, and stores the state.
-func (p *Publisher) Once(ctx context.Context, issuers *fleet.Fleet) (Report, error) {
-	return p.once(ctx, issuers, update)
-}
-
-// Compare is Once without any write, to a copy or to the state.
-func (p *Publisher) Compare(ctx context.Context, issuers *fleet.Fleet) (Report, error) {
-	return p.once(ctx, issuers, compareOnly)
-}
-
-func (p *Publisher) once(ctx context.Context, issuers *fleet.Fleet, mode mode) (Report, error) {
-	report := Report{Copies: []Result{}}
-	var chosen []*fleet.Issuer
-	results := map[*fleet.Issuer]*Result{}
-	for _, issuer := range issuers.Issuers() {
-		if issuer.Config().PublishTo == "" {
-			report.Skipped = append(report.Skipped, issuer.URL())
-		} else {
-			chosen, results[issuer] = append(chosen, issuer), &Result{}
-		}
-	}
-	issuers.RefreshEach(ctx, revokingFirst(chosen), func(issuer *fleet.Issuer) {
-		// It fails only once ctx is done, and then so does the pass.
-		if release, err := p.limiter.Acquire(ctx, false); err == nil {
-			defer release()
-		}
-		result, err := p.newCopier(issuers, issuer, mode).sync(ctx, issuer)
-		result.Problems = status.Messages(err)
-		*results[issuer] = result
-	})
-	for _, issuer := range p.gone {
-		result, err := p.empty(ctx, issuers, issuer, mode, false)
-		if result.Problems = status.Messages(err); err == nil {
-			issuers.End(issuer.ID)
-		}
-		report.Copies = append(report.Copies, result)
-	}
-	report.Problems = status.Messages(issuers.ObjectErrors()...)
-	if mode == update {
-		issuers.FlushRevocations(ctx)
-		issuers.Flush(ctx)
-	}
-	described := issuers.Status("")
-	storeProblems := status.Messages(issuers.StoreProblems()...)
-	for i, issuer := range issuers.Issuers() {
-		if result := results[issuer]; result != nil {
-			result.add(described.Issuers[i], storeProblems)
-			result.Warnings, described.Warnings = append(result.Warnings, described.Warnings...), nil
-			report.Copies = append(report.Copies, *result)
-		}
-	}
-	return report, context.Cause(ctx)
-}
-
-// add takes in what is wrong with the issuer itself, which comes first because it is usually the cause.
-func (r *Result) add(issuer status.Issuer, common []string) {
-	var problems []string
-	for _, source := range issuer.Sources {
-		if source.Error != "" {
-			problems = append(problems, "a source failed: "+source.Error)
-		}
-		for _, warning := range source.Warnings {
-			r.Warnings = append(r.Warnings, source.Name+": "+warning)
-		}
-	}
-	// These go by the known keys, so without some they would mislead.
-	if len(problems) == 0 {
-		r.Warnings = append(r.Warnings, issuer.Warnings...)
-	}
-	if r.Problems = slices.Concat(problems, issuer.Problems, common, r.Problems); len(r.Problems) > 0 {
-		r.State = Failed
-	}
 }

@@ -2,9 +2,7 @@ package publish
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
@@ -20,7 +18,10 @@ const (
 )
 
 // askState stops waiting for a call that takes too long, even if that ignores its context.
-func askState[T any](ctx context.Context, c *copier, call func(context.Context) (T, error)) (none T, _ error) {
+func (c *copier) askState(ctx context.Context, call func(context.Context) error) error {
+	if !c.fleet.HasStores() {
+		return nil
+	}
 	patience := statePatience
 	if c.revoking {
 		patience = urgentStatePatience
@@ -30,70 +31,56 @@ func askState[T any](ctx context.Context, c *copier, call func(context.Context) 
 	select {
 	case c.stateCalls <- struct{}{}:
 	case <-ctx.Done():
-		return none, context.Cause(ctx)
+		return context.Cause(ctx)
 	}
-	var answer T
 	done := make(chan error, 1)
 	go func() {
-		var err error
-		answer, err = call(ctx)
+		err := call(ctx)
 		<-c.stateCalls
 		done <- err
 	}()
 	select {
 	case err := <-done:
-		return answer, err
+		return err
 	case <-ctx.Done():
-		return none, context.Cause(ctx)
+		return context.Cause(ctx)
 	}
 }
 
 // syncRevocations fails if another run may have revoked a key that this one doesn't know of.
 func (c *copier) syncRevocations(ctx context.Context, issuer *fleet.Issuer) error {
-	if len(c.fleet.Stores()) == 0 {
-		return nil
-	}
-	_, err := askState(ctx, c, func(ctx context.Context) (struct{}, error) { return struct{}{}, issuer.SyncRevocations(ctx) })
+	err := c.askState(ctx, issuer.SyncRevocations)
 	if err != nil {
 		return fmt.Errorf("no key is added until the stored revocations can be read: %w", err)
 	}
 	return nil
 }
 
-func (c *copier) recordName() string {
-	return state.RecordName(c.destination.String()) + state.CopySuffix
+func recordName(d destination) string { return state.RecordName(d.String()) }
+
+// saved returns what is remembered of the copy, which may be nothing.
+func (c *copier) saved() record.Copy {
+	saved, _ := c.fleet.Copies().Get(recordName(c.destination))
+	return saved
 }
 
-// syncNames merges the JWKS's former names with those in the state.
-func (c *copier) syncNames(ctx context.Context) error {
-	if c.namesStored || len(c.fleet.Stores()) == 0 || c.fleet.AwaitsStores() {
-		return nil
+// save has a record stored soon.
+func (c *copier) save(r record.Copy) (changed bool) {
+	if c.mode == compareOnly || r.Issuer == "" {
+		return false
 	}
-	known := c.memory.jwksNames
-	names, err := askState(ctx, c, func(ctx context.Context) ([]string, error) { return c.mergeNames(ctx, known) })
-	c.memory.jwksNames = record.Union(known, names)
-	c.namesStored = err == nil
-	return err
+	return c.fleet.Copies().Put(recordName(c.destination), r)
 }
 
-// mergeNames returns the names with those that the stores have. It changes nothing in the copier.
-func (c *copier) mergeNames(ctx context.Context, names []string) ([]string, error) {
-	merge := func(data []byte) ([]byte, error) {
-		stored, err := record.DecodeCopy(data)
-		if data != nil && err != nil {
-			return nil, err
-		}
-		theirs := slices.DeleteFunc(stored.JWKSNames, func(name string) bool { return !validName(name) })
-		names = record.Union(names, theirs)
-		if c.mode == compareOnly || slices.Equal(names, theirs) {
-			return nil, nil
-		}
-		return record.Copy{JWKSNames: names}.Encode(), nil
+// saveAhead stores a record before the writes that it describes, so that an interrupted run leaves no key where the state
+// doesn't know of it. A write that only takes keys out doesn't wait. Nor does a state that fails hold up any: the fleet
+// tries again, and reports it.
+func (c *copier) saveAhead(ctx context.Context, r record.Copy, addsKeys bool) {
+	if c.save(r) && addsKeys {
+		_ = c.syncRecord(ctx)
 	}
-	var errs []error
-	for _, store := range c.fleet.Stores() {
-		_, err := state.Update(ctx, store, c.recordName(), merge)
-		errs = append(errs, err)
-	}
-	return names, errors.Join(errs...)
+}
+
+func (c *copier) syncRecord(ctx context.Context) error {
+	return c.askState(ctx, func(ctx context.Context) error { return c.fleet.Copies().Sync(ctx, recordName(c.destination)) })
 }

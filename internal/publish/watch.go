@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
 
@@ -29,9 +28,14 @@ type Watcher struct {
 	// queue has destinations, and gives each to one pass at a time.
 	queue workqueue.TypedRateLimitingInterface[destination]
 
+	// rescan is signalled when the strays may have changed.
+	rescan chan struct{}
+
 	mu      sync.Mutex
 	workers map[destination]*worker
-	gone    map[destination]goneCopy
+	strays  map[destination]*strayWorker
+	// straysOf has the destinations of each issuer's strays.
+	straysOf map[*fleet.Issuer][]destination
 	// waiting has a way to end the wait of each ordinary pass that is yet to get its turn.
 	waiting map[destination]context.CancelFunc
 }
@@ -66,16 +70,18 @@ func (p *Publisher) Watch(issuers *fleet.Fleet, interval time.Duration, logger *
 		logger:    logger,
 		urgent:    fleet.NewLimiter(),
 		workers:   map[destination]*worker{},
-		gone:      map[destination]goneCopy{},
+		rescan:    make(chan struct{}, 1),
 		waiting:   map[destination]context.CancelFunc{},
 	}
 	issuers.Subscribe(w.syncWorkers)
-	issuers.SubscribeToGone(w.noteGone)
+	issuers.SubscribeToRemovals(w.rescanSoon)
+	NoteGone(issuers)
 	return w
 }
 
 // syncWorkers gives an issuer with a destination a worker, and ends that of one that has stopped. Its copy stays.
 func (w *Watcher) syncWorkers(issuer *fleet.Issuer) {
+	w.wakeStrays(issuer)
 	d, err := parseDestination(issuer.Config().PublishTo)
 	if err != nil {
 		return // It has no publishTo.
@@ -115,13 +121,14 @@ func (w *Watcher) Run(ctx context.Context) {
 			w.queue.Add(d)
 		}
 	}
-	for d := range sets.KeySet(w.workers).Union(sets.KeySet(w.gone)) {
+	for d := range w.workers {
 		w.queue.Add(d)
 	}
 	w.mu.Unlock()
 	context.AfterFunc(ctx, w.queue.ShutDown)
 	var passes sync.WaitGroup
 	defer passes.Wait()
+	passes.Go(func() { w.followStrays(ctx) })
 	for d, shutdown := w.queue.Get(); !shutdown; d, shutdown = w.queue.Get() {
 		// The publisher's limiter bounds the passes, and keeps failing destinations from delaying healthy ones.
 		passes.Go(func() { w.work(ctx, d) })
@@ -130,10 +137,6 @@ func (w *Watcher) Run(ctx context.Context) {
 
 func (w *Watcher) work(ctx context.Context, d destination) {
 	defer w.queue.Done(d)
-	if w.finishGone(ctx, d) != nil {
-		w.queue.AddRateLimited(d)
-		return
-	}
 	release, err := w.awaitTurn(ctx, d)
 	if err != nil {
 		return
@@ -143,7 +146,7 @@ func (w *Watcher) work(ctx context.Context, d destination) {
 	k := w.workers[d]
 	if k == nil {
 		w.mu.Unlock()
-		w.queue.Forget(d)
+		w.workOnStray(ctx, d)
 		return
 	}
 	issuer, before := k.issuer, k.health
@@ -163,8 +166,16 @@ func (w *Watcher) work(ctx context.Context, d destination) {
 		k.revoked = revoked
 	}
 	w.mu.Unlock()
+	// The copy's record may be new, and its issuer may have stopped meanwhile.
+	if !issuer.Active() {
+		w.rescanSoon()
+	}
 	// A source's first answer may confirm what was remembered, which is no change that the fleet announces.
-	if err != nil || len(result.KeptKeys) > 0 {
+	w.requeue(d, err != nil || len(result.KeptKeys) > 0)
+}
+
+func (w *Watcher) requeue(d destination, retry bool) {
+	if retry {
 		w.queue.AddRateLimited(d)
 	} else {
 		w.queue.Forget(d)
@@ -180,6 +191,9 @@ func (w *Watcher) awaitTurn(ctx context.Context, d destination) (release func(),
 	k := w.workers[d]
 	failing := k != nil && isFailure(k.health.err)
 	urgent := k != nil && k.isUrgent()
+	if s := w.strays[d]; k == nil && s != nil {
+		failing = isFailure(s.health.err)
+	}
 	w.waiting[d] = stopWaiting
 	w.mu.Unlock()
 	defer func() {

@@ -28,13 +28,20 @@ func (p *Publisher) Withdraw(ctx context.Context, issuers *fleet.Fleet) (Report,
 	chosen := slices.DeleteFunc(slices.Clone(issuers.Issuers()), func(issuer *fleet.Issuer) bool {
 		return issuer.Config().PublishTo == "" || !issuer.MayRevoke()
 	})
-	results := make([]Result, len(chosen))
-	errs := make([]error, len(chosen))
+	var passes []func() (Result, error)
+	for _, issuer := range revokingFirst(chosen) {
+		passes = append(passes, func() (Result, error) { return p.newCopier(issuers, issuer, withdrawOnly).sync(ctx, issuer) })
+	}
+	for _, s := range findStrays(issuers) {
+		passes = append(passes, func() (Result, error) { return p.tend(ctx, issuers, s, withdrawOnly) })
+	}
+	results := make([]Result, len(passes))
+	errs := make([]error, len(passes))
 	var group errgroup.Group
 	group.SetLimit(withdrawalsAtOnce)
-	for n, issuer := range revokingFirst(chosen) {
+	for n, pass := range passes {
 		group.Go(func() error {
-			results[n], errs[n] = p.newCopier(issuers, issuer, withdrawOnly).sync(ctx, issuer)
+			results[n], errs[n] = pass()
 			results[n].State = Failed
 			return nil
 		})

@@ -1,27 +1,54 @@
 package record
 
 import (
-	"encoding/json"
-
-	"github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger"
+	"crypto/sha256"
+	"encoding/base64"
+	"maps"
+	"slices"
 )
 
 // Copy is what publish remembers of one destination.
 type Copy struct {
-	Version int `json:"version"`
-	// JWKSNames are the files in which it has kept the JWKS.
-	JWKSNames []string `json:"jwksNames"`
+	Destination string `json:"destination,omitempty"`
+	// Issuer is the URL that the copy names. It is empty if only the names of Files are known.
+	Issuer  string `json:"issuer,omitempty"`
+	JWKSURI string `json:"jwksURI,omitempty"`
+	// KeptJWKSURI is set if JWKSURI was found in the copy, and is in no configuration.
+	KeptJWKSURI bool `json:"keptJWKSURI,omitempty"`
+
+	// Fleet is empty for the issuer of flags. Only that has Sources.
+	Fleet   string   `json:"fleet,omitempty"`
+	Sources []string `json:"sources,omitempty"`
+	// ID is the issuer's, and Namespace that of its object.
+	ID        string `json:"id,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+
+	// Files has the name of each file that has held the JWKS, and the digests of the last two versions written there.
+	// There are two because the later one is noted before it is written.
+	Files map[string][]string `json:"files,omitempty"`
+	// Emptied is set once the issuer has ended, and no file has its keys.
+	Emptied bool `json:"emptied,omitempty"`
 }
 
-// DecodeCopy checks a record's form.
-func DecodeCopy(data []byte) (r Copy, err error) {
-	err = ledger.DecodeVersioned(data, Version, Version, &r)
-	return r, err
+// Wrote reports whether a file's content is what was last written there.
+func (c Copy) Wrote(name string, content []byte) bool {
+	return slices.Contains(c.Files[name], digest(content))
 }
 
-// Encode sets the version.
-func (r Copy) Encode() []byte {
-	r.Version = Version
-	data, _ := json.Marshal(r) // Strings always encode.
-	return data
+// WithFile returns the record with the versions that a file may have from now on.
+func (c Copy) WithFile(name string, versions ...[]byte) Copy {
+	var digests []string
+	for _, content := range versions {
+		digests = append(digests, digest(content))
+	}
+	files := map[string][]string{}
+	maps.Copy(files, c.Files)
+	files[name] = digests
+	c.Files = files
+	return c
+}
+
+func digest(content []byte) string {
+	sum := sha256.Sum256(content)
+	return base64.RawURLEncoding.EncodeToString(sum[:16])
 }

@@ -1,5 +1,6 @@
 // Package record defines the JSON that is stored as state: an [Issuer] for each issuer, [Revocations] for each URL with
-// a revoked key, and a [Copy] for each destination whose JWKS has moved. docs/state.md says how they are named.
+// a revoked key, a [Removal] for each URL that has been taken away, a [Copy] for each destination, and a [Fleet] for each
+// configuration file. docs/state.md says how they are named.
 package record
 
 import (
@@ -29,16 +30,18 @@ type Issuer struct {
 // starts, is edited or is removed. Of two claims, the later one counts.
 type Claim struct {
 	Owner
-	// Providers has, for each command, what last started the issuer. It is sorted by command.
-	Providers []Provider `json:"providers,omitempty"`
+	// Documents is nil if the URLs say it all.
+	Documents *Documents `json:"documents,omitempty"`
+	// Runs has, for each command, what last started the issuer. It is sorted by command.
+	Runs []Run `json:"providers,omitempty"`
 	// LostSources were the issuer's, and have gone to another.
 	LostSources []string `json:"lostSources,omitempty"`
 	// RemovedAt marks an issuer that a process has found to be no longer configured. One that runs it clears the mark.
 	RemovedAt time.Time `json:"removedAt,omitzero"`
 	// WasRemoved stays when the mark is cleared, since whoever did that may only have been a replica with an older file.
 	WasRemoved bool `json:"wasRemoved,omitempty"`
-	// Ended is set once the issuer's object has gone, and any copy has been emptied.
-	Ended     bool      `json:"ended,omitempty"`
+	// Gone is set once the issuer's object is known to have gone.
+	Gone      bool      `json:"gone,omitempty"`
 	ChangedAt time.Time `json:"changedAt,omitzero"`
 }
 
@@ -47,14 +50,30 @@ func (c Claim) IsRemoved() bool { return !c.RemovedAt.IsZero() }
 
 // IsFrom reports whether a command has last run the issuer from the same file, or from flags.
 func (c Claim) IsFrom(process Provider) bool {
-	return slices.ContainsFunc(c.Providers, process.SameInput)
+	return process.SameInput(c.RunBy(process.Command).Provider)
 }
 
-// WithProviders returns the claim with the providers of more commands.
-func (c Claim) WithProviders(more []Provider) Claim {
-	c.Providers = slices.Concat(c.Providers, more)
-	slices.SortStableFunc(c.Providers, func(a, b Provider) int { return cmp.Compare(a.Command, b.Command) })
-	c.Providers = slices.CompactFunc(c.Providers, func(a, b Provider) bool { return a.Command == b.Command })
+// RunBy returns the zero value if the command has never run the issuer.
+func (c Claim) RunBy(command string) Run {
+	for _, run := range c.Runs {
+		if run.Command == command {
+			return run
+		}
+	}
+	return Run{}
+}
+
+// WithRuns returns the claim with the runs of more commands.
+func (c Claim) WithRuns(more ...Run) Claim {
+	c.Runs = slices.Concat(c.Runs, more)
+	slices.SortStableFunc(c.Runs, func(a, b Run) int { return cmp.Compare(a.Command, b.Command) })
+	c.Runs = slices.CompactFunc(c.Runs, func(a, b Run) bool { return a.Command == b.Command })
+	return c
+}
+
+// WithoutRunBy returns the claim as if a command had never run the issuer.
+func (c Claim) WithoutRunBy(command string) Claim {
+	c.Runs = slices.DeleteFunc(slices.Clone(c.Runs), func(run Run) bool { return run.Command == command })
 	return c
 }
 
@@ -74,6 +93,14 @@ type Owner struct {
 	Object *Object `json:"object,omitempty"`
 }
 
+// Namespace is that of the object, and is empty for an entry.
+func (o Owner) Namespace() string {
+	if o.Object == nil {
+		return ""
+	}
+	return o.Object.Namespace
+}
+
 // Object is the Secret or ConfigMap that an issuer stands for.
 type Object struct {
 	Kind      string    `json:"kind"`
@@ -86,9 +113,24 @@ type Object struct {
 
 func (o Object) String() string { return o.Kind + " " + o.Namespace + "/" + o.Name }
 
+// Run is how one command last ran an issuer.
+type Run struct {
+	Provider
+	// Fleet is empty for the issuer of flags, and in what an older release has stored.
+	Fleet string `json:"fleet,omitempty"`
+	// URLs differ from the claim's while only the other command has had an edit.
+	URLs []string `json:"urls,omitempty"`
+}
+
+// The commands that run issuers.
+const (
+	Serve   = "serve"
+	Publish = "publish"
+)
+
 // Provider says what runs an issuer.
 type Provider struct {
-	// Command is serve or publish.
+	// Command is Serve or Publish.
 	Command string `json:"command"`
 	// File is the path of the configuration file, and is empty for the issuer of flags.
 	File string `json:"file,omitempty"`

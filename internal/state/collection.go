@@ -196,6 +196,15 @@ func (c *Collection) Delete(e *Entry) {
 	}
 }
 
+// DeleteDangling removes the records that only point to one that has been deleted.
+func (c *Collection) DeleteDangling() {
+	for _, e := range c.byName {
+		if e.MergedInto != "" && c.byName[e.MergedInto] == nil {
+			c.Delete(e)
+		}
+	}
+}
+
 // Observe takes in a record as a store has it. It reports whether that may have changed the free entries, or left a
 // holder without a name.
 func (c *Collection) Observe(name string, stored record.Issuer) (reassign bool) {

@@ -12,6 +12,8 @@ const (
 	IssuerSuffix      = ".keys"
 	RevocationsSuffix = ".revocations"
 	CopySuffix        = ".destination"
+	RemovalSuffix     = ".removal"
+	FleetSuffix       = ".fleet"
 )
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
@@ -25,7 +27,7 @@ func RecordName(issuer string) string {
 }
 
 // ObjectName gives each command its own record of an object. Otherwise serve would delete that of an object that
-// has gone, before publish had emptied its copy.
+// has gone, before publish had learnt of that.
 func ObjectName(uid, command string) string { return RecordName(uid) + "." + command + IssuerSuffix }
 
 func revocationsName(url string) string { return RecordName(url) + RevocationsSuffix }

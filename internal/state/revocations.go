@@ -47,10 +47,7 @@ type Scope struct {
 
 // ScopeOf returns that of an issuer whose URLs are its own.
 func ScopeOf(owner record.Owner) Scope {
-	if owner.Object == nil {
-		return Scope{URLs: owner.URLs}
-	}
-	return Scope{URLs: owner.URLs, Namespace: owner.Object.Namespace}
+	return Scope{URLs: owner.URLs, Namespace: owner.Namespace()}
 }
 
 // Matches are the keys that an issuer's lists name now.

@@ -20,6 +20,15 @@ func (all Stores) HaveAnswered() bool {
 	})
 }
 
+// AreUsable reports whether each answered when it was last listed.
+func (all Stores) AreUsable() bool {
+	return !slices.ContainsFunc(all, func(s *Syncer) bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return s.versions == nil || s.listErr != nil
+	})
+}
+
 // ListSoon has each listed ahead of its turn.
 func (all Stores) ListSoon() {
 	for _, s := range all {
@@ -44,11 +53,19 @@ func (all Stores) FlushRevocations(ctx context.Context) {
 // SyncRevocations reads and writes some URLs' revocations now, in each store that isn't known to be down. It fails if one
 // can't be read. A write that fails is left to the syncer, which tries again and reports it.
 func (all Stores) SyncRevocations(ctx context.Context, urls []string) error {
+	names := make([]string, len(urls))
+	for n, url := range urls {
+		names[n] = revocationsName(url)
+	}
+	return all.sync(ctx, names...)
+}
+
+func (all Stores) sync(ctx context.Context, names ...string) error {
 	var group errgroup.Group
 	for _, s := range all {
-		for _, url := range urls {
+		for _, name := range names {
 			if s.isUsable() {
-				group.Go(func() error { return s.mergeNow(ctx, revocationsName(url)) })
+				group.Go(func() error { return s.mergeNow(ctx, name) })
 			}
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -195,7 +196,9 @@ func (s *Syncer) Flush(ctx context.Context) {
 	s.mu.Lock()
 	names := sets.List(s.dirty)
 	s.mu.Unlock()
-	for _, name := range names {
+	// A removal goes first, since the issuer's own record may be about to lose the URL, or to be deleted.
+	removals := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !strings.HasSuffix(name, RemovalSuffix) })
+	for _, name := range append(removals, names...) {
 		s.flushUrgent(ctx)
 		s.write(ctx, name)
 	}

@@ -20,6 +20,9 @@
 {{- end }}
 {{- if .Values.config }}
 - --config=/etc/issuer-discovery/config/config.yaml
+{{- with .Values.removalDelay }}
+- --removal-delay={{ . }}
+{{- end }}
 {{- else }}
 {{- if .Values.sources.apiserver }}
 - --from-apiserver

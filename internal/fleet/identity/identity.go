@@ -2,7 +2,7 @@
 // lock, and it is the same for a live edit and a start.
 //
 // [Assign] gives records to issuers. [Lost] then says which of a record's sources have gone to another issuer, whose
-// keys are to be left out.
+// keys are to be left out. [OwnFleets] says which records are a configuration file's to end.
 package identity
 
 import (

@@ -27,14 +27,6 @@ func isOld(name string) bool {
 	return isFormat1(name) || slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
 }
 
-// oldNames returns the names that a record which can be deleted may have been converted from.
-func oldNames(name string) []string {
-	if base, ok := strings.CutSuffix(name, state.CopySuffix); ok {
-		return []string{base + copySuffix}
-	}
-	return []string{strings.TrimSuffix(name, state.IssuerSuffix) + objectSuffix}
-}
-
 // origin is where old records were found, by whom and when.
 type origin struct {
 	store, command string
@@ -47,6 +39,8 @@ type conversion struct {
 	// pending has the new records by name, until they are stored.
 	pending    map[string]converted
 	unreadable map[string]error
+	// madeFrom has, by a new record's name, the old ones that would give it again if it were deleted.
+	madeFrom map[string][]string
 	// spent are the old records that are then no longer needed, in the order in which to delete them.
 	spent []string
 	// lacksURLs is set if a record of format 1 belongs to none of the process's issuers.
@@ -61,7 +55,7 @@ type converted interface {
 
 // convert does no I/O.
 func convert(old map[string]state.Record, from origin) conversion {
-	c := conversion{pending: map[string]converted{}, unreadable: map[string]error{}}
+	c := conversion{pending: map[string]converted{}, unreadable: map[string]error{}, madeFrom: map[string][]string{}}
 	ledgers := map[string]ledger.Ledger{}
 	issuers := map[string]*issuerV2{}
 	var spentLast []string
@@ -72,7 +66,9 @@ func convert(old map[string]state.Record, from origin) conversion {
 		case isFormat1(name):
 			err = decodeInto(ledgers, name, r.Data, decodeFormat1)
 		case strings.HasSuffix(name, copySuffix):
-			err = decodeInto(c.pending, strings.TrimSuffix(name, copySuffix)+state.CopySuffix, r.Data, decodeCopyV2)
+			newName := strings.TrimSuffix(name, copySuffix) + state.CopySuffix
+			c.madeFrom[newName] = []string{name}
+			err = decodeInto(c.pending, newName, r.Data, decodeCopyV2)
 		case !strings.HasSuffix(name, absentSuffix):
 			err = decodeInto(issuers, name, r.Data, decodeIssuerV2)
 		}
@@ -85,9 +81,12 @@ func convert(old map[string]state.Record, from origin) conversion {
 	c.spent = absorbFormat1(issuers, ledgers, from.now)
 	for name, issuer := range issuers {
 		// A record with no history had been merged into another.
-		if len(issuer.History.URLs) > 0 {
-			c.pending[issuer.newName(name, from)] = &convertedIssuer{Issuer: issuer.convert(from.now), now: from.now}
+		if len(issuer.History.URLs) == 0 {
+			continue
 		}
+		newName := issuer.newName(name, from)
+		c.pending[newName] = &convertedIssuer{Issuer: issuer.convert(from.now), now: from.now}
+		c.madeFrom[newName] = append(issuer.format1Names(), name)
 	}
 	c.addFormat1(ledgers, old, from)
 	c.spent = append(c.spent, spentLast...)

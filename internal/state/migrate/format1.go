@@ -53,6 +53,17 @@ func absorbFormat1(issuers map[string]*issuerV2, ledgers map[string]ledger.Ledge
 	return absorbed
 }
 
+// format1Names returns the names under which release 0.2.0 may have kept the issuer's ledger in format 1 too.
+func (r *issuerV2) format1Names() (names []string) {
+	if r.Object != nil {
+		return nil
+	}
+	for _, url := range r.History.URLs {
+		names = append(names, state.RecordName(url))
+	}
+	return names
+}
+
 func configuredSources(l ledger.Ledger) (names []string) {
 	for name, listing := range l.Listings() {
 		if !listing.Unconfigured {
@@ -81,7 +92,7 @@ func (c *conversion) addFormat1(ledgers map[string]ledger.Ledger, old map[string
 		}
 		r := record.Issuer{History: record.History{URLs: []string{url}}, Ledger: upgradeLedger(l, nil)}
 		r.Owner = record.Owner{URLs: []string{url}, Sources: configuredSources(l)}
-		r.Providers = []record.Provider{{Command: from.command}}
+		r.Runs = []record.Run{{Provider: record.Provider{Command: from.command}}}
 		// The format doesn't show whether the issuer has been removed.
 		r.WasRemoved = true
 		if old[name+"."+from.command+absentSuffix].Data != nil {
@@ -90,6 +101,8 @@ func (c *conversion) addFormat1(ledgers map[string]ledger.Ledger, old map[string
 		for source := range l.Listings() {
 			r.History.Sources = append(r.History.Sources, source)
 		}
-		c.pending[name+"."+from.command+"-"+from.store+state.IssuerSuffix] = &convertedIssuer{Issuer: r, now: from.now}
+		newName := name + "." + from.command + "-" + from.store + state.IssuerSuffix
+		c.pending[newName] = &convertedIssuer{Issuer: r, now: from.now}
+		c.madeFrom[newName] = []string{name}
 	}
 }

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -62,7 +63,7 @@ func (r *issuerV2) convert(now time.Time) record.Issuer {
 	command, file, _ := strings.Cut(r.Provider, " ")
 	claim := record.Claim{
 		Owner:       r.Owner,
-		Providers:   []record.Provider{{Command: command, File: file}},
+		Runs:        []record.Run{{Provider: record.Provider{Command: command, File: file}}},
 		LostSources: r.History.LostSources,
 		WasRemoved:  r.Presence != present,
 	}
@@ -73,8 +74,11 @@ func (r *issuerV2) convert(now time.Time) record.Issuer {
 	return record.Issuer{Claim: claim, History: r.History.History, Ledger: upgradeLedger(*r.Keyring, r.ListedBy)}
 }
 
-// copyV2 has the fields of a record.Copy.
-type copyV2 record.Copy
+// copyV2 has the files that the JWKS has moved from, but not what was written there.
+type copyV2 struct {
+	Version   int      `json:"version"`
+	JWKSNames []string `json:"jwksNames"`
+}
 
 func decodeCopyV2(data []byte) (converted, error) {
 	var r copyV2
@@ -82,12 +86,17 @@ func decodeCopyV2(data []byte) (converted, error) {
 }
 
 func (c *copyV2) addTo(data []byte) ([]byte, error) {
-	stored, err := record.DecodeCopy(data)
+	stored, err := record.DecodeLatest[record.Copy](data)
 	if data != nil && err != nil {
 		return nil, err
 	}
-	if len(record.Without(c.JWKSNames, stored.JWKSNames)) == 0 {
+	added := record.Without(c.JWKSNames, slices.Collect(maps.Keys(stored.Spec.Files)))
+	if len(added) == 0 {
 		return nil, nil
 	}
-	return record.Copy{JWKSNames: record.Union(stored.JWKSNames, c.JWKSNames)}.Encode(), nil
+	for _, name := range added {
+		stored.Spec = stored.Spec.WithFile(name)
+	}
+	stored.ChangedAt = stored.ChangedAt.Add(time.Nanosecond)
+	return stored.Encode(), nil
 }

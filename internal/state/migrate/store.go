@@ -154,11 +154,11 @@ func (s *store) Put(ctx context.Context, name string, data []byte, previous stri
 	return version, nil
 }
 
-// Remove also deletes the old record, which would otherwise be converted again.
+// Remove also deletes the old records, which would otherwise be converted again.
 func (s *store) Remove(ctx context.Context, name string) error {
 	s.mu.Lock()
 	delete(s.last.pending, name)
-	names := slices.DeleteFunc(oldNames(name), func(old string) bool { return s.versions[old] == "" })
+	names := slices.DeleteFunc(slices.Clone(s.last.madeFrom[name]), func(old string) bool { return s.versions[old] == "" })
 	s.mu.Unlock()
 	for _, name := range append(names, name) {
 		if err := s.Store.Remove(ctx, name); err != nil {

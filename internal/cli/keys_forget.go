@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/issuerurl"
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/migrate"
+)
+
+type forgetFlags struct {
+	issuer string
+	storeFlags
+}
+
+func (a *app) keysForgetCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "forget",
+		Short: "Delete what the state holds about an issuer, but for its revocations",
+		Long: `Forget deletes an issuer's last good and retained keys from the store, with the records of its removal and
+of its copies. The issuer then never ends, and its copies stay as they are, so another publisher can take
+them over. It exits 1 if the store holds nothing about the issuer.
+
+Stop every process that uses the store first, and take the issuer out of its file. One that runs would
+store it again.`,
+		Example: `  issuer-discovery keys forget --issuer=https://oidc.example.com/blue --state-dir=state`,
+	}
+	var o forgetFlags
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&o.issuer, "issuer", "", "`URL` of the issuer")
+	o.add(flags)
+	cmd.RunE = a.action(func(args []string) (work, error) {
+		stores, err := o.stores()
+		issuerErr := flagError("issuer", issuerurl.Check(o.issuer))
+		if o.issuer == "" {
+			issuerErr = errors.New("--issuer: is required; give the issuer's URL")
+		}
+		return func(ctx context.Context) error { return o.forget(ctx, a, stores) }, errors.Join(checkArgs(args, 0), issuerErr, err)
+	})
+	return cmd
+}
+
+func (o *forgetFlags) forget(ctx context.Context, a *app, stores []state.Store) error {
+	found := false
+	for _, store := range stores {
+		// An older release's records would otherwise bring the issuer back. For whom they are converted makes no difference.
+		store = migrate.Store(store, migrate.Process{Command: record.Serve, URLs: func() []string { return []string{o.issuer} }})
+		deleted, err := state.Forget(ctx, store, o.issuer)
+		for _, place := range deleted {
+			found = true
+			fmt.Fprintln(a.stdout, sanitize.Escape("deleted: "+place))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if !found {
+		return fmt.Errorf("nothing is stored about %.200q there; check the URL and the store", o.issuer)
+	}
+	return nil
+}

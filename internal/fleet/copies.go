@@ -1,0 +1,52 @@
+package fleet
+
+import (
+	"slices"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state"
+	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
+)
+
+// Copies returns the records of publish's destinations. The fleet stores them, and deletes one when its issuer is forgotten.
+func (f *Fleet) Copies() *state.Table[record.Copy] { return f.copies }
+
+// SubscribeToRemovals has changed called when a copy that is no issuer's destination may need a look: a URL has been removed or
+// has ended, a key has been revoked, or a store has news of a copy. Call it once, before Start. changed must not block.
+func (f *Fleet) SubscribeToRemovals(changed func()) { f.removalsChanged = changed }
+
+// RevocationEdits changes whenever RevokedIn may answer differently.
+func (f *Fleet) RevocationEdits() uint64 { return f.revocationEdits.Load() }
+
+func (f *Fleet) noteRevocationEdit() {
+	f.revocationEdits.Add(1)
+	f.removalsChanged()
+}
+
+// Successor returns the issuer that has a URL, or else the one that has given it up, or nil.
+func (f *Fleet) Successor(url string) *Issuer {
+	if issuer := f.IssuerAt(url); issuer != nil {
+		return issuer
+	}
+	return f.current.Load().successors[url]
+}
+
+// RevokedIn returns the fingerprints of the revoked keys, for a copy that is no issuer's destination and holds keys.
+// It remembers those that a list names, as an issuer would.
+func (f *Fleet) RevokedIn(copied record.Copy, keys []jwks.Key) (revoked []string) {
+	refs := revocation.Refs(keys)
+	matches := state.Matches{Operator: f.shared.Load().Match(refs)}
+	if successor := f.Successor(copied.Issuer); successor != nil {
+		matches.Operator = slices.Concat(matches.Operator, successor.lists().operator.Match(refs))
+		revoked = successor.Revoked()
+	}
+	scope := state.Scope{URLs: []string{copied.Issuer}, Namespace: copied.Namespace}
+	if len(matches.Operator) > 0 {
+		f.revocations.Remember(scope, matches)
+	}
+	for _, key := range f.revocations.Of(scope) {
+		revoked = record.Union(revoked, []string{key.Fingerprint})
+	}
+	return revoked
+}

@@ -1,0 +1,108 @@
+package fleet
+
+import (
+	"net/http"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
+	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
+)
+
+// endedRoutes has the removal for each route of an issuer that has ended. Nothing changes it.
+type endedRoutes map[config.Route]*record.Removal
+
+// describeRemoved returns the part of a removed issuer's description that its documents depend on.
+func describeRemoved(removal record.Removal) *config.Issuer {
+	c := &config.Issuer{URLs: []string{removal.URL}}
+	if d := removal.Documents; d != nil {
+		c.JWKSURI = d.JWKSURI
+		c.Hosts = d.Hosts
+		c.ObjectHosts = d.ObjectHosts
+		c.ExtraMetadata = d.ExtraMetadata
+	}
+	return c
+}
+
+// documentsOf is the reverse of describeRemoved.
+func documentsOf(c *config.Issuer) *record.Documents {
+	if c.JWKSURI == "" && len(c.Hosts)+len(c.ObjectHosts)+len(c.ExtraMetadata) == 0 {
+		return nil
+	}
+	return &record.Documents{JWKSURI: c.JWKSURI, Hosts: c.Hosts, ObjectHosts: c.ObjectHosts, ExtraMetadata: c.ExtraMetadata}
+}
+
+// indexEnded is called with Fleet.mu held.
+func (f *Fleet) indexEnded() {
+	ended := endedRoutes{}
+	var spared []config.Route
+	for _, removal := range f.removals.All {
+		if !f.Owns(removal.Fleet) {
+			continue
+		}
+		routes, _ := describeRemoved(removal).Routes()
+		if !removal.HasEnded() {
+			spared = append(spared, routes...)
+			continue
+		}
+		for _, r := range routes {
+			ended[r] = &removal
+		}
+	}
+	// URLs that have ended at different times may share a jwks_uri.
+	for _, r := range spared {
+		delete(ended, r)
+	}
+	f.ended.Store(&ended)
+}
+
+// serveIfEnded answers with no keys, since relying parties take an error for an outage and keep those that they have.
+// The handler is made for the one request, so that an issuer that has ended takes no more memory than its record.
+func (f *Fleet) serveIfEnded(w http.ResponseWriter, r *http.Request, address config.Route) (served bool) {
+	removal := (*f.ended.Load())[address]
+	if removal == nil {
+		return false
+	}
+	start := f.requests.Start()
+	c := describeRemoved(*removal)
+	// If a running issuer has the jwks_uri, that one's keys would be trusted under this URL.
+	if c.JWKSURI != "" && f.current.Load().routes[config.JWKSRoute(c.JWKSURI)] != nil {
+		c.JWKSURI = ""
+	}
+	handler, err := discovery.NewHandler(discovery.Config{
+		Issuers:       c.URLs,
+		JWKSURI:       c.JWKSURI,
+		ExtraMetadata: c.ExtraMetadata,
+		MaxAge:        min(f.config.MaxAge, briefMaxAge),
+		Access:        f.config.Access,
+	})
+	if err != nil {
+		return false // The record has been edited by hand.
+	}
+	handler.Update(jwks.Set{})
+	recorder := &codeRecorder{ResponseWriter: w}
+	handler.ServeHTTP(recorder, r)
+	document, _ := handler.Match(r.URL.Path)
+	f.requests.Observe(document, recorder.code, start)
+	return true
+}
+
+type codeRecorder struct {
+	http.ResponseWriter
+	code int
+}
+
+func (w *codeRecorder) WriteHeader(code int) {
+	w.code = code
+	w.ResponseWriter.WriteHeader(code)
+}
+
+// removedHostnames returns the hosts that are still to be answered for, though no issuer may have them.
+func (f *Fleet) removedHostnames() (names []string) {
+	for _, removal := range f.removals.All {
+		if f.Owns(removal.Fleet) && !removal.IsCleared() && !removal.Moved {
+			names = append(names, describeRemoved(removal).Hostnames()...)
+		}
+	}
+	return names
+}

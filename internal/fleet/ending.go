@@ -1,0 +1,132 @@
+package fleet
+
+import (
+	"strings"
+	"time"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+)
+
+const (
+	// endingInterval is how often Run looks whether time has moved a removal on.
+	endingInterval = time.Second
+	// roundTrip is how many refresh intervals it takes another process to see a mark, and this one to see it cleared.
+	roundTrip = 3
+	// storedPatience is how long a cleared mark is left alone by a process that never ran the issuer.
+	storedPatience = 10 * time.Minute
+	// keepCleared is how long a cleared mark is kept, so that the process which set it learns of that.
+	keepCleared = 24 * time.Hour
+)
+
+// schedule says when advance has something to do.
+type schedule struct {
+	due time.Time
+	// removals is the table's generation after the last pass.
+	removals uint64
+	// storesFailedAt is the last time that a store was found to be down.
+	storesFailedAt time.Time
+}
+
+// waitFor reports whether t is still to come, and then has advance called at that time.
+func (s *schedule) waitFor(t time.Time) bool {
+	if !t.After(time.Now()) {
+		return false
+	}
+	if t.Before(s.due) {
+		s.due = t
+	}
+	return true
+}
+
+func (f *Fleet) advanceIfDue() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.syncers.AreUsable() {
+		f.schedule.storesFailedAt = time.Now()
+	}
+	if !time.Now().Before(f.schedule.due) || f.schedule.removals != f.removals.Generation() {
+		f.advance()
+	}
+}
+
+// Everything below is called with Fleet.mu held.
+
+// advance takes each removal as far as it is due to go: cleared, ended or forgotten. The issuers must have been indexed.
+func (f *Fleet) advance() {
+	if f.unanswered > 0 {
+		return
+	}
+	f.schedule.due = time.Now().Add(keepEnded)
+	f.markDepartures()
+	for name, removal := range f.removals.All {
+		if strings.HasSuffix(name, "."+f.config.Provider.Command) {
+			f.advanceOne(name, removal)
+		}
+	}
+	f.forget()
+	if generation := f.removals.Generation(); generation != f.schedule.removals {
+		f.schedule.removals = generation
+		f.indexEnded()
+		f.removalsChanged()
+	}
+}
+
+func (f *Fleet) advanceOne(name string, removal record.Removal) {
+	runs := f.IssuerAt(removal.URL) != nil
+	if runs || !f.Owns(removal.Fleet) {
+		delete(f.removedHere, name)
+	}
+	ranHere, removedHere := f.removedHere[name]
+	switch {
+	case runs && !removal.IsCleared():
+		if f.Owns(removal.Fleet) {
+			f.config.Logger.Info("an issuer that was removed is running", "issuer", removal.URL)
+		}
+		removal.Fleet = f.ID()
+		removal.ClearedAt = now()
+		f.removals.Put(name, removal)
+	case removal.IsCleared() && removedHere:
+		// The process that cleared the mark may have been stopped since, as in a rollout. If not, it clears this one too.
+		if !f.schedule.waitFor(removal.ClearedAt.Add(f.patience(ranHere))) {
+			removal.RemovedAt = now()
+			removal.EndedAt = time.Time{}
+			removal.ClearedAt = time.Time{}
+			f.removals.Put(name, removal)
+			f.schedule.waitFor(time.Now().Add(endingInterval))
+		}
+	case removal.IsCleared():
+		if !f.schedule.waitFor(removal.ClearedAt.Add(keepCleared)) {
+			f.removals.Delete(name)
+		}
+	case f.Owns(removal.Fleet) && !removal.HasEnded() && !removal.Moved:
+		if !f.schedule.waitFor(f.endsAt(removal)) && f.mayEnd(name, removal) {
+			removal.EndedAt = now()
+			f.removals.Put(name, removal)
+			f.logRemoval(removal)
+		}
+	}
+}
+
+// patience is how long to wait before a mark that was cleared is set again.
+func (f *Fleet) patience(ranHere bool) time.Duration {
+	patience := max(roundTrip*f.config.RefreshInterval, f.config.RemovalDelay/4)
+	if ranHere {
+		return patience
+	}
+	return max(patience, storedPatience)
+}
+
+// mayEnd reports whether nothing casts doubt on a removal whose delay is over. If something does, it is asked again soon.
+func (f *Fleet) mayEnd(name string, removal record.Removal) bool {
+	// A process that runs the issuer can object only through the stores.
+	storesFail := !f.syncers.AreUsable() || len(f.removals.Problems(name)) > 0
+	if storesFail {
+		f.schedule.storesFailedAt = time.Now()
+	}
+	mayBeUnheard := storesFail || time.Since(f.schedule.storesFailedAt) < roundTrip*f.config.RefreshInterval
+	if mayBeUnheard || f.last.Load().MayName(removal.URL) {
+		f.schedule.waitFor(time.Now().Add(endingInterval))
+		return false
+	}
+	return true
+}

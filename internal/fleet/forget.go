@@ -1,0 +1,159 @@
+package fleet
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state"
+)
+
+// What is kept of the issuers that have ended.
+const (
+	keepEnded            = 30 * 24 * time.Hour
+	maxEnded             = 10_000
+	maxEndedPerNamespace = 1000
+	// maxEndedKeys counts the keys in one namespace's records.
+	maxEndedKeys = 10_000
+)
+
+// remnant is something that is kept of an issuer that has ended.
+type remnant[T any] struct {
+	item    T
+	endedAt time.Time
+	// namespace is empty for an entry.
+	namespace string
+	keys      int
+}
+
+// overflow returns the items that are too old or too many. The oldest go first.
+func overflow[T any](s *schedule, remnants []remnant[T]) (items []T) {
+	slices.SortFunc(remnants, func(a, b remnant[T]) int { return b.endedAt.Compare(a.endedAt) })
+	counts := map[string]int{}
+	keys := map[string]int{}
+	kept := 0
+	for _, r := range remnants {
+		namespaceHasRoom := r.namespace == "" || counts[r.namespace] < maxEndedPerNamespace && keys[r.namespace] < maxEndedKeys
+		if kept < maxEnded && namespaceHasRoom && s.waitFor(r.endedAt.Add(keepEnded)) {
+			counts[r.namespace]++
+			keys[r.namespace] += r.keys
+			kept++
+		} else {
+			items = append(items, r.item)
+		}
+	}
+	return items
+}
+
+// Everything below is called with Fleet.mu held.
+
+// forget deletes what is kept of the issuers that ended too long ago, or that are too many, but for an operator's revocations.
+func (f *Fleet) forget() {
+	urls := f.forgetRemovals()
+	for _, e := range f.records.Free() {
+		if f.isOwn(e.Claim) && urls.HasAny(f.asRunByCommand(e.Claim).URLs...) {
+			f.dropRecord(e)
+		}
+	}
+	for _, e := range overflow(&f.schedule, f.spentRecords()) {
+		f.dropRecord(e)
+		urls.Insert(e.URLs...)
+	}
+	if urls.Len() == 0 {
+		return
+	}
+	if f.syncers.AreUsable() {
+		f.records.DeleteDangling()
+	}
+	// A later object may have the URL.
+	urls.Delete(f.knownURLs()...)
+	for url := range urls {
+		_, isRemoved := f.Removed(url)
+		if !isRemoved {
+			f.revocations.ForgetTenants(url)
+		}
+	}
+}
+
+// forgetRemovals also deletes the records of their copies, and returns their URLs.
+func (f *Fleet) forgetRemovals() sets.Set[string] {
+	var remnants []remnant[string]
+	for name, removal := range f.removals.All {
+		// One that was moved is kept for as long as if it had ended.
+		isOver := removal.HasEnded() || removal.Moved && !removal.IsCleared()
+		if isOver && f.Owns(removal.Fleet) {
+			remnants = append(remnants, remnant[string]{item: name, endedAt: f.endsAt(removal), namespace: removal.Namespace})
+		}
+	}
+	urls := sets.New[string]()
+	names := overflow(&f.schedule, remnants)
+	if len(names) == 0 {
+		return urls
+	}
+	copies := map[string][]string{}
+	unemptied := sets.New[string]()
+	for name, copied := range f.copies.All {
+		if f.Owns(copied.Fleet) && f.IssuerAt(copied.Issuer) == nil {
+			removal := f.removalName(copied.Issuer)
+			copies[removal] = append(copies[removal], name)
+			if !copied.Emptied {
+				unemptied.Insert(removal)
+			}
+		}
+	}
+	for _, name := range names {
+		removal, _ := f.removals.Get(name)
+		if unemptied.Has(name) && !removal.Moved {
+			f.schedule.waitFor(time.Now().Add(f.config.RefreshInterval))
+			continue
+		}
+		for _, copied := range copies[name] {
+			f.copies.Delete(copied)
+		}
+		f.removals.Delete(name)
+		delete(f.removedHere, name)
+		urls.Insert(removal.URL)
+	}
+	return urls
+}
+
+// spentRecords returns the free records of this fleet's issuers that have ended, or whose URLs have gone to others.
+func (f *Fleet) spentRecords() (remnants []remnant[*state.Entry]) {
+	for _, e := range f.records.Free() {
+		_, isMissing := f.missingObjects[e.ID]
+		if !f.isOwn(e.Claim) || !e.IsRemoved() || isMissing && e.Object != nil {
+			continue
+		}
+		endedAt := e.RemovedAt
+		if !e.Gone {
+			endedAt = endedAt.Add(f.config.RemovalDelay)
+		}
+		if !f.schedule.waitFor(endedAt) {
+			remnants = append(remnants, remnant[*state.Entry]{item: e, endedAt: endedAt, namespace: e.Namespace(), keys: e.Ledger.Len()})
+		}
+	}
+	return remnants
+}
+
+// dropRecord leaves a record to the other command, if a fleet of that is yet to forget it.
+func (f *Fleet) dropRecord(e *state.Entry) {
+	claim := e.WithoutRunBy(f.config.Provider.Command)
+	if slices.ContainsFunc(claim.Runs, func(run record.Run) bool { return run.Fleet != "" }) {
+		f.records.SetClaim(e, claim)
+	} else {
+		f.records.Delete(e)
+	}
+}
+
+// knownURLs returns those of every issuer that runs or has a record.
+func (f *Fleet) knownURLs() (urls []string) {
+	for _, issuer := range f.Issuers() {
+		urls = append(urls, issuer.owner.URLs...)
+	}
+	for _, e := range f.records.Free() {
+		urls = append(urls, e.URLs...)
+	}
+	return urls
+}

@@ -1,0 +1,188 @@
+package fleet
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state"
+	"github.com/issuerdiscovery/issuer-discovery/internal/status"
+)
+
+// A URL that the fleet no longer runs gets a record.Removal. This file sets that mark, and ending.go follows it up.
+
+// removalName returns that of the record for a URL. URLs that differ only in a port or a slash have one address, and so one record.
+func (f *Fleet) removalName(url string) string {
+	address := config.DiscoveryRoute(url)
+	return state.RecordName(address.Hostname+address.Path.Prefix) + "." + f.config.Provider.Command
+}
+
+// departure is an issuer that may have left, or may have lost a URL.
+type departure struct {
+	record.Claim
+	// ranHere is unset for one that was found in a store at the start.
+	ranHere bool
+	reason  config.Reason
+}
+
+// Everything below is called with Fleet.mu held.
+
+// noteDeparture has the URLs that the issuer had removed, unless an issuer runs them once the present change is complete.
+func (f *Fleet) noteDeparture(d departure) {
+	switch {
+	case f.ID() == "":
+	case d.Object == nil:
+		f.departures = append(f.departures, d)
+	default:
+		// It may only be refused, or yet to be listed.
+		f.missingObjects[d.ID] = d
+	}
+}
+
+// noteStored is noteDeparture for all that a store has of this fleet at the start, since the file may have been edited meanwhile.
+func (f *Fleet) noteStored() {
+	if f.running == nil && f.last.Load().Errors() != nil {
+		return // The command won't start, and has only a part of its file.
+	}
+	for _, e := range f.records.Free() {
+		if f.isOwn(e.Claim) && !e.Gone {
+			f.noteDeparture(departure{Claim: f.asRunByCommand(e.Claim)})
+		}
+	}
+	// An entry's own record may have lost a URL that these still have.
+	for _, removal := range f.removals.All {
+		if f.Owns(removal.Fleet) && removal.Namespace == "" {
+			f.noteURL(removal.ID, removal.URL, removal.Documents)
+		}
+	}
+	for _, copied := range f.copies.All {
+		if f.Owns(copied.Fleet) && copied.Namespace == "" {
+			f.noteURL(copied.ID, copied.Issuer, nil)
+		}
+	}
+}
+
+func (f *Fleet) noteURL(id, url string, documents *record.Documents) {
+	f.noteDeparture(departure{Claim: record.Claim{Owner: record.Owner{ID: id, URLs: []string{url}}, Documents: documents}})
+}
+
+// asRunByCommand returns a claim with the URLs that this command gave the issuer, whatever the other has given it since.
+func (f *Fleet) asRunByCommand(claim record.Claim) record.Claim {
+	if urls := claim.RunBy(f.config.Provider.Command).URLs; len(urls) > 0 {
+		claim.URLs = urls
+	}
+	return claim
+}
+
+// markDepartures removes each URL that has been noted, and that no issuer runs. The issuers must have been indexed.
+func (f *Fleet) markDepartures() {
+	if len(f.missingObjects) > 0 {
+		// An object that runs again may do so under another URL.
+		for _, issuer := range f.Issuers() {
+			d, wasMissing := f.missingObjects[issuer.owner.ID]
+			if wasMissing && issuer.owner.Object != nil {
+				f.departures = append(f.departures, d)
+				delete(f.missingObjects, d.ID)
+			}
+		}
+	}
+	for _, d := range f.departures {
+		for _, url := range d.URLs {
+			if f.IssuerAt(url) == nil {
+				f.markRemoval(url, d)
+			}
+		}
+	}
+	f.departures = nil
+}
+
+func (f *Fleet) markRemoval(url string, d departure) {
+	name := f.removalName(url)
+	before, found := f.removals.Get(name)
+	hasProof := d.ranHere || d.reason != config.LeftOut
+	if found && !f.Owns(before.Fleet) && !hasProof {
+		return // The URL has gone to another fleet.
+	}
+	removal := record.Removal{
+		URL:       url,
+		Documents: d.Documents,
+		Fleet:     f.ID(),
+		ID:        d.ID,
+		Namespace: d.Namespace(),
+		RemovedAt: now(),
+		// Only a process that saw the deletion knows that it was for a move.
+		Moved: d.reason == config.Moved || before.Moved && before.ID == d.ID,
+	}
+	isMarked := found && !before.IsCleared() && f.Owns(before.Fleet)
+	switch {
+	case d.reason == config.Moved:
+	case d.reason == config.Deleted && !removal.Moved:
+		removal.EndedAt = removal.RemovedAt
+	case isMarked:
+		removal = before
+	}
+	if isMarked && before.HasEnded() && removal.HasEnded() {
+		removal = before
+	}
+	f.removals.Put(name, removal)
+
+	_, wasKnown := f.removedHere[name]
+	isNews := !wasKnown || !isMarked || before.HasEnded() != removal.HasEnded()
+	if !wasKnown || d.ranHere {
+		f.removedHere[name] = d.ranHere
+	}
+	if isNews && !before.HasEnded() {
+		f.logRemoval(removal)
+	}
+}
+
+func (f *Fleet) logRemoval(removal record.Removal) {
+	logger := f.config.Logger.With("issuer", removal.URL)
+	switch {
+	case removal.HasEnded():
+		logger.Warn("an issuer has ended, and has no keys from now on")
+	case removal.Moved:
+		logger.Warn("an issuer is removed, and won't end, since its cluster has been moved")
+	default:
+		logger.Warn("an issuer is removed, and will end unless it returns", "endsAt", f.endsAt(removal).Format(time.RFC3339))
+	}
+}
+
+// endsAt goes by this process's delay, so that a restart can put an end off or bring it forward.
+func (f *Fleet) endsAt(removal record.Removal) time.Time {
+	return cmp.Or(removal.EndedAt, removal.RemovedAt.Add(f.config.RemovalDelay))
+}
+
+// Removed returns false for a URL that is run, here or elsewhere, or that the fleet doesn't know.
+func (f *Fleet) Removed(url string) (_ status.Removed, found bool) {
+	removal, found := f.removals.Get(f.removalName(url))
+	if !found || !f.isInForce(removal) {
+		return status.Removed{}, false
+	}
+	return f.describeRemoval(removal), true
+}
+
+func (f *Fleet) describeRemoval(removal record.Removal) status.Removed {
+	if removal.Moved {
+		return status.Removed{URL: removal.URL}
+	}
+	return status.Removed{URL: removal.URL, EndsAt: f.endsAt(removal), Ended: removal.HasEnded()}
+}
+
+func (f *Fleet) isInForce(removal record.Removal) bool {
+	return f.Owns(removal.Fleet) && !removal.IsCleared() && f.IssuerAt(removal.URL) == nil
+}
+
+// IssuerAt returns the issuer that answers at a URL's address, or nil.
+func (f *Fleet) IssuerAt(url string) *Issuer {
+	current := f.current.Load()
+	if current.anyHost != nil && slices.Contains(current.anyHost.owner.URLs, url) {
+		return current.anyHost
+	}
+	return current.routes[config.DiscoveryRoute(url)]
+}
+
+// now is the time as a record holds it.
+func now() time.Time { return time.Now().UTC().Round(0) }

@@ -1,0 +1,156 @@
+package fleet
+
+import (
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state"
+)
+
+// replica is a Fleet as a state.Replica.
+type replica struct{ *Fleet }
+
+// news is what some stored records have changed.
+type news struct {
+	// reassign is set if a record may have to change hands.
+	reassign bool
+	// urls have other revocations now.
+	urls sets.Set[string]
+}
+
+// table is a state.Table of any kind.
+type table interface {
+	Suffix() string
+	Observe(name string, data []byte) error
+	Deleted(name string)
+	Encode(name string, data []byte) []byte
+}
+
+// tableOf returns the table that a record belongs in, and its name there. It returns nil for any other record.
+func (f replica) tableOf(name string) (table, string) {
+	tables := []table{f.removals, f.fleets}
+	if f.config.Provider.Command == record.Publish {
+		tables = append(tables, f.copies)
+	}
+	for _, t := range tables {
+		if short, ok := strings.CutSuffix(name, t.Suffix()); ok {
+			return t, short
+		}
+	}
+	return nil, ""
+}
+
+func (f replica) Observe(listing state.Listing) map[string]error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	problems := map[string]error{}
+	fleets := f.fleets.Generation()
+	copies := f.copies.Generation()
+	n := news{urls: sets.New[string]()}
+	for name, data := range listing.Changed {
+		_, err := f.observe(name, data, &n)
+		f.setUnreadable(listing.Store, name, err != nil, &n)
+		if err != nil {
+			problems[name] = err
+		} else {
+			f.records.Recheck(name)
+			f.revocations.Recheck(name)
+		}
+	}
+	for _, name := range listing.Unreadable {
+		f.setUnreadable(listing.Store, name, true, &n)
+	}
+	for _, name := range listing.Gone {
+		f.setUnreadable(listing.Store, name, false, &n)
+		f.records.Deleted(name)
+		f.revocations.Recheck(name)
+		if t, short := f.tableOf(name); t != nil {
+			t.Deleted(short)
+		}
+	}
+	f.decideFor(n.urls)
+	switch {
+	case listing.First && f.unanswered > 0:
+		f.unanswered--
+		if f.unanswered == 0 {
+			f.restore()
+		}
+	case listing.First:
+		for _, issuer := range f.Issuers() {
+			if listing.Changed[issuer.record.Name()] == nil {
+				issuer.reclaim()
+			}
+		}
+		f.restore()
+	case f.unanswered == 0:
+		if f.fleets.Generation() != fleets {
+			f.checkOwnID()
+		}
+		if n.reassign {
+			f.reassign()
+		} else if f.removals.Generation() != f.schedule.removals {
+			f.advance()
+		}
+	}
+	if f.copies.Generation() != copies {
+		f.removalsChanged()
+	}
+	return problems
+}
+
+func (f replica) Merge(into *state.Syncer, name string, data []byte) ([]byte, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	n := news{urls: sets.New[string]()}
+	stored, err := f.observe(name, data, &n)
+	if err != nil {
+		return nil, err
+	}
+	f.decideFor(n.urls)
+	if n.reassign {
+		f.reassignSoon()
+	}
+	if t, short := f.tableOf(name); t != nil {
+		return t.Encode(short, data), nil
+	}
+	if strings.HasSuffix(name, state.RevocationsSuffix) {
+		return f.revocations.Encode(name, data), nil
+	}
+	return f.records.Encode(into, name, stored)
+}
+
+// observe takes in one record, if there is one. It returns that of an issuer decoded.
+func (f replica) observe(name string, data []byte, n *news) (*record.Issuer, error) {
+	t, short := f.tableOf(name)
+	switch {
+	case data == nil:
+	case t != nil:
+		return nil, t.Observe(short, data)
+	case strings.HasSuffix(name, state.RevocationsSuffix):
+		url, err := f.revocations.Observe(name, data)
+		if url != "" {
+			n.urls.Insert(url)
+		}
+		return nil, err
+	case strings.HasSuffix(name, state.IssuerSuffix):
+		stored, err := record.DecodeIssuer(data)
+		if err != nil {
+			return nil, err
+		}
+		n.reassign = f.records.Observe(name, stored) || n.reassign
+		return &stored, nil
+	}
+	return nil, nil
+}
+
+func (f replica) setUnreadable(store, name string, unreadable bool, n *news) {
+	if !f.revocations.SetUnreadable(store, name, unreadable) {
+		return
+	}
+	// A name doesn't tell whose record it is.
+	for _, issuer := range f.Issuers() {
+		n.urls.Insert(issuer.scope().URLs...)
+	}
+}

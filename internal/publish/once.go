@@ -1,0 +1,125 @@
+package publish
+
+import (
+	"context"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state"
+	"github.com/issuerdiscovery/issuer-discovery/internal/status"
+)
+
+// Once reads the sources of a started fleet, makes each copy current, and stores the state.
+func (p *Publisher) Once(ctx context.Context, issuers *fleet.Fleet) (Report, error) {
+	return p.once(ctx, issuers, update)
+}
+
+// Compare is Once without any write, to a copy or to the state.
+func (p *Publisher) Compare(ctx context.Context, issuers *fleet.Fleet) (Report, error) {
+	return p.once(ctx, issuers, compareOnly)
+}
+
+func (p *Publisher) once(ctx context.Context, issuers *fleet.Fleet, mode mode) (Report, error) {
+	report := Report{Copies: []Result{}}
+	strays := findStrays(issuers)
+	hasStray := map[*fleet.Issuer]bool{}
+	for _, s := range strays {
+		hasStray[s.issuer] = true
+	}
+	var needed []*fleet.Issuer
+	results := map[*fleet.Issuer]*Result{}
+	for _, issuer := range issuers.Issuers() {
+		if issuer.Config().PublishTo != "" {
+			results[issuer] = &Result{}
+		} else if !hasStray[issuer] {
+			report.Skipped = append(report.Skipped, issuer.URL())
+			continue
+		}
+		needed = append(needed, issuer)
+	}
+	issuers.RefreshEach(ctx, revokingFirst(needed), func(issuer *fleet.Issuer) {
+		if result := results[issuer]; result != nil {
+			*result = p.inTurn(ctx, func() (Result, error) { return p.newCopier(issuers, issuer, mode).sync(ctx, issuer) })
+		}
+	})
+	strayResults := make([]Result, len(strays))
+	var tending errgroup.Group
+	tending.SetLimit(withdrawalsAtOnce)
+	for n, s := range strays {
+		tending.Go(func() error {
+			strayResults[n] = p.inTurn(ctx, func() (Result, error) { return p.tend(ctx, issuers, s, mode) })
+			return nil
+		})
+	}
+	_ = tending.Wait()
+
+	report.Problems = status.Messages(issuers.ObjectErrors()...)
+	if mode == update {
+		issuers.FlushRevocations(ctx)
+		issuers.Flush(ctx)
+	}
+	described := map[*fleet.Issuer]status.Issuer{}
+	whole := issuers.RunningStatus("")
+	for n, issuer := range issuers.Issuers() {
+		described[issuer] = whole.Issuers[n]
+	}
+	// A removed issuer's warning goes with its copy.
+	warnings := whole.Warnings
+	for _, issuer := range needed {
+		if result := results[issuer]; result != nil {
+			result.add(described[issuer], stateProblems(issuers, *result))
+			result.Warnings = append(result.Warnings, warnings...)
+			warnings = nil
+			report.Copies = append(report.Copies, *result)
+		}
+	}
+	for n, result := range strayResults {
+		var issuer status.Issuer
+		if strays[n].lives {
+			issuer = described[strays[n].issuer]
+		}
+		result.add(issuer, stateProblems(issuers, result))
+		report.Copies = append(report.Copies, result)
+	}
+	return report, context.Cause(ctx)
+}
+
+// inTurn makes a pass once the limiter allows it, and puts its error in the result.
+func (p *Publisher) inTurn(ctx context.Context, pass func() (Result, error)) Result {
+	// It fails only once ctx is done, and then so does the pass.
+	release, err := p.limiter.Acquire(ctx, false)
+	if err == nil {
+		defer release()
+	}
+	result, err := pass()
+	result.Problems = status.Messages(err)
+	return result
+}
+
+// stateProblems says why a store can't be read, or a copy's record can't be stored.
+func stateProblems(issuers *fleet.Fleet, result Result) []string {
+	name := state.RecordName(result.Destination)
+	return status.Messages(slices.Concat(issuers.StoreProblems(), issuers.Copies().Problems(name))...)
+}
+
+// add takes in what is wrong with the issuer itself, which comes first because it is usually the cause.
+func (r *Result) add(issuer status.Issuer, common []string) {
+	var problems []string
+	for _, source := range issuer.Sources {
+		if source.Error != "" {
+			problems = append(problems, "a source failed: "+source.Error)
+		}
+		for _, warning := range source.Warnings {
+			r.Warnings = append(r.Warnings, source.Name+": "+warning)
+		}
+	}
+	// These go by the known keys, so without some they would mislead.
+	if len(problems) == 0 {
+		r.Warnings = append(r.Warnings, issuer.Warnings...)
+	}
+	if r.Problems = slices.Concat(problems, issuer.Problems, common, r.Problems); len(r.Problems) > 0 {
+		r.State = Failed
+	}
+}

@@ -1,0 +1,54 @@
+package publish
+
+import (
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+)
+
+// recordAhead returns what to remember while the plan's writes may or may not have been made. The copy goes on as its former
+// issuer's until they have, so that it can still end with that one.
+func (p *plan) recordAhead() record.Copy {
+	r := p.saved
+	for name, found := range p.found {
+		body := p.bodyToWrite(name)
+		wasOwn := found != nil && r.Wrote(name, found.body)
+		isOwn := p.owned && (name == p.layout.jwksName || name == standardJWKSName)
+		switch {
+		case wasOwn && body != nil:
+			r = r.WithFile(name, found.body, body)
+		case isOwn && body != nil:
+			r = r.WithFile(name, body)
+		case isOwn && !wasOwn && found != nil && p.err == nil:
+			r = r.WithFile(name, found.body)
+		}
+	}
+	if len(p.result.MissingKeys) > 0 {
+		r.Emptied = false
+	}
+	if r.Issuer == "" {
+		return p.claim(r)
+	}
+	return r
+}
+
+// claim returns a record that says whose the copy is, once it is this issuer's.
+func (p *plan) claim(r record.Copy) record.Copy {
+	if !p.owned || p.layout.jwksName == "" {
+		return r
+	}
+	claimed := record.Copy{
+		Destination: p.issuer.PublishTo,
+		Issuer:      p.issuer.URLs[0],
+		JWKSURI:     p.issuer.JWKSURI,
+		KeptJWKSURI: p.keepsJWKSURI,
+		Fleet:       p.fleetID,
+		ID:          p.issuer.ID,
+		Files:       r.Files,
+	}
+	if p.issuer.Object != nil {
+		claimed.Namespace = p.issuer.Object.Namespace
+	}
+	if p.fleetID == "" {
+		claimed.Sources = sourceNames(p.keyring)
+	}
+	return claimed
+}

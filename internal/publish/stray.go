@@ -1,0 +1,177 @@
+package publish
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/render"
+	"github.com/issuerdiscovery/issuer-discovery/internal/status"
+)
+
+// stray is a copy that the fleet has written, and that is no issuer's destination now. Relying parties may still read it.
+//
+//   - If an issuer has the URL that it names, it is kept current.
+//   - If that URL has ended, it is emptied.
+//   - Otherwise it loses revoked keys.
+type stray struct {
+	destination destination
+	url         string
+	// issuer has the URL, or else has given it up. It may be nil.
+	issuer *fleet.Issuer
+	lives  bool
+	// removed is zero unless the URL is.
+	removed status.Removed
+}
+
+// findStrays leaves out the copies that have been emptied, which cost no further read.
+func findStrays(issuers *fleet.Fleet) (strays []stray) {
+	taken := map[string]bool{}
+	for _, issuer := range issuers.Issuers() {
+		if d, err := parseDestination(issuer.Config().PublishTo); err == nil {
+			taken[d.String()] = true
+		}
+	}
+	for _, saved := range issuers.Copies().All {
+		if taken[saved.Destination] {
+			continue
+		}
+		if s, isStray := strayOf(issuers, saved); isStray {
+			strays = append(strays, s)
+		}
+	}
+	slices.SortFunc(strays, func(a, b stray) int { return strings.Compare(a.destination.String(), b.destination.String()) })
+	return strays
+}
+
+func strayOf(issuers *fleet.Fleet, saved record.Copy) (_ stray, isStray bool) {
+	lives := issuers.IssuerAt(saved.Issuer) != nil
+	if !issuers.Owns(saved.Fleet) || saved.Emptied && !lives {
+		return stray{}, false
+	}
+	d, err := parseDestination(saved.Destination)
+	removed, _ := issuers.Removed(saved.Issuer)
+	return stray{destination: d, url: saved.Issuer, issuer: issuers.Successor(saved.Issuer), lives: lives, removed: removed}, err == nil
+}
+
+// HasStrays reports whether a started fleet has copies to look after that are no issuer's destination.
+func HasStrays(issuers *fleet.Fleet) bool { return len(findStrays(issuers)) > 0 }
+
+// NoteGone has the copy of an object that goes looked after even if an older release, which kept no record, has written it.
+// The fleet is yet to start.
+func NoteGone(issuers *fleet.Fleet) {
+	issuers.SubscribeToGone(func(issuer *config.Issuer) {
+		d, err := parseDestination(issuer.PublishTo)
+		if err != nil {
+			return // It has no publishTo.
+		}
+		saved, _ := issuers.Copies().Get(recordName(d))
+		if saved.Issuer != "" {
+			return
+		}
+		saved.Destination = d.String()
+		saved.Issuer = issuer.URLs[0]
+		saved.JWKSURI = issuer.JWKSURI
+		saved.Fleet = issuers.ID()
+		saved.ID = issuer.ID
+		saved.Namespace = issuer.Object.Namespace
+		issuers.Copies().Put(recordName(d), saved)
+	})
+}
+
+// tend makes one pass over a stray, as far as the mode allows.
+func (p *Publisher) tend(ctx context.Context, issuers *fleet.Fleet, s stray, mode mode) (result Result, err error) {
+	c := &copier{Publisher: p, fleet: issuers, destination: s.destination, mode: mode}
+	c.store, err = p.open(s.destination)
+	if err == nil {
+		result, err = c.syncStray(ctx, s)
+	}
+	result.Issuer = s.url
+	result.Destination = s.destination.String()
+	if err != nil {
+		result.State = Failed
+	}
+	return result, err
+}
+
+func (c *copier) syncStray(ctx context.Context, s stray) (Result, error) {
+	found, err := c.readStray(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	// Another run may have written the copy since the state was read.
+	if !holdsOwnFile(c.saved(), found) && c.mode == update {
+		if err := c.syncRecord(ctx); err != nil {
+			return Result{}, err
+		}
+	}
+	// The issuer may have returned meanwhile, and a write is conditional only on the copy.
+	s, isStray := strayOf(c.fleet, c.saved())
+	if !isStray {
+		return Result{State: Current}, nil
+	}
+	p := c.planStray(s, found)
+	var inputErr error
+	if c.mode != compareOnly && s.lives && len(p.result.MissingKeys) > 0 {
+		inputErr = c.syncRevocations(ctx, s.issuer)
+		if inputErr == nil && c.CheckInput != nil {
+			inputErr = c.CheckInput()
+		}
+		s.lives = inputErr == nil
+		p = c.planStray(s, found)
+	}
+	ahead := p.recordAhead()
+	c.saveAhead(ctx, ahead, len(p.result.MissingKeys) > 0)
+	err = errors.Join(inputErr, p.err, c.write(ctx, p.plan, found, nil, false))
+	switch {
+	case c.mode == compareOnly && s.removed.URL != "" && !s.removed.Ended && !p.isLost:
+		p.result.State = Drifted
+	case c.mode != update || err != nil:
+	case p.isLost:
+		c.fleet.Copies().Delete(recordName(c.destination))
+	case s.removed.Ended:
+		ahead.Emptied = true
+		c.save(ahead)
+	}
+	return p.result, err
+}
+
+// readStray fails unless it can tell whose the copy is, and what its JWKS holds.
+func (c *copier) readStray(ctx context.Context) (map[string]*object, error) {
+	configuration, err := c.store.get(ctx, configurationName)
+	if err != nil {
+		return nil, err
+	}
+	found := map[string]*object{configurationName: configuration}
+	advertised, _ := parseMetadata(configuration).jwksName()
+	for _, name := range namesToRead(c.saved(), configuration) {
+		if name != advertised && overlap(name, advertised) {
+			continue
+		}
+		found[name], err = c.store.get(ctx, name)
+		// Without s3:ListBucket, a refusal is the answer for a missing file.
+		if err != nil && (name == advertised || !errors.Is(err, errDenied)) {
+			return nil, err
+		}
+	}
+	return found, nil
+}
+
+func (c *copier) planStray(s stray, found map[string]*object) strayPlan {
+	w := wanted{saved: c.saved(), cacheControl: render.CacheControl(c.fleet.MaxAge(), true)}
+	w.revoked = c.fleet.RevokedIn(w.saved, c.memory.keysIn(found))
+	if s.lives {
+		w.issuer = s.issuer.Config()
+		w.keyring = s.issuer.Keyring().Status()
+		mayLackRetained := w.issuer.KeyRetention > 0 && c.hasStateProblem(s.issuer)
+		w.informed = c.mode != withdrawOnly && c.memory.isInformed(w.keyring) && !c.fleet.AwaitsStores() && !mayLackRetained
+	}
+	if c.mode == withdrawOnly {
+		s.removed = status.Removed{}
+	}
+	return newStrayPlan(w, s, found)
+}

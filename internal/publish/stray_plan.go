@@ -1,0 +1,95 @@
+package publish
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/render"
+	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
+)
+
+// strayPlan is what is to be done to a stray. It creates no file.
+type strayPlan struct {
+	*plan
+	// isLost is set if the copy has been deleted or is someone else's, so that there is nothing left to look after.
+	isLost bool
+}
+
+// newStrayPlan does no I/O.
+func newStrayPlan(w wanted, s stray, found map[string]*object) strayPlan {
+	p := strayPlan{plan: &plan{wanted: w, found: found}}
+	named := parseMetadata(found[configurationName]).Issuer
+	namesAnother := named != "" && named != s.url
+	holdsOwn := holdsOwnFile(w.saved, found)
+	if namesAnother || !holdsOwn && (s.lives || named == "") {
+		p.isLost = true
+		p.warn("%s no longer holds what was last written there, so it is left alone from now on", s.destination)
+		return p
+	}
+	switch {
+	case s.removed.Ended:
+		p.empty(s.url)
+	case s.lives && w.informed:
+		p.keepCurrent(s.url)
+	case s.removed.URL != "":
+		p.warn("%s", s.removed)
+	}
+	for _, name := range p.jwksNames() {
+		p.removeRevoked(name)
+	}
+	return p
+}
+
+func holdsOwnFile(saved record.Copy, found map[string]*object) bool {
+	for name, file := range found {
+		if file != nil && saved.Wrote(name, file.body) {
+			return true
+		}
+	}
+	return false
+}
+
+// jwksNames returns those of the files that exist.
+func (p strayPlan) jwksNames() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(p.found)), func(name string) bool {
+		return name == configurationName || p.found[name] == nil
+	})
+}
+
+// empty leaves the files in place, since an error page would make relying parties keep the keys that they have.
+func (p strayPlan) empty(url string) {
+	former := parseMetadata(p.found[configurationName])
+	advertised, _ := former.jwksName()
+	for _, name := range p.jwksNames() {
+		isAdvertised := name == advertised && former.Issuer == url && !isNested(name)
+		if !isAdvertised && !p.isOwnFile(name) {
+			continue
+		}
+		// Any other file may be someone else's by now, and loses only these keys.
+		for _, key := range p.keysOf(name) {
+			p.revoked = record.Union(p.revoked, []string{key.Fingerprint()})
+		}
+		p.writeKeys(name, jwks.Set{})
+	}
+}
+
+func (p strayPlan) keepCurrent(url string) {
+	set, err := jwks.NewSet(published(p.keyring)...)
+	if err != nil {
+		p.err = err
+		return
+	}
+	for _, name := range p.jwksNames() {
+		if p.saved.Wrote(name, p.found[name].body) {
+			p.writeKeys(name, set)
+		}
+	}
+	// The discovery document lists the keys' algorithms.
+	l, err := newLayout(&config.Issuer{URLs: []string{url}, JWKSURI: p.saved.JWKSURI, ExtraMetadata: p.issuer.ExtraMetadata})
+	advertised, _ := parseMetadata(p.found[configurationName]).jwksName()
+	if err == nil && advertised == l.jwksName && p.isOwnFile(advertised) {
+		p.writeIfChanged(configurationName, render.ConfigurationType, l.Configuration(l.Issuers[0], set))
+	}
+}

@@ -1,0 +1,125 @@
+package publish
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
+)
+
+// shortestRescan has changes that come close together looked at together.
+const shortestRescan = 50 * time.Millisecond
+
+// strayWorker is what a Watcher knows of a stray. Watcher.mu guards it.
+type strayWorker struct {
+	stray
+	health health
+	// warnings are the last pass's.
+	warnings []string
+}
+
+func (w *Watcher) rescanSoon() {
+	select {
+	case w.rescan <- struct{}{}:
+	default:
+	}
+}
+
+// wakeStrays follows a change of an issuer.
+func (w *Watcher) wakeStrays(issuer *fleet.Issuer) {
+	if !issuer.Active() {
+		w.rescanSoon()
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, d := range w.straysOf[issuer] {
+		w.queue.Add(d)
+	}
+}
+
+// followStrays queues each stray that is new or has changed, and all of them once a key has been revoked.
+func (w *Watcher) followStrays(ctx context.Context) {
+	var revocations uint64
+	for {
+		start := time.Now()
+		before := revocations
+		revocations = w.fleet.RevocationEdits()
+		w.setStrays(findStrays(w.fleet), revocations != before)
+		select {
+		case <-ctx.Done():
+		case <-time.After(max(shortestRescan, 4*time.Since(start))):
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-w.rescan:
+		}
+	}
+}
+
+func (w *Watcher) setStrays(strays []stray, queueAll bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	before := w.strays
+	w.strays = make(map[destination]*strayWorker, len(strays))
+	w.straysOf = map[*fleet.Issuer][]destination{}
+	for _, s := range strays {
+		k := before[s.destination]
+		if k == nil {
+			k = &strayWorker{}
+		}
+		if queueAll || k.stray != s {
+			w.queue.Add(s.destination)
+		}
+		k.stray = s
+		w.strays[s.destination] = k
+		if s.issuer != nil {
+			w.straysOf[s.issuer] = append(w.straysOf[s.issuer], s.destination)
+		}
+	}
+}
+
+// workOnStray is work for a destination that has no worker.
+func (w *Watcher) workOnStray(ctx context.Context, d destination) {
+	saved, _ := w.fleet.Copies().Get(recordName(d))
+	s, isStray := strayOf(w.fleet, saved)
+	w.mu.Lock()
+	k := w.strays[d]
+	if k == nil || !isStray {
+		delete(w.strays, d)
+		w.mu.Unlock()
+		w.queue.Forget(d)
+		return
+	}
+	before := *k
+	w.mu.Unlock()
+
+	result, err := w.publisher.tend(ctx, w.fleet, s, update)
+	if ctx.Err() != nil {
+		return
+	}
+	warnings := result.Warnings
+	if slices.Equal(warnings, before.warnings) {
+		result.Warnings = nil
+	}
+	now := w.logPass(before.health, result, err)
+	w.mu.Lock()
+	k.health = now
+	k.warnings = warnings
+	w.mu.Unlock()
+	w.requeue(d, err != nil)
+}
+
+// strayErrors says why strays may hold keys that they shouldn't.
+func (w *Watcher) strayErrors() (errs []error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for d, k := range w.strays {
+		if k.health.err != nil {
+			errs = append(errs, fmt.Errorf("%s, a former destination of %s, may have keys that it shouldn't: %w", d, k.url, k.health.err))
+		}
+	}
+	return errs
+}
