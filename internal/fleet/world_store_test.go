@@ -3,58 +3,14 @@ package fleet
 import (
 	"context"
 	"errors"
-	"maps"
-	"strconv"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
+	"github.com/issuerdiscovery/issuer-discovery/test/memorystore"
 )
 
-// memoryStore spares the test a disk's delays, and the lost writes of two processes in one directory.
-type memoryStore struct {
-	// Store is a directory that stays empty. It gives the store its name, and the error for a version that is out of date.
-	state.Store
-
-	mu      sync.Mutex
-	records map[string]state.Record
-	writes  int
-}
-
-func newMemoryStore(dir string) *memoryStore {
-	return &memoryStore{Store: state.Directory(dir), records: map[string]state.Record{}}
-}
-
-func (s *memoryStore) List(context.Context) (map[string]state.Record, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return maps.Clone(s.records), nil
-}
-
-func (s *memoryStore) Get(_ context.Context, name string) (state.Record, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.records[name], nil
-}
-
-func (s *memoryStore) Put(ctx context.Context, name string, data []byte, previous string) (string, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.records[name].Version != previous {
-		return s.Store.Put(ctx, name, data, "out of date")
-	}
-	s.writes++
-	s.records[name] = state.Record{Data: data, Version: strconv.Itoa(s.writes)}
-	return s.records[name].Version, nil
-}
-
-func (s *memoryStore) Remove(_ context.Context, name string) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.records, name)
-	return nil
-}
+func newMemoryStore(dir string) *memorystore.Store { return memorystore.New(dir) }
 
 // lateStore is a store as one process sees it, which can't list it for some time after its start.
 type lateStore struct {
