@@ -162,6 +162,23 @@ func (c *Cluster) Delete(namespace, name string) {
 	}
 }
 
+// DeleteForMove annotates a Secret and then deletes it, as clusterctl move does once another cluster has a copy.
+func (c *Cluster) DeleteForMove(namespace, name string) {
+	c.annotate(namespace, name, "clusterctl.cluster.x-k8s.io/delete-for-move")
+	c.Delete(namespace, name)
+}
+
+func (c *Cluster) annotate(namespace, name, annotation string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if old, err := c.tracker.Get(secrets, namespace, name); err == nil {
+		secret := old.(*corev1.Secret)
+		metav1.SetMetaDataAnnotation(&secret.ObjectMeta, annotation, "")
+		_ = c.tracker.Update(secrets, secret, namespace)
+		c.announce(watch.Modified, secret)
+	}
+}
+
 // Events returns a line for each Event that has been written.
 func (c *Cluster) Events() []string {
 	c.mu.Lock()
