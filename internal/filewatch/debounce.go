@@ -1,11 +1,8 @@
 package filewatch
 
 import (
-	"bytes"
-	"context"
 	"crypto/sha256"
 	"io/fs"
-	"os"
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/input"
@@ -17,10 +14,6 @@ const (
 	DebounceTime = 500 * time.Millisecond
 	// PollInterval is how often to look at a file that has just changed.
 	PollInterval = 10 * time.Millisecond
-
-	// After maxWait without a stable version, Follow accepts one that stood still for shortDebounce.
-	maxWait       = 2 * time.Second
-	shortDebounce = 200 * time.Millisecond
 )
 
 // Debouncer reads one file, and notes when it changes. The zero value is ready for use.
@@ -56,48 +49,5 @@ func (d *Debouncer) Stable() bool { return time.Since(d.changed) >= DebounceTime
 func Debounce(path string) {
 	if info := stat(path); info != nil && !info.ModTime().After(time.Now()) {
 		time.Sleep(time.Until(info.ModTime().Add(DebounceTime)))
-	}
-}
-
-// Version is a file at one moment.
-type Version struct {
-	Data   []byte
-	Err    error
-	Digest [sha256.Size]byte
-	// Stable is false while the content may be half written.
-	Stable bool
-}
-
-// Follow calls see when the file changes, again when it is stable, and after the interval that see returns,
-// until ctx is done. A file that is rewritten too often to be stable still has a stable version every few
-// seconds: one whose write is known to have ended, because the next write has begun.
-func Follow(ctx context.Context, path string, limit int64, see func(Version) (interval time.Duration)) {
-	var d Debouncer
-	var last Version
-	var interval time.Duration
-	var read, unchanged, waiting time.Time
-	for pause := time.Duration(0); sleep(ctx, pause); {
-		due := !last.Stable && d.Stable() || time.Since(read) >= interval
-		if !due && same(stat(path), d.info) {
-			unchanged = time.Now()
-			continue
-		}
-		before := d
-		data, err := d.Read(path, limit)
-		if read = time.Now(); last.Stable || waiting.IsZero() {
-			waiting = read
-		}
-		if d.changed != before.changed && read.Sub(waiting) >= maxWait {
-			replaced := d.info != nil && before.info != nil && !os.SameFile(d.info, before.info)
-			extended := len(data) > len(last.Data) && bytes.HasPrefix(data, last.Data)
-			if replaced || !extended && unchanged.Sub(before.changed) >= shortDebounce {
-				last.Stable, waiting = true, read
-				see(last)
-			}
-		}
-		last, pause = Version{Data: data, Err: err, Digest: d.Digest, Stable: d.Stable()}, PollInterval
-		if interval = see(last); last.Stable {
-			last.Data, pause = nil, sweepInterval
-		}
 	}
 }

@@ -1,6 +1,6 @@
 // Package filewatch notices that files have changed, and tells a finished write from one under way.
 //
-// A [Watcher] reports changes to any number of files. [Follow] reads one file at each change.
+// A [Watcher] reports changes to any number of files. A [Follower] reads one file at each change.
 // Changes are found by stat, which follows any chain of symlinks and works on any file system.
 package filewatch
 
