@@ -2,13 +2,13 @@
 // [Objects] replaces the templates with their objects' issuers, a [RevocationFile] gives key IDs, and a
 // [PolicyFile] gives review policies. Load each once, then call its Run.
 //
-// An added revocation applies at once. The rest of a file applies only once its content has stopped changing.
+// An added revocation applies at once. The rest of a file applies only once its content has stopped changing,
+// and what a configuration that is rewritten in place takes away applies later still.
 package provider
 
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -28,44 +28,79 @@ type File struct {
 	Interval time.Duration
 	Logger   *slog.Logger
 
-	// seen tells the last version from the next. Its entries and error are kept until it is stable.
+	follower filewatch.Follower
+	// last is the version last seen, without its data.
+	last filewatch.Version
+	// seen tells the last content from the next. Its entries and error are kept until all of it is applied.
 	seen    string
 	pending bool
 	entries []config.Entry
 	err     error
 
 	list config.List
+	hold hold
 }
 
 // Load reads the file for the first time. It also returns the entries, for a caller that checks more.
 func (f *File) Load() (config.List, []config.Entry) {
 	filewatch.Debounce(f.Path)
-	data, err := input.ReadFile(f.Path, config.MaxFileSize)
-	f.parse(filewatch.Version{Data: data, Err: err, Digest: sha256.Sum256(data)})
+	f.follower = filewatch.Follower{Path: f.Path, Limit: config.MaxFileSize}
+	f.parse(f.follower.Read())
 	entries := f.entries
 	f.list = config.Admit(entries, nil, f.Rule)
 	f.list.Err, f.entries, f.pending = f.err, nil, false
 	return f.list, entries
 }
 
-// Run calls apply with each new list, until ctx is done.
+// Run calls apply with each new list, until ctx is done. Call Load first.
 func (f *File) Run(ctx context.Context, apply func(config.List)) {
-	filewatch.Follow(ctx, f.Path, config.MaxFileSize, func(v filewatch.Version) time.Duration {
-		changed := false
-		if f.parse(v) {
-			revoking := config.AddRevocations(f.entries, f.list.Issuers, cutLine(v.Data))
-			changed = !slices.Equal(revoking, f.list.Issuers)
-			f.list.Issuers = revoking
-		}
-		if v.Stable && f.pending {
-			f.admit()
-			changed = true
-		}
-		if changed {
+	f.follower.Run(ctx, func(v filewatch.Version) time.Duration {
+		if f.see(v) {
 			apply(f.list)
+		}
+		if v.Stable && len(f.hold.losses) > 0 {
+			return min(f.Interval, time.Until(v.Changed.Add(holdTime)))
 		}
 		return f.Interval
 	})
+}
+
+// see reports whether the version has changed the list.
+func (f *File) see(v filewatch.Version) (changed bool) {
+	// A write has ended if the next one has begun.
+	ended := v.Write != f.last.Write
+	if ended && f.last.Stable && f.err == nil {
+		changed = f.applyOverdue()
+	}
+	if ended || isWhole(f.last) && !v.Changed.Equal(f.last.Changed) {
+		f.hold.before = f.list.Issuers
+	}
+	f.last = v
+	f.last.Data = nil
+
+	if f.parse(v) {
+		revoking := config.AddRevocations(f.entries, f.list.Issuers, cutLine(v.Data))
+		changed = changed || !slices.Equal(revoking, f.list.Issuers)
+		f.list.Issuers = revoking
+	}
+	waitIsOver := len(f.hold.losses) > 0 && isWhole(v)
+	if v.Stable && (f.pending || waitIsOver) {
+		f.admit(nil)
+		changed = true
+	}
+	return changed
+}
+
+// applyOverdue applies the losses that have waited long enough, in a file that is rewritten too often to stand still.
+// It takes the version with which a write has ended, since any other may lack more than its writer means it to.
+func (f *File) applyOverdue() (changed bool) {
+	overdue := f.hold.overdue(f.last.Changed)
+	if len(overdue) == 0 {
+		return false
+	}
+	f.admit(overdue)
+	f.hold.keepClocks(f.last.Changed)
+	return true
 }
 
 // cutLine returns the number of a last line that a writer may still be adding to, or 0 if the file ends cleanly.
@@ -89,15 +124,28 @@ func (f *File) parse(v filewatch.Version) bool {
 	return true
 }
 
-func (f *File) admit() {
+// admit makes the list of the last version. If that may be half written, only the overdue losses apply.
+func (f *File) admit(overdue map[config.Loss]bool) {
 	before := fmt.Sprint(f.list.Errors())
-	if f.list.Err = f.err; f.err == nil {
+	f.list.Err = f.err
+	f.hold.losses = nil
+	if f.err == nil {
 		f.list = config.Admit(f.entries, f.list.Issuers, f.Rule)
+		if isWhole(f.last) {
+			f.hold.since = nil
+		} else {
+			f.list, f.hold.losses = config.Hold(f.list, f.hold.before, overdue, f.Rule)
+		}
+		f.hold.log(f.Logger)
 	}
-	if f.list.Errors() != nil {
+	holding := len(f.hold.losses) > 0
+	if holding || f.list.Errors() != nil {
 		f.list.Issuers = config.AddRevocations(f.entries, f.list.Issuers, 0)
 	}
-	f.entries, f.pending = nil, false
+	f.pending = false
+	if !holding {
+		f.entries = nil
+	}
 	if err := f.list.Errors(); err != nil && err.Error() != before {
 		f.Logger.Error("the edited configuration is not applied in full; invalid entries keep their last good settings", "err", err)
 	}
