@@ -1,22 +1,72 @@
 package provider
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 )
 
-func (w *watch) beginList() { w.list, w.listBegan, w.listing = w.list+1, time.Now(), true }
+// digest tells one version of an object from another. A resource version can't, since a restored etcd uses them again.
+type digest [sha256.Size]byte
+
+func (w *watch) beginList() {
+	w.list++
+	w.listBegan = time.Now()
+	w.listing = true
+}
+
+// confirm reports whether the watch already has this version of an object, and if so counts it as listed.
+func (w *watch) confirm(name types.NamespacedName, d digest) bool {
+	o := w.objects[name]
+	if o == nil || o.digest != d {
+		return false
+	}
+	o.list = w.list
+	return true
+}
+
+// putVersion is put for an object that a later list can confirm. One that is past a limit is read again by each list,
+// since there may be room by then.
+func (w *watch) putVersion(c content, d digest) {
+	w.put(c)
+	o := w.objects[nameOf(c.Object)]
+	if o == nil {
+		return
+	}
+	o.digest = digest{}
+	if o.refusal == nil && o.given == c.given {
+		o.digest = d
+	}
+}
+
+// lacks reports whether the list under way hasn't had the object so far.
+func (w *watch) lacks(o *object) bool { return o.list != w.list || o.given == notListed }
+
+// missing returns the UIDs of the objects that endList would remove.
+func (w *watch) missing() sets.Set[types.UID] {
+	uids := sets.New[types.UID]()
+	for _, o := range w.objects {
+		if w.lacks(o) {
+			uids.Insert(types.UID(o.uid))
+		}
+	}
+	return uids
+}
 
 // endList removes what the list didn't have. Until then, a part of a list takes nothing away.
 func (w *watch) endList() {
 	for name, o := range w.objects {
-		if o.list != w.list || o.given == notListed {
+		if w.lacks(o) {
 			w.remove(name)
 		}
 	}
-	w.listedAt, w.listing = w.listBegan, false
+	w.listedAt = w.listBegan
+	w.listing = false
 }
 
 // report notes whether the watch works, and logs when that changes.
@@ -25,10 +75,12 @@ func (w *watch) report(err error) {
 		if w.err != nil {
 			w.logger.Info("the objects are watched again", "objects", w.String())
 		}
-		w.err, w.failure = nil, nil
+		w.err = nil
+		w.failure = nil
 		return
 	}
-	if w.err = fmt.Errorf("%s can't be watched, so their issuers stay as they are: %w", w, err); w.failure == nil {
+	w.err = fmt.Errorf("%s can't be watched, so their issuers stay as they are: %w", w, err)
+	if w.failure == nil {
 		w.failure = &config.Given{Err: w.err}
 		w.logger.Error("a template's watch failed; new, changed and deleted objects go unnoticed until it recovers", "err", w.err)
 	}

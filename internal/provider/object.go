@@ -68,6 +68,8 @@ type object struct {
 	hadIssuer bool
 	// list is the number of the watch's last list that had the object.
 	list int
+	// digest is that of the Secret or ConfigMap, if its content was taken in full.
+	digest digest
 
 	// issuer is what template made of the object, and conflict why it can't run beside claims.
 	issuer, template *config.Issuer
