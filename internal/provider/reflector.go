@@ -2,9 +2,9 @@ package provider
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"time"
 
@@ -12,177 +12,240 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
-	"k8s.io/utils/clock"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fetch"
 )
 
-// pageLength bounds the memory of a list on an apiserver that can't stream one. An object may have 1 MiB.
-const pageLength = 50
+const (
+	// A watch that works gives way to a new list after 4 to 5 minutes.
+	relistInterval, relistJitter = 4 * time.Minute, 0.25
+	// maxListRestarts is how often a paged list starts over, after its continue token has expired, before it fails.
+	maxListRestarts = 2
+	// replayPatience is how long a list waits to be told how its missing objects were deleted.
+	replayPatience = 500 * time.Millisecond
+)
 
-var errNoAnswer = fmt.Errorf("the cluster gave no answer within the limit of %s", fetch.Timeout)
-
-// reflector feeds a watch from the cluster. client-go's Reflector, the core of an informer, decides when to list
-// and where to resume. It is shown only placeholders, because it would hold each object of a list until the list
-// had ended, whatever their number and size, and private keys with them.
+// reflector feeds a watch from the cluster: it lists, watches from where the list ended, and starts over.
+//
+// It never resumes a watch. After etcd is restored, an apiserver accepts a resource version that it hasn't reached, and
+// says nothing of what was undone. Nor does client-go tell a broken connection from a watch that has timed out.
+//
+// An informer won't do, even with a transform. It gathers every page of a list, private keys included, before it
+// transforms any. It also stores an entry for every object, however far a namespace is past its quota, and it may
+// list from a stale cache.
 type reflector struct {
 	selection
 	connect func() (corev1client.CoreV1Interface, error)
 	// change edits the watch.
 	change func(func(*watch))
-	// streaming is set while the list under way is the start of a watch.
-	streaming bool
+
+	// version is the resource version of the last complete list, or of the last event since.
+	version string
+	attempt attempt
 }
 
 func (r *reflector) run(ctx context.Context) {
-	// The watch logs each failure once, where Reflector would at each attempt.
+	// The watch logs each failure once, where client-go would at each attempt.
 	ctx = klog.NewContext(ctx, klog.Logger{})
-	reflector := cache.NewReflector(&cache.ListWatch{ListWithContextFunc: r.list, WatchFuncWithContext: r.watch}, nil, listEnds{r}, 0)
-	backoff := wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: 10, Cap: 8 * time.Second}
-	_ = backoff.DelayWithReset(clock.RealClock{}, time.Minute).Until(ctx, true, true, func(ctx context.Context) (bool, error) {
-		if err := reflector.ListAndWatchWithContext(ctx); err != nil && ctx.Err() == nil && !apierrors.IsResourceExpired(err) {
-			r.change(func(w *watch) { w.report(err) })
+	var pauses backoff
+	for {
+		r.attempt = attempt{}
+		err := r.listAndWatch(ctx)
+		if ctx.Err() != nil {
+			return
 		}
-		return false, nil
-	})
+		if err != nil {
+			r.change(func(w *watch) { w.report(r.explain(err)) })
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(wait.Jitter(pauses.next(r.attempt, err), pauseJitter)):
+		}
+	}
 }
 
-func (r *reflector) list(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+// listAndWatch returns nil if the list was complete, and the watch has ended in an ordinary way.
+func (r *reflector) listAndWatch(ctx context.Context) error {
 	client, err := r.connect()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if r.streaming = false; options.Continue == "" {
-		r.change((*watch).beginList)
+	objects := resource{r.selection, client}
+	events, err := r.streamList(ctx, objects)
+	if err != nil && ctx.Err() == nil {
+		// Not every apiserver or proxy can stream a list, and each fails in its own way.
+		events, err = r.pageList(ctx, objects)
 	}
-	// A list from a cache may be old, and would end the issuers of objects that are newer.
-	options = metav1.ListOptions{LabelSelector: r.labelSelector, Limit: pageLength, Continue: options.Continue}
-	ctx, cancel := context.WithTimeoutCause(ctx, fetch.Timeout, errNoAnswer)
-	defer cancel()
-	var page interface {
-		runtime.Object
-		metav1.ListInterface
-	}
-	if r.kind == config.Secret {
-		page, err = client.Secrets(r.namespace).List(ctx, options)
-	} else {
-		page, err = client.ConfigMaps(r.namespace).List(ctx, options)
-	}
-	if err != nil {
-		return nil, r.explain(err)
-	}
-	err = meta.EachListItem(page, func(raw runtime.Object) error { r.take(apiwatch.Added, raw); return nil })
-	return &metav1.PartialObjectMetadataList{ListMeta: metav1.ListMeta{ResourceVersion: page.GetResourceVersion(), Continue: page.GetContinue()}}, err
-}
-
-func (r *reflector) watch(ctx context.Context, options metav1.ListOptions) (events apiwatch.Interface, _ error) {
-	client, err := r.connect()
-	if err != nil {
-		return nil, err
-	}
-	if r.streaming = options.SendInitialEvents != nil; r.streaming {
-		r.change((*watch).beginList)
-	}
-	options.LabelSelector = r.labelSelector
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer time.AfterFunc(fetch.Timeout, func() { cancel(errNoAnswer) }).Stop()
-	if r.kind == config.Secret {
-		events, err = client.Secrets(r.namespace).Watch(ctx, options)
-	} else {
-		events, err = client.ConfigMaps(r.namespace).Watch(ctx, options)
-	}
-	if err != nil {
-		cancel(nil)
-		return nil, r.explain(err)
-	}
-	if !r.streaming {
+	if err == nil {
+		defer events.Stop()
 		r.change(func(w *watch) { w.report(nil) })
+		err = r.follow(ctx, events)
 	}
-	s := &stream{results: make(chan apiwatch.Event), cancel: cancel}
-	go s.forward(ctx, events, r)
-	return s, nil
-}
-
-// explain also hides the causes that Reflector would go on retrying without a word.
-func (r *reflector) explain(err error) error {
-	switch failure, ok := errors.AsType[*url.Error](err); {
-	case ok:
-		return errors.New(failure.Err.Error())
-	case apierrors.IsForbidden(err):
-		return fmt.Errorf("%w; grant list and watch on %ss there", err, r.kind)
-	case apierrors.IsTooManyRequests(err):
-		return errors.New(err.Error())
+	if errors.Is(err, errWatchEnded) || r.attempt.listed && isExpired(err) {
+		return nil
 	}
 	return err
 }
 
-func (r *reflector) take(change apiwatch.EventType, raw runtime.Object) {
-	if c, ok := reduce(raw, r.selection); ok && change == apiwatch.Deleted {
-		r.change(func(w *watch) { w.deleted(c) })
-	} else if ok {
-		r.change(func(w *watch) { w.put(c) })
-	}
-}
-
-// broken leaves out the error's message, which may quote an object. A list that fails is tried in another way.
-func (r *reflector) broken(status *metav1.Status) {
-	r.change(func(w *watch) {
-		if !w.listing {
-			w.report(fmt.Errorf("the watch broke with %d %s; check the apiserver's log, and any proxy on the way", status.Code, status.Reason))
-		}
+// streamList takes a list one object at a time, and returns the watch that goes on from it.
+func (r *reflector) streamList(ctx context.Context, objects resource) (*stream, error) {
+	r.change((*watch).beginList)
+	// With no resource version, the list is at least as new as the request.
+	events, err := objects.watch(ctx, metav1.ListOptions{
+		SendInitialEvents:    new(true),
+		ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan,
 	})
+	if err != nil {
+		return nil, err
+	}
+	version, err := r.takeInitialEvents(ctx, events)
+	if err != nil {
+		events.Stop()
+		return nil, err
+	}
+	r.endList(ctx, objects, version)
+	return events, nil
 }
 
-// stream is a watch whose objects have been taken out.
-type stream struct {
-	results chan apiwatch.Event
-	cancel  context.CancelCauseFunc
-}
-
-func (s *stream) ResultChan() <-chan apiwatch.Event { return s.results }
-
-// Stop waits, so that no event of this watch is taken after one of the next.
-func (s *stream) Stop() {
-	s.cancel(nil)
-	for range s.results {
-		continue
+// takeInitialEvents returns the list's resource version. Only its closing bookmark shows that a streamed list is complete.
+func (r *reflector) takeInitialEvents(ctx context.Context, events *stream) (string, error) {
+	stalled := time.NewTimer(fetch.Timeout)
+	defer stalled.Stop()
+	for {
+		kind, o, err := events.next(ctx, stalled.C)
+		if err != nil {
+			return "", err
+		}
+		if kind == apiwatch.Bookmark && o.GetAnnotations()[metav1.InitialEventsAnnotationKey] == "true" {
+			return o.GetResourceVersion(), nil
+		}
+		r.take(kind, o)
+		if kind == apiwatch.Added {
+			stalled.Reset(fetch.Timeout)
+		}
 	}
 }
 
-func (s *stream) forward(ctx context.Context, events apiwatch.Interface, r *reflector) {
-	defer close(s.results)
+// pageList takes a list in pages, and returns a watch that goes on from it.
+func (r *reflector) pageList(ctx context.Context, objects resource) (*stream, error) {
+	version, err := r.takePages(ctx, objects)
+	for restarts := 0; isExpired(err) && restarts < maxListRestarts; restarts++ {
+		version, err = r.takePages(ctx, objects)
+	}
+	if err != nil {
+		return nil, err
+	}
+	r.endList(ctx, objects, version)
+	return objects.watch(ctx, metav1.ListOptions{ResourceVersion: version})
+}
+
+// takePages returns the list's resource version. It ignores the continue token that comes with a 410, which would join
+// the pages of two different lists.
+func (r *reflector) takePages(ctx context.Context, objects resource) (string, error) {
+	r.change((*watch).beginList)
+	for token := ""; ; {
+		page, err := objects.page(ctx, token)
+		if err != nil {
+			return "", err
+		}
+		err = meta.EachListItem(page, func(item runtime.Object) error {
+			r.take(apiwatch.Added, item.(apiObject))
+			return nil
+		})
+		token = page.GetContinue()
+		if err != nil || token == "" {
+			return page.GetResourceVersion(), err
+		}
+	}
+}
+
+// endList is for a list that is known to be complete.
+func (r *reflector) endList(ctx context.Context, objects resource, version string) {
+	var missing sets.Set[types.UID]
+	r.change(func(w *watch) { missing = w.missing() })
+	if r.version != "" && missing.Len() > 0 {
+		r.replayDeletions(ctx, objects, missing)
+	}
+	r.change((*watch).endList)
+	r.version = version
+	r.attempt.listed = true
+}
+
+// replayDeletions asks for the deletions that fell between the last watch and the list, because only the event has an
+// object's last annotations, which may say that it has moved. The apiserver may no longer have them.
+func (r *reflector) replayDeletions(ctx context.Context, objects resource, missing sets.Set[types.UID]) {
+	ctx, cancel := context.WithTimeout(ctx, replayPatience)
+	defer cancel()
+	events, err := objects.watch(ctx, metav1.ListOptions{ResourceVersion: r.version})
+	if err != nil {
+		return
+	}
 	defer events.Stop()
-	defer context.AfterFunc(ctx, events.Stop)()
-	for event := range events.ResultChan() {
-		if object, ok := event.Object.(metav1.Object); ok && event.Type != apiwatch.Bookmark {
-			r.take(event.Type, event.Object)
-			event.Object = &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ResourceVersion: object.GetResourceVersion()}}
-		} else if status, ok := event.Object.(*metav1.Status); ok && status.Code != http.StatusGone && ctx.Err() == nil {
-			r.broken(status)
+	for missing.Len() > 0 {
+		kind, o, err := events.next(ctx, nil)
+		if err != nil {
+			return
 		}
-		s.results <- event
+		// Any other event is older than the list, or will come again after it.
+		if kind == apiwatch.Deleted && missing.Has(o.GetUID()) {
+			r.take(kind, o)
+			missing.Delete(o.GetUID())
+		}
 	}
 }
 
-// listEnds is the cache.ReflectorStore that notes only the end of each list.
-type listEnds struct{ *reflector }
-
-func (listEnds) Add(any) error    { return nil }
-func (listEnds) Update(any) error { return nil }
-func (listEnds) Delete(any) error { return nil }
-func (listEnds) Resync() error    { return nil }
-
-func (l listEnds) Replace([]any, string) error {
-	l.change(func(w *watch) {
-		if w.endList(); l.streaming {
-			w.report(nil)
+// follow takes events until the watch ends, or it is time for a new list.
+func (r *reflector) follow(ctx context.Context, events *stream) error {
+	began := time.Now()
+	relist := time.After(wait.Jitter(relistInterval, relistJitter))
+	for {
+		kind, o, err := events.next(ctx, relist)
+		if err != nil {
+			r.attempt.watched = time.Since(began)
+			return err
 		}
-	})
-	return nil
+		r.take(kind, o)
+		r.version = o.GetResourceVersion()
+	}
+}
+
+// take parses an object only if it has changed.
+func (r *reflector) take(kind apiwatch.EventType, o apiObject) {
+	r.attempt.received = true
+	switch kind {
+	case apiwatch.Deleted:
+		if c, ok := reduce(o, r.selection); ok {
+			r.change(func(w *watch) { w.deleted(c) })
+		}
+	case apiwatch.Added, apiwatch.Modified:
+		encoded, _ := o.Marshal() // No Secret or ConfigMap fails to encode.
+		d := digest(sha256.Sum256(encoded))
+		name := types.NamespacedName{Namespace: o.GetNamespace(), Name: o.GetName()}
+		var unchanged bool
+		r.change(func(w *watch) { unchanged = w.confirm(name, d) })
+		if unchanged {
+			return
+		}
+		if c, ok := reduce(o, r.selection); ok {
+			r.change(func(w *watch) { w.putVersion(c, d) })
+		}
+	}
+}
+
+// explain words a failure for the operator.
+func (r *reflector) explain(err error) error {
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		return failure.Err
+	}
+	if apierrors.IsForbidden(err) {
+		return fmt.Errorf("%w; grant list and watch on %ss there", err, r.kind)
+	}
+	return err
 }
