@@ -2,6 +2,7 @@
 package atomicfile
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -15,20 +16,26 @@ const TempPrefix = ".issuer-discovery-tmp-"
 
 // Write replaces the file at path, whose directory must exist.
 func Write(path string, data []byte, mode fs.FileMode) error {
-	return write(path, mode, func(file *os.File) error { return fill(file, data, mode) })
+	return WriteContext(context.Background(), path, data, mode)
+}
+
+// WriteContext is Write, but leaves the file as it was if ctx is done before the last step, which is a rename.
+// It doesn't return early from a step that blocks.
+func WriteContext(ctx context.Context, path string, data []byte, mode fs.FileMode) error {
+	return write(ctx, path, mode, func(file *os.File) error { return fill(file, data, mode) })
 }
 
 // WriteForOwner is Write for a file that the directory's owner must be able to read, even if root has written it.
 func WriteForOwner(path string, data []byte, mode fs.FileMode) error {
-	return write(path, mode, func(file *os.File) error {
+	return write(context.Background(), path, mode, func(file *os.File) error {
 		err := fill(file, data, mode)
 		giveToOwnerOf(filepath.Dir(path), file)
 		return err
 	})
 }
 
-func write(path string, mode fs.FileMode, prepare func(*os.File) error) error {
-	if writeUnnamed(path, mode, prepare) == nil {
+func write(ctx context.Context, path string, mode fs.FileMode, prepare func(*os.File) error) error {
+	if writeUnnamed(ctx, path, mode, prepare) == nil {
 		return nil
 	}
 	temp, err := os.CreateTemp(filepath.Dir(path), TempPrefix)
@@ -36,13 +43,20 @@ func write(path string, mode fs.FileMode, prepare func(*os.File) error) error {
 		return withPath(path, err)
 	}
 	if err = errors.Join(prepare(temp), temp.Close()); err == nil {
-		err = os.Rename(temp.Name(), path)
+		err = rename(ctx, temp.Name(), path)
 	}
 	if err != nil {
 		_ = os.Remove(temp.Name())
 		return withPath(path, err)
 	}
 	return nil
+}
+
+func rename(ctx context.Context, temp, path string) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return os.Rename(temp, path)
 }
 
 func fill(file *os.File, data []byte, mode fs.FileMode) error {

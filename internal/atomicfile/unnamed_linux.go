@@ -1,6 +1,7 @@
 package atomicfile
 
 import (
+	"context"
 	"crypto/rand"
 	"fmt"
 	"io/fs"
@@ -12,7 +13,7 @@ import (
 
 // writeUnnamed fills a file that has no name, and that has the group, ACL and label of path's directory. A rename
 // needs a name, so it gets one for an instant: outside that directory, which may be public, where it can.
-func writeUnnamed(path string, mode fs.FileMode, prepare func(*os.File) error) error {
+func writeUnnamed(ctx context.Context, path string, mode fs.FileMode, prepare func(*os.File) error) error {
 	file, err := os.OpenFile(filepath.Dir(path), unix.O_TMPFILE|os.O_WRONLY, mode)
 	if err != nil {
 		return err
@@ -24,7 +25,7 @@ func writeUnnamed(path string, mode fs.FileMode, prepare func(*os.File) error) e
 	for _, dir := range []string{os.TempDir(), filepath.Dir(path)} {
 		temp := filepath.Join(dir, TempPrefix+rand.Text())
 		if err = unix.Linkat(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", file.Fd()), unix.AT_FDCWD, temp, unix.AT_SYMLINK_FOLLOW); err == nil {
-			if err = os.Rename(temp, path); err != nil {
+			if err = rename(ctx, temp, path); err != nil {
 				_ = os.Remove(temp)
 			}
 			break

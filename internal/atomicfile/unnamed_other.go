@@ -3,9 +3,12 @@
 package atomicfile
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
 )
 
-func writeUnnamed(string, fs.FileMode, func(*os.File) error) error { return errors.ErrUnsupported }
+func writeUnnamed(context.Context, string, fs.FileMode, func(*os.File) error) error {
+	return errors.ErrUnsupported
+}
