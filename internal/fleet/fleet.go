@@ -220,12 +220,15 @@ func (f *Fleet) stopIssuers() {
 
 // RefreshEach reads each issuer's sources once and then calls then, so that an issuer waits for no other.
 // It is for a caller that doesn't call Run. Failures are in each issuer's status.
+// Any number of calls to then may run at once, so it must bound its own work.
 func (f *Fleet) RefreshEach(ctx context.Context, issuers []*Issuer, then func(*Issuer)) {
+	var followUps sync.WaitGroup
+	defer followUps.Wait()
 	var group errgroup.Group
 	group.SetLimit(mostReads)
 	for _, issuer := range issuers {
 		group.Go(func() error {
-			defer then(issuer)
+			defer followUps.Go(func() { then(issuer) })
 			err := issuer.keyring.Refresh(ctx)
 			if issuer.awaitsRecord.Load() {
 				f.reassignNow()

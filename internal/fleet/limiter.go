@@ -15,6 +15,14 @@ const (
 	mostReads = quickReads + slowReads
 )
 
+// The same for passes over copies that didn't fail last time. One dead mount or bucket stops hundreds at the same moment,
+// and the next pass may have a revocation to write. With these numbers it waits 0.4 s behind 300, and 1.5 s behind 1,000.
+const (
+	quickPasses   = 64
+	slowPasses    = 960
+	passSlowAfter = 100 * time.Millisecond
+)
+
 // Limiter bounds the remote work, such as reads of sources, that is under way. With one plain pool, a few clusters that
 // hang would hold every place for a whole timeout. So sources that failed last time have a lane of their
 // own, and in each lane a slow read steps aside.
@@ -24,12 +32,22 @@ type Limiter struct {
 
 type lane struct {
 	quick, slow chan struct{}
+	slowAfter   time.Duration
 }
 
-// NewLimiter returns a Limiter with places of its own.
+func newLane(quick, slow int, slowAfter time.Duration) lane {
+	return lane{quick: make(chan struct{}, quick), slow: make(chan struct{}, slow), slowAfter: slowAfter}
+}
+
+// NewLimiter returns a Limiter for reads of sources.
 func NewLimiter() *Limiter {
-	newLane := func() lane { return lane{make(chan struct{}, quickReads), make(chan struct{}, slowReads)} }
-	return &Limiter{healthy: newLane(), failing: newLane()}
+	return &Limiter{healthy: newLane(quickReads, slowReads, slowAfter), failing: newLane(quickReads, slowReads, slowAfter)}
+}
+
+// NewPassLimiter returns a Limiter for passes over published copies. Its lane for failing work is no wider than
+// NewLimiter's, since a lasting outage keeps that lane full.
+func NewPassLimiter() *Limiter {
+	return &Limiter{healthy: newLane(quickPasses, slowPasses, passSlowAfter), failing: newLane(quickReads, slowReads, slowAfter)}
 }
 
 // Acquire waits for a turn. failing says that the same work failed last time.
@@ -44,7 +62,7 @@ func (l *Limiter) Acquire(ctx context.Context, failing bool) (release func(), er
 		return nil, context.Cause(ctx)
 	}
 	done := make(chan struct{})
-	stepAside := time.AfterFunc(slowAfter, func() {
+	stepAside := time.AfterFunc(lane.slowAfter, func() {
 		select {
 		case lane.slow <- struct{}{}:
 			<-lane.quick
@@ -55,7 +73,8 @@ func (l *Limiter) Acquire(ctx context.Context, failing bool) (release func(), er
 		}
 	})
 	return func() {
-		if close(done); stepAside.Stop() {
+		close(done)
+		if stepAside.Stop() {
 			<-lane.quick
 		}
 	}, nil
