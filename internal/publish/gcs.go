@@ -11,7 +11,6 @@ import (
 	"os"
 	"path"
 	"strings"
-	"sync"
 
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/google"
@@ -25,7 +24,8 @@ type gcsClient struct {
 	// anonymous is set for an emulator.
 	anonymous bool
 
-	mu sync.Mutex
+	// tokenCalls makes one call for a token at a time, and so guards tokens. Such a call takes no context.
+	tokenCalls *blockingCalls
 	// tokens is nil until credentials have been found.
 	tokens oauth2.TokenSource
 }
@@ -34,31 +34,33 @@ func newGCSClient() *gcsClient {
 	emulator := strings.TrimRight(os.Getenv("STORAGE_EMULATOR_HOST"), "/")
 	switch {
 	case emulator == "":
-		return &gcsClient{endpoint: "https://storage.googleapis.com"}
+		return &gcsClient{endpoint: "https://storage.googleapis.com", tokenCalls: newBlockingCalls(fetch.Timeout, 1)}
 	case !strings.Contains(emulator, "://"):
 		emulator = "http://" + emulator
 	}
 	return &gcsClient{endpoint: emulator, anonymous: true}
 }
 
-func (c *gcsClient) authorize(request *http.Request) (err error) {
+func (c *gcsClient) authorize(request *http.Request) error {
 	if c.anonymous {
 		return nil
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.tokens == nil {
-		// The source keeps its context, so that can't be the request's.
-		ctx := context.WithValue(context.Background(), oauth2.HTTPClient, &http.Client{Timeout: fetch.Timeout})
-		if c.tokens, err = google.DefaultTokenSource(ctx, "https://www.googleapis.com/auth/devstorage.read_write"); err != nil {
-			return err
-		}
-	}
-	token, err := c.tokens.Token()
+	token, err := callBlocking(request.Context(), c.tokenCalls, "", c.token)
 	if err == nil {
 		token.SetAuthHeader(request)
 	}
 	return err
+}
+
+func (c *gcsClient) token(context.Context) (_ *oauth2.Token, err error) {
+	if c.tokens == nil {
+		// The source keeps its context, so that can't be the request's.
+		ctx := context.WithValue(context.Background(), oauth2.HTTPClient, &http.Client{Timeout: fetch.Timeout})
+		if c.tokens, err = google.DefaultTokenSource(ctx, "https://www.googleapis.com/auth/devstorage.read_write"); err != nil {
+			return nil, err
+		}
+	}
+	return c.tokens.Token()
 }
 
 // do returns the body of a 200. With any other answer it returns the status code and an error.

@@ -1,0 +1,118 @@
+package publish
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+)
+
+// blockingCalls puts a time limit on calls that nothing can interrupt, such as those to a dead NFS mount.
+//
+// A call that is abandoned goes on in the background, and holds a thread. Until it returns, no other call with its key
+// starts. So retries take no more threads, and calls with one key take effect in the order in which they were made.
+type blockingCalls struct {
+	limit time.Duration
+	// maxAbandoned is the number of abandoned calls at which no new call starts, whatever its key.
+	maxAbandoned int
+
+	mu        sync.Mutex
+	running   map[string]*blockingCall
+	abandoned int
+}
+
+type blockingCall struct {
+	deadline time.Time
+	returned chan struct{}
+	// blockingCalls.mu guards abandoned.
+	abandoned bool
+}
+
+func newBlockingCalls(limit time.Duration, maxAbandoned int) *blockingCalls {
+	return &blockingCalls{limit: limit, maxAbandoned: maxAbandoned, running: map[string]*blockingCall{}}
+}
+
+// notAnswered is the error of a call that was abandoned or never started, as opposed to one that the call returned.
+type notAnswered struct{ error }
+
+func (e notAnswered) Unwrap() error { return e.error }
+
+// callBlocking returns what call does, or else notAnswered when the time is up or ctx is done. The context that call
+// gets is done once it has been abandoned.
+func callBlocking[T any](ctx context.Context, b *blockingCalls, key string, call func(context.Context) (T, error)) (none T, _ error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, b.limit, overdue(b.limit))
+	defer cancel()
+	running, err := b.begin(ctx, key)
+	if err != nil {
+		return none, notAnswered{err}
+	}
+	var answer T
+	var callErr error
+	go func() {
+		defer b.end(key, running)
+		answer, callErr = call(ctx)
+	}()
+	select {
+	case <-running.returned:
+		return answer, callErr
+	case <-ctx.Done():
+		b.abandon(key, running)
+		return none, notAnswered{context.Cause(ctx)}
+	}
+}
+
+// overdue is also the error of the calls that follow one which hangs, so that a lasting fault stays one message.
+type overdue time.Duration
+
+func (o overdue) Error() string { return "no answer within the limit of " + time.Duration(o).String() }
+
+// begin waits for an earlier call with the same key, unless that is past its time limit.
+func (b *blockingCalls) begin(ctx context.Context, key string) (*blockingCall, error) {
+	for ctx.Err() == nil {
+		call, isNew, err := b.register(key)
+		if isNew || err != nil {
+			return call, err
+		}
+		select {
+		case <-call.returned:
+		case <-ctx.Done():
+		case <-time.After(time.Until(call.deadline)):
+			return nil, overdue(b.limit)
+		}
+	}
+	return nil, context.Cause(ctx)
+}
+
+// register returns the call that is running for a key, or else a new one.
+func (b *blockingCalls) register(key string) (call *blockingCall, isNew bool, _ error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if earlier := b.running[key]; earlier != nil {
+		return earlier, false, nil
+	}
+	if b.abandoned >= b.maxAbandoned {
+		return nil, false, fmt.Errorf("not tried, because at least %d others hang", b.maxAbandoned)
+	}
+	call = &blockingCall{deadline: time.Now().Add(b.limit), returned: make(chan struct{})}
+	b.running[key] = call
+	return call, true, nil
+}
+
+func (b *blockingCalls) abandon(key string, call *blockingCall) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.running[key] == call {
+		call.abandoned = true
+		b.abandoned++
+	}
+}
+
+func (b *blockingCalls) end(key string, call *blockingCall) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.running, key)
+	if call.abandoned {
+		b.abandoned--
+	}
+	close(call.returned)
+}
