@@ -59,14 +59,16 @@ func (f *Fleet) indexEnded() {
 // serveIfEnded answers with no keys, since relying parties take an error for an outage and keep those that they have.
 // The handler is made for the one request, so that an issuer that has ended takes no more memory than its record.
 func (f *Fleet) serveIfEnded(w http.ResponseWriter, r *http.Request, address config.Route) (served bool) {
-	removal := (*f.ended.Load())[address]
+	ended := *f.ended.Load()
+	removal := ended[address]
 	if removal == nil {
 		return false
 	}
 	start := f.requests.Start()
 	c := describeRemoved(*removal)
-	// If a running issuer has the jwks_uri, that one's keys would be trusted under this URL.
-	if c.JWKSURI != "" && f.current.Load().routes[config.JWKSRoute(c.JWKSURI)] != nil {
+	// If a running issuer has the jwks_uri, that one's keys would be trusted under this URL. If a removed one has it, it is a 404.
+	keys := config.JWKSRoute(c.JWKSURI)
+	if ended[keys] == nil || f.current.Load().routes[keys] != nil {
 		c.JWKSURI = ""
 	}
 	handler, err := discovery.NewHandler(discovery.Config{
