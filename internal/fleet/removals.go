@@ -112,8 +112,8 @@ func (f *Fleet) markRemoval(url string, d departure) {
 		ID:        d.ID,
 		Namespace: d.Namespace(),
 		RemovedAt: now(),
-		// Only a process that saw the deletion knows that it was for a move.
-		Moved: d.reason == config.Moved || before.Moved && before.ID == d.ID,
+		// Only a process that saw the deletion knows that it was for a move. A later object would have cleared the mark.
+		Moved: d.reason == config.Moved || before.Moved && (before.ID == d.ID || !before.IsCleared()),
 	}
 	isMarked := found && !before.IsCleared() && f.Owns(before.Fleet)
 	switch {
