@@ -64,6 +64,15 @@ func (f *Fleet) noteStored() {
 	}
 }
 
+// noteStoredLate is for a store that answers after the issuers have taken their records, which then have only the present URLs.
+func (f *Fleet) noteStoredLate(claims []record.Claim) {
+	for _, claim := range claims {
+		if f.isOwn(claim) && !claim.Gone {
+			f.noteDeparture(departure{Claim: f.asRunByCommand(claim)})
+		}
+	}
+}
+
 func (f *Fleet) noteURL(id, url string, documents *record.Documents) {
 	f.noteDeparture(departure{Claim: record.Claim{Owner: record.Owner{ID: id, URLs: []string{url}}, Documents: documents}})
 }

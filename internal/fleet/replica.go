@@ -18,6 +18,8 @@ type news struct {
 	reassign bool
 	// urls have other revocations now.
 	urls sets.Set[string]
+	// claims are as they were stored, whatever this process has made of them since.
+	claims []record.Claim
 }
 
 // table is a state.Table of any kind.
@@ -84,6 +86,8 @@ func (f replica) Observe(listing state.Listing) map[string]error {
 			}
 		}
 		f.restore()
+		f.noteStoredLate(n.claims)
+		f.advance()
 	case f.unanswered == 0:
 		if f.fleets.Generation() != fleets {
 			f.checkOwnID()
@@ -139,6 +143,7 @@ func (f replica) observe(name string, data []byte, n *news) (*record.Issuer, err
 		if err != nil {
 			return nil, err
 		}
+		n.claims = append(n.claims, stored.Claim)
 		n.reassign = f.records.Observe(name, stored) || n.reassign
 		return &stored, nil
 	}
