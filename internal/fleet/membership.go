@@ -104,6 +104,10 @@ func (f *Fleet) checkOwnID() {
 		case common == 0 && f.Owns(stored.ID):
 			// The fleet has been split in two, and the other half has taken the ID.
 			f.findOwnID()
+		case f.Owns(stored.ID) && common < len(f.members):
+			// A replica has stored another version of the file, and the next start may have a version of either.
+			stored.Members = record.Union(stored.Members, f.members)
+			f.fleets.Put(f.fleetName(stored.ID), stored)
 		}
 	}
 	if _, isStored := f.fleets.Get(f.fleetName(f.ID())); !isStored {
