@@ -12,6 +12,15 @@ import (
 // Copies returns the records of publish's destinations. The fleet stores them, and deletes one when its issuer is forgotten.
 func (f *Fleet) Copies() *state.Table[record.Copy] { return f.copies }
 
+// Heir returns the ID of the other fleet that has taken on a URL which this one no longer runs, if there is one.
+func (f *Fleet) Heir(url string) (id string, found bool) {
+	removal, _ := f.removals.Get(f.removalName(url))
+	if removal.Fleet == "" || f.Owns(removal.Fleet) || f.IssuerAt(url) != nil {
+		return "", false
+	}
+	return removal.Fleet, true
+}
+
 // SubscribeToRemovals has changed called when a copy that is no issuer's destination may need a look: a URL has been removed or
 // has ended, a key has been revoked, or a store has news of a copy. Call it once, before Start. changed must not block.
 func (f *Fleet) SubscribeToRemovals(changed func()) { f.removalsChanged = changed }

@@ -23,6 +23,9 @@ func (p *Publisher) Compare(ctx context.Context, issuers *fleet.Fleet) (Report, 
 
 func (p *Publisher) once(ctx context.Context, issuers *fleet.Fleet, mode mode) (Report, error) {
 	report := Report{Copies: []Result{}}
+	if mode == update {
+		handOverStrays(issuers)
+	}
 	strays := findStrays(issuers)
 	hasStray := map[*fleet.Issuer]bool{}
 	for _, s := range strays {

@@ -28,14 +28,33 @@ type stray struct {
 	removed status.Removed
 }
 
-// findStrays leaves out the copies that have been emptied, which cost no further read.
-func findStrays(issuers *fleet.Fleet) (strays []stray) {
+func takenDestinations(issuers *fleet.Fleet) map[string]bool {
 	taken := map[string]bool{}
 	for _, issuer := range issuers.Issuers() {
 		if d, err := parseDestination(issuer.Config().PublishTo); err == nil {
 			taken[d.String()] = true
 		}
 	}
+	return taken
+}
+
+// handOverStrays gives the copies of a URL that has gone to another fleet to that one, which alone knows its keys and its end.
+func handOverStrays(issuers *fleet.Fleet) {
+	taken := takenDestinations(issuers)
+	for name, saved := range issuers.Copies().All {
+		if taken[saved.Destination] || !issuers.Owns(saved.Fleet) {
+			continue
+		}
+		if heir, found := issuers.Heir(saved.Issuer); found {
+			saved.Fleet = heir
+			issuers.Copies().Put(name, saved)
+		}
+	}
+}
+
+// findStrays leaves out the copies that have been emptied, which cost no further read.
+func findStrays(issuers *fleet.Fleet) (strays []stray) {
+	taken := takenDestinations(issuers)
 	for _, saved := range issuers.Copies().All {
 		if taken[saved.Destination] {
 			continue

@@ -46,6 +46,7 @@ func (w *Watcher) followStrays(ctx context.Context) {
 		start := time.Now()
 		before := revocations
 		revocations = w.fleet.RevocationEdits()
+		handOverStrays(w.fleet)
 		w.setStrays(findStrays(w.fleet), revocations != before)
 		select {
 		case <-ctx.Done():
