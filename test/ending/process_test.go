@@ -136,6 +136,11 @@ func (w *world) start(processes ...*process) {
 	}
 }
 
+func (w *world) restart(processes ...*process) {
+	w.stop(processes...)
+	w.start(processes...)
+}
+
 // workersOf starts a process as its command does, and returns what it runs from then on.
 func (w *world) workersOf(ctx context.Context, p *process) []func(context.Context) {
 	if p.runsOnce {

@@ -63,6 +63,20 @@ func (w *world) check() {
 	}
 	if w.isSettled {
 		w.checkDestinations()
+		w.checkSplitEnds()
+	}
+}
+
+// checkSplitEnds looks for an ended URL that neither half of its fleet answers for.
+func (w *world) checkSplitEnds() {
+	for s, f := range w.fates {
+		if s.command != serve || !f.isSplit || !f.mustHaveEnded() || f.isForgotten {
+			continue
+		}
+		answers := func(p *process) bool { return p.command == serve && w.discover(p, s.url).code == http.StatusOK }
+		if !slices.ContainsFunc(w.processes(), answers) {
+			w.failf("%s has ended, but neither half of its fleet says so", s.url)
+		}
 	}
 }
 
@@ -157,6 +171,8 @@ func (w *world) checkCode(p *process, where string, got answer, isConfigured boo
 	case got.keys.Len() > 0:
 		w.failf("%s has %v, but is not in its file", where, sets.List(got.keys))
 	case f.isForgotten || !slices.Contains(f.fleets, p.deployment):
+	case f.isSplit && f.mayHaveEnded():
+		return
 	case f.mustHaveEnded():
 		want = http.StatusOK
 	case f.mayHaveEnded() && got.code == http.StatusOK:

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 )
 
 const mostEntries = 4
@@ -23,6 +25,7 @@ func (w *world) entryStories() []story {
 		{"a jwksURI moves, or is dropped", 2, w.moveJWKS},
 		{"two destinations are swapped", 2, w.swapDestinations},
 		{"time passes", 2, func() { w.pass(pick(w, removalDelay/2, beyondTheDelay)) }},
+		{"everything is down for two days", 1, func() { w.pause(48 * time.Hour) }},
 		{"nothing changes", 1, func() { w.changeWhileStopped(func() {}) }},
 	}
 }
@@ -51,9 +54,7 @@ func (w *world) editByMistake(d *deployment, file fleetFile) {
 	lastChance := time.Now().Add(removalDelay - settleTime - time.Second)
 	w.changeLive(func() { w.setFile(d, file) })
 	if w.oneIn(2) {
-		restarted := w.someProcesses()
-		w.stop(restarted...)
-		w.start(restarted...)
+		w.restart(w.someProcesses()...)
 		w.settle()
 	}
 	w.pass(pick(w, 0, time.Until(lastChance)))
@@ -89,11 +90,18 @@ func (w *world) freeDestination(d *deployment) string {
 	free := []string{w.newName("copy")}
 	for _, destination := range slices.Sorted(maps.Keys(w.copies)) {
 		ofTemplate := strings.Contains(destination, "/")
-		if !ofTemplate && w.copies[destination].fleet == d && !w.isTaken(destination) {
+		if !ofTemplate && w.looksAfter(d, destination) && !w.isTaken(destination) {
 			free = append(free, destination)
 		}
 	}
 	return pick(w, free[0], pick(w, free...))
+}
+
+// looksAfter reports whether a fleet wrote a copy last, and the URL that the copy names has been in no other since.
+func (w *world) looksAfter(d *deployment, destination string) bool {
+	seen := w.copies[destination]
+	f := w.fates[subject{record.Publish, seen.url}]
+	return seen.fleet == d && !slices.ContainsFunc(f.fleets, func(other *deployment) bool { return other != d })
 }
 
 func (w *world) isTaken(destination string) bool {

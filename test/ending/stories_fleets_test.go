@@ -67,6 +67,12 @@ func (w *world) splitFleet() {
 	steps[0]()
 	w.pass(pick(w, 0, briefly))
 	steps[1]()
+	for _, f := range w.fates {
+		if !f.lives {
+			f.fleets = w.fleets
+			f.isSplit = true
+		}
+	}
 	w.settle()
 }
 
@@ -127,11 +133,16 @@ func (w *world) rollOutRemoval() {
 		f := w.fates[subject{p.command, url}]
 		// The last mark may have been set just before the replica stopped.
 		f.mayEndAt = f.mayEndAt.Add(-2 * refreshInterval)
-		if p.starts == starts {
-			f.endsWithin += patience
-		} else {
-			f.endsWithin += patienceAfterStart
+		if p.starts != starts {
+			f.wasCleared = true
+			// The process may be down for a while when that time comes.
+			f.endsWithin += patienceAfterStart + beyondTheDelay
 		}
+	}
+	if w.oneIn(3) {
+		w.restart(p)
+	} else {
+		w.pass(patience)
 	}
 	w.settle()
 }

@@ -83,6 +83,8 @@ type fate struct {
 	lives bool
 	// fleets are those that have it, or had it last.
 	fleets []*deployment
+	// isSplit is set if its fleet has been split since it was removed. Either half may be the one that goes on as that fleet.
+	isSplit bool
 
 	// mayEndAt is the first time at which it may have no keys. It is zero if it must not end. A URL that returns keeps it
 	// until the processes have settled.
@@ -90,6 +92,8 @@ type fate struct {
 	// mustEndAt is zero unless it must end. It is set once the processes have settled, to endsWithin from then.
 	mustEndAt  time.Time
 	endsWithin time.Duration
+	// wasCleared is set if a process that never ran it is to wait before it sets the mark again.
+	wasCleared bool
 	// isMoved is set if its Secret was deleted for a move.
 	isMoved     bool
 	isForgotten bool

@@ -214,9 +214,7 @@ func (w *world) changeInOutage(what string, setDown func(bool), change func()) {
 	w.apply(change)
 	w.pass(2 * time.Second)
 	if w.oneIn(2) {
-		restarted := w.someProcesses()
-		w.stop(restarted...)
-		w.start(restarted...)
+		w.restart(w.someProcesses()...)
 	}
 	w.pass(pick(w, time.Second, briefly, beyondTheDelay))
 	w.notef("%s is back", what)
@@ -248,10 +246,21 @@ func (w *world) awaitEveryEnd() {
 // returnAfterAMonth has the issuers that have ended forgotten. Their copies stay as they are.
 func (w *world) returnAfterAMonth() {
 	w.notef("== everything is down for 31 days")
-	w.stop(w.processes()...)
-	time.Sleep(31 * 24 * time.Hour)
 	for _, f := range w.fates {
 		f.isForgotten = !f.mustEndAt.IsZero()
+	}
+	w.pause(31 * 24 * time.Hour)
+}
+
+// pause is the cheap way to let days go by.
+func (w *world) pause(d time.Duration) {
+	w.stop(w.processes()...)
+	time.Sleep(d)
+	// A mark that a replica had cleared is set only now.
+	for _, f := range w.fates {
+		if f.wasCleared && !f.isForgotten {
+			f.mustEndAt = time.Time{}
+		}
 	}
 	w.start(w.processes()...)
 	w.settle()
