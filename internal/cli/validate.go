@@ -41,7 +41,7 @@ It exits 2 if there is an error, and otherwise 0.`,
 		// What only publish would refuse is a warning, since serve ignores publishTo.
 		entries, err := o.describe(&plan, "", nil, "")
 		errs := slices.Concat([]error{checkArgs(args, 0), commonErr, err, plan.list.Err}, plan.list.Invalid)
-		warnings := without(config.Admit(entries, nil, publish.Claims).Invalid, plan.list.Invalid)
+		warnings := without(config.Admit(entries, nil, publish.New(publish.Config{}).Claims).Invalid, plan.list.Invalid)
 		if plan.file == nil && errors.Join(errs...) == nil {
 			entries = []config.Entry{{Issuer: &o.issuer}}
 		}

@@ -2,14 +2,12 @@ package fleet
 
 import (
 	"fmt"
-	"net/http"
 	"os"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/route"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
 )
 
@@ -47,11 +45,6 @@ func (r *running) throughout(d time.Duration, check func()) {
 			r.t.FailNow()
 		}
 	}
-}
-
-func (r *running) expectRemoved(issuer string) {
-	r.t.Helper()
-	r.expectCode(issuer+route.JWKSPath, http.StatusNotFound)
 }
 
 // startBlueAndGreen returns green's key.

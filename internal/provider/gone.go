@@ -22,7 +22,7 @@ func (p *Objects) gone(objects []placed, records []record.Claim) (gone []config.
 	}
 	for _, w := range p.watches {
 		for _, r := range records {
-			if w.owns(r) && w.lacks(r, p.recordSeen[r.ID]) {
+			if w.owns(r) && w.disproves(r, p.recordSeen[r.ID]) {
 				w.gone = append(w.gone, content{Object: *r.Object, uid: r.ID})
 			}
 		}
@@ -45,10 +45,10 @@ func (p *Objects) gone(objects []placed, records []record.Claim) (gone []config.
 	return gone
 }
 
-// lacks reports whether the watch would have a record's object, if that were there. seen is when the record was first seen.
-func (w *watch) lacks(r record.Claim, seen time.Time) bool {
+// disproves reports whether the watch would have a record's object, if that were there. seen is when the record was first seen.
+func (w *watch) disproves(r record.Claim, seen time.Time) bool {
 	// A record that is newer than the list may be that of an object which this watch is yet to see.
-	hasCaughtUp := !seen.After(w.listedAt) || w.err == nil && time.Since(seen) > watchLag
+	hasCaughtUp := !seen.After(w.listedAt) || w.err == nil && !w.listing && time.Since(seen) > watchLag
 	return hasCaughtUp && w.knowsAll(r.Object.Namespace)
 }
 

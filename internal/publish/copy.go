@@ -72,7 +72,7 @@ func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result,
 	}
 	if dir, ok := c.store.(directory); ok && c.mode == update && !c.memory.owned {
 		for name := range found {
-			dir.sweep(name)
+			dir.sweep(ctx, name)
 		}
 	}
 	issuer.NoteCopy(parseMetadata(found[configurationName]).validIssuer(), c.memory.keysIn(found))

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -81,29 +80,4 @@ func (d destination) locate(name string) string {
 		return filepath.Join(d.path, filepath.FromSlash(name))
 	}
 	return d.scheme + "://" + path.Join(d.bucket, d.path, name)
-}
-
-// identity is the same for every spelling of one object's place.
-func (d destination) identity(name string) string {
-	if d.bucket != "" {
-		return d.scheme + ":" + path.Join(d.bucket, d.path, name)
-	}
-	return filepath.ToSlash(resolveLinks(d.locate(name)))
-}
-
-// resolveLinks follows the symbolic links in the part of a file's directory that exists.
-func resolveLinks(file string) string {
-	dir := filepath.Dir(file)
-	resolved, err := filepath.EvalSymlinks(dir)
-	if err != nil && dir != file {
-		resolved = resolveLinks(dir)
-	}
-	return filepath.Join(resolved, filepath.Base(file))
-}
-
-func (d destination) checkDirectory() error {
-	if info, err := os.Stat(d.path); d.bucket == "" && err == nil && !info.IsDir() {
-		return fmt.Errorf("%q is a file; give the directory that is served at the issuer's URL", d.path)
-	}
-	return nil
 }

@@ -90,7 +90,7 @@ func TestDestinationsMayNestButNotCollide(t *testing.T) {
 		list := config.Admit([]config.Entry{
 			{Issuer: &config.Issuer{URLs: []string{"https://a.example"}, PublishTo: test.first}},
 			{Issuer: &config.Issuer{URLs: []string{"https://b.example"}, PublishTo: test.second, JWKSURI: "https://b.example/" + test.secondJWKS}},
-		}, nil, Claims)
+		}, nil, New(Config{}).Claims)
 		if err := list.Errors(); strings.Contains(fmt.Sprint(err), "claims the path") != test.collide || len(list.Issuers) == 0 {
 			t.Errorf("%+v: got %v", test, err)
 		}

@@ -14,9 +14,52 @@ import (
 )
 
 // directory keeps a copy in files. Their headers are up to the web server.
-type directory struct{ destination }
+type directory struct {
+	destination
+	files *fileSystem
+}
 
-func (d directory) get(_ context.Context, name string) (*object, error) {
+func (d directory) get(ctx context.Context, name string) (*object, error) {
+	found, err := callDirectory(ctx, d.files, d.path, func(context.Context) (*object, error) { return d.read(name) })
+	return found, d.explain("reading", name, err)
+}
+
+func (d directory) put(ctx context.Context, name string, o object, c condition) error {
+	return d.explain("writing", name, d.change(ctx, func(ctx context.Context) error { return d.write(ctx, name, o, c) }))
+}
+
+// sweep removes what a writer that was killed has left beside a file. Reading or writing the file reports what is wrong.
+func (d directory) sweep(ctx context.Context, name string) {
+	_ = d.change(ctx, func(ctx context.Context) error {
+		dir := filepath.Dir(d.locate(name))
+		entries, err := os.ReadDir(dir)
+		for _, entry := range entries {
+			// By now a temporary file may be the next writer's.
+			if ctx.Err() != nil {
+				break
+			}
+			atomicfile.RemoveAbandoned(dir, entry, 0)
+		}
+		return err
+	})
+}
+
+// change is callDirectory for a call that returns only an error.
+func (d directory) change(ctx context.Context, call func(context.Context) error) error {
+	_, err := callDirectory(ctx, d.files, d.path, func(ctx context.Context) (struct{}, error) { return struct{}{}, call(ctx) })
+	return err
+}
+
+// explain names the file that didn't answer. The file system's own errors do that already.
+func (d directory) explain(doing, name string, err error) error {
+	_, unanswered := errors.AsType[notAnswered](err)
+	if !unanswered {
+		return err
+	}
+	return fmt.Errorf("%s %s: %w; check for a mount that has stopped answering", doing, d.locate(name), err)
+}
+
+func (d directory) read(name string) (*object, error) {
 	info, err := os.Stat(d.locate(name))
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -32,24 +75,17 @@ func (d directory) get(_ context.Context, name string) (*object, error) {
 	return &object{body: body, version: fmt.Sprintf("%x", sha256.Sum256(body))}, err
 }
 
-// sweep removes what a writer that was killed has left beside a file.
-func (d directory) sweep(name string) {
-	dir := filepath.Dir(d.locate(name))
-	entries, _ := os.ReadDir(dir) // Reading the file has reported what is wrong.
-	for _, entry := range entries {
-		atomicfile.RemoveAbandoned(dir, entry, 0)
-	}
-}
-
-// put looks again just before it writes, since a file system has no conditional write.
-func (d directory) put(ctx context.Context, name string, o object, c condition) error {
-	if found, err := d.get(ctx, name); err == nil && c != (condition{}) && unchanged(found) != c {
+// write looks again just before it writes, since a file system has no conditional write. Once ctx is done it replaces
+// nothing, because a key in the document may have been revoked since.
+func (d directory) write(ctx context.Context, name string, o object, c condition) error {
+	found, err := d.read(name)
+	if err == nil && c != (condition{}) && unchanged(found) != c {
 		return fmt.Errorf("%s: %w; %s", d.locate(name), errChanged, oneWriter)
 	}
 	if err := makePublicDirectory(filepath.Dir(d.locate(name))); err != nil {
 		return err
 	}
-	return atomicfile.Write(d.locate(name), o.body, 0o644)
+	return atomicfile.WriteContext(ctx, d.locate(name), o.body, 0o644)
 }
 
 // makePublicDirectory is os.MkdirAll whatever the umask, since the web server is usually another user.

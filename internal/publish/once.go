@@ -3,8 +3,7 @@ package publish
 import (
 	"context"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
+	"sync"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
@@ -24,36 +23,42 @@ func (p *Publisher) Compare(ctx context.Context, issuers *fleet.Fleet) (Report, 
 func (p *Publisher) once(ctx context.Context, issuers *fleet.Fleet, mode mode) (Report, error) {
 	report := Report{Copies: []Result{}}
 	strays := findStrays(issuers)
-	hasStray := map[*fleet.Issuer]bool{}
-	for _, s := range strays {
-		hasStray[s.issuer] = true
+	strayResults := make([]Result, len(strays))
+	var tending sync.WaitGroup
+	tend := func(n int) {
+		tending.Go(func() {
+			strayResults[n] = p.inTurn(ctx, func() (Result, error) { return p.tend(ctx, issuers, strays[n], mode) })
+		})
+	}
+	// Only a stray that is kept current has to wait for a source.
+	straysOf := map[*fleet.Issuer][]int{}
+	for n, s := range strays {
+		if s.lives {
+			straysOf[s.issuer] = append(straysOf[s.issuer], n)
+		} else {
+			tend(n)
+		}
 	}
 	var needed []*fleet.Issuer
 	results := map[*fleet.Issuer]*Result{}
 	for _, issuer := range issuers.Issuers() {
 		if issuer.Config().PublishTo != "" {
 			results[issuer] = &Result{}
-		} else if !hasStray[issuer] {
+		} else if straysOf[issuer] == nil {
 			report.Skipped = append(report.Skipped, issuer.URL())
 			continue
 		}
 		needed = append(needed, issuer)
 	}
 	issuers.RefreshEach(ctx, revokingFirst(needed), func(issuer *fleet.Issuer) {
+		for _, n := range straysOf[issuer] {
+			tend(n)
+		}
 		if result := results[issuer]; result != nil {
 			*result = p.inTurn(ctx, func() (Result, error) { return p.newCopier(issuers, issuer, mode).sync(ctx, issuer) })
 		}
 	})
-	strayResults := make([]Result, len(strays))
-	var tending errgroup.Group
-	tending.SetLimit(withdrawalsAtOnce)
-	for n, s := range strays {
-		tending.Go(func() error {
-			strayResults[n] = p.inTurn(ctx, func() (Result, error) { return p.tend(ctx, issuers, s, mode) })
-			return nil
-		})
-	}
-	_ = tending.Wait()
+	tending.Wait()
 
 	report.Problems = status.Messages(issuers.ObjectErrors()...)
 	if mode == update {

@@ -6,7 +6,6 @@ package publish
 import (
 	"cmp"
 	"errors"
-	"path"
 	"sync"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -34,6 +33,8 @@ type Publisher struct {
 	gcs     func() *gcsClient
 	azure   func() (azcore.TokenCredential, error)
 	limiter *fleet.Limiter
+	files   *fileSystem
+	paths   pathChecker
 	// stateCalls has a slot for each call to the state that is under way.
 	stateCalls chan struct{}
 }
@@ -41,8 +42,14 @@ type Publisher struct {
 // New returns a Publisher.
 func New(c Config) *Publisher {
 	return &Publisher{
-		Config: c, limiter: fleet.NewLimiter(), stateCalls: make(chan struct{}, maxStateCalls),
-		s3: sync.OnceValues(func() (*s3.Client, error) { return newS3Client(c.PathStyle) }), gcs: sync.OnceValue(newGCSClient), azure: sync.OnceValues(newAzureCredential),
+		Config:     c,
+		s3:         sync.OnceValues(func() (*s3.Client, error) { return newS3Client(c.PathStyle) }),
+		gcs:        sync.OnceValue(newGCSClient),
+		azure:      sync.OnceValues(newAzureCredential),
+		limiter:    fleet.NewPassLimiter(),
+		files:      newFileSystem(),
+		paths:      newPathChecker(),
+		stateCalls: make(chan struct{}, maxStateCalls),
 	}
 }
 
@@ -58,7 +65,7 @@ func (p *Publisher) open(d destination) (store, error) {
 		s, err := newAzureStore(d, p.azure)
 		return remote{d, s, 2}, err
 	}
-	return directory{d}, nil
+	return directory{d, p.files}, nil
 }
 
 // CheckDestination checks that a value is one of [Forms]. It connects to nothing.
@@ -67,7 +74,7 @@ func (p *Publisher) CheckDestination(value string) error {
 	if err == nil {
 		_, err = p.open(d)
 	}
-	return cmp.Or(err, d.checkDirectory())
+	return cmp.Or(err, p.paths.checkDirectory(d))
 }
 
 // CheckIssuer refuses a jwks_uri that a copy can't hold. The issuer must have a URL.
@@ -78,7 +85,7 @@ func CheckIssuer(issuer *config.Issuer) error {
 
 // Rule is the config.Rule that also needs the client of each destination to be set up.
 func (p *Publisher) Rule(e config.Entry) ([]config.Claim, error) {
-	claims, err := Claims(e)
+	claims, err := p.Claims(e)
 	if d, _ := parseDestination(e.PublishTo); err == nil {
 		_, err = p.open(d)
 		err = e.Locate("publishTo", err)
@@ -88,7 +95,7 @@ func (p *Publisher) Rule(e config.Entry) ([]config.Claim, error) {
 
 // Claims checks an entry's publishTo, and claims the files that it would write. Destinations may nest, as
 // issuers' URLs do.
-func Claims(e config.Entry) (claims []config.Claim, _ error) {
+func (p *Publisher) Claims(e config.Entry) (claims []config.Claim, _ error) {
 	if e.PublishTo == "" {
 		return nil, nil
 	}
@@ -103,10 +110,7 @@ func Claims(e config.Entry) (claims []config.Claim, _ error) {
 		names = append(names, standardJWKSName)
 	}
 	for _, name := range names {
-		// Its directories can be shared, but none can be another issuer's file.
-		for place, shared := d.identity(name), false; place != path.Dir(place); place, shared = path.Dir(place), true {
-			claims = append(claims, config.Claim{Field: "publishTo", Kind: "path", Name: place, Shared: shared})
-		}
+		claims = append(claims, p.paths.claims(d, name)...)
 	}
 	return claims, nil
 }

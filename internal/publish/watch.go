@@ -68,7 +68,7 @@ func (p *Publisher) Watch(issuers *fleet.Fleet, interval time.Duration, logger *
 		fleet:     issuers,
 		interval:  interval,
 		logger:    logger,
-		urgent:    fleet.NewLimiter(),
+		urgent:    fleet.NewPassLimiter(),
 		workers:   map[destination]*worker{},
 		rescan:    make(chan struct{}, 1),
 		waiting:   map[destination]context.CancelFunc{},

@@ -85,16 +85,16 @@ func TestRetriesBackOffUpToTheRefreshInterval(t *testing.T) {
 
 func TestPassesUnderWayAreBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w, _ := newWatcher(t, 300, time.Second)
-		hanging := make(chan struct{}, 300)
+		w, _ := newWatcher(t, 1100, time.Second)
+		hanging := make(chan struct{}, 1100)
 		startWorkers(t, w, storeFunc(func(ctx context.Context) error {
 			hanging <- struct{}{}
 			<-ctx.Done()
 			return ctx.Err()
 		}))
 		time.Sleep(time.Minute)
-		if len(hanging) != 256 {
-			t.Errorf("%d passes are under way, want 256", len(hanging))
+		if len(hanging) != 1024 {
+			t.Errorf("%d passes are under way, want 1024", len(hanging))
 		}
 	})
 }
@@ -102,7 +102,7 @@ func TestPassesUnderWayAreBounded(t *testing.T) {
 func TestACopyThatHasToLoseAKeyWaitsBehindNoOtherPass(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w, _ := newWatcher(t, 1, time.Second)
-		for range 1000 {
+		for range 2000 {
 			go func() {
 				if release, err := w.publisher.limiter.Acquire(t.Context(), false); err == nil {
 					defer release()

@@ -4,15 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
+	"sync"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 )
-
-// withdrawalsAtOnce keeps a destination that hangs from holding up the others.
-const withdrawalsAtOnce = 64
 
 // Locatable is [Publisher.Rule] for [Publisher.Withdraw], which can do without an entry's URL.
 func (p *Publisher) Locatable(e config.Entry) ([]config.Claim, error) {
@@ -37,16 +33,20 @@ func (p *Publisher) Withdraw(ctx context.Context, issuers *fleet.Fleet) (Report,
 	}
 	results := make([]Result, len(passes))
 	errs := make([]error, len(passes))
-	var group errgroup.Group
-	group.SetLimit(withdrawalsAtOnce)
+	var running sync.WaitGroup
 	for n, pass := range passes {
-		group.Go(func() error {
+		release, err := p.limiter.Acquire(ctx, false)
+		if err != nil {
+			errs[n] = err
+			break
+		}
+		running.Go(func() {
+			defer release()
 			results[n], errs[n] = pass()
 			results[n].State = Failed
-			return nil
 		})
 	}
-	_ = group.Wait()
+	running.Wait()
 	return Report{Copies: slices.DeleteFunc(results, func(r Result) bool { return len(r.Files) == 0 })}, errors.Join(errs...)
 }
 
