@@ -73,6 +73,8 @@ type Fleet struct {
 	provisional atomic.Bool
 	// reassigning is signalled when a free record may be due to return to an issuer.
 	reassigning chan struct{}
+	// reassignments counts those that have begun.
+	reassignments atomic.Uint64
 
 	// mu is held by whatever changes the issuers or their records. No request waits for it.
 	mu      sync.Mutex
@@ -228,11 +230,13 @@ func (f *Fleet) RefreshEach(ctx context.Context, issuers []*Issuer, then func(*I
 	group.SetLimit(mostReads)
 	for _, issuer := range issuers {
 		group.Go(func() error {
-			defer followUps.Go(func() { then(issuer) })
 			err := issuer.keyring.Refresh(ctx)
-			if issuer.awaitsRecord.Load() {
-				f.reassignNow()
-			}
+			followUps.Go(func() {
+				if issuer.awaitsRecord.Load() {
+					f.reassignNow()
+				}
+				then(issuer)
+			})
 			return err
 		})
 	}

@@ -20,16 +20,21 @@ func (f *Fleet) reassignSoon() {
 	}
 }
 
+// reassignNow returns once a reassignment has ended that began after the call. Callers that wait together share one.
 func (f *Fleet) reassignNow() {
+	begun := f.reassignments.Load()
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.reassign()
+	if f.reassignments.Load() == begun {
+		f.reassign()
+	}
 }
 
 // Everything below is called with Fleet.mu held.
 
 // reassign follows a change of the free records, or of the keys that may bring one back.
 func (f *Fleet) reassign() {
+	f.reassignments.Add(1)
 	f.assign(f.Issuers(), nil)
 	f.index(f.Issuers())
 	f.advance()
