@@ -1,0 +1,138 @@
+package publish
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/fetch"
+	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
+	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
+	"github.com/issuerdiscovery/issuer-discovery/test/harness"
+)
+
+const hangingCopies = 300
+
+// outage is a fleet whose copies have one key. All but the last are on a mount that can stop answering.
+type outage struct {
+	publisher *Publisher
+	issuers   *fleet.Fleet
+	list      config.List
+	key       *harness.Key
+}
+
+func newOutage(t *testing.T) *outage {
+	t.Helper()
+	issuers, err := fleet.New(fleet.Config{
+		RefreshInterval: time.Hour, MaxAge: time.Minute, Access: discovery.AllowAll, Logger: slog.New(slog.DiscardHandler),
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	o := &outage{publisher: New(Config{}), issuers: issuers, key: harness.ECKey(t)}
+	sources := []config.Source{{File: harness.KeyFile(t, o.key)}}
+	dir := t.TempDir()
+	for i := range hangingCopies + 1 {
+		o.list.Issuers = append(o.list.Issuers, &config.Issuer{
+			URLs: []string{fmt.Sprintf("https://%03d.example.com", i)}, Sources: sources, PublishTo: filepath.Join(dir, fmt.Sprint(i)),
+		})
+	}
+	return o
+}
+
+// hang starts a call for each directory that doesn't return, so that a pass gets no answer for 10 s.
+func (o *outage) hang(t *testing.T) {
+	stuck := newStuckCall(t)
+	for _, issuer := range o.list.Issuers[:hangingCopies] {
+		go func() { _, _ = callDirectory(t.Context(), o.publisher.files, issuer.PublishTo, stuck.call) }()
+	}
+	synctest.Wait()
+}
+
+func (o *outage) revoke() { o.issuers.Revoke([]revocation.Entry{{Text: o.key.ID}}, nil) }
+
+func (o *outage) wantKeyInHealthyCopy(t *testing.T, want bool) {
+	t.Helper()
+	synctest.Wait()
+	content, err := os.ReadFile(filepath.Join(o.list.Issuers[hangingCopies].PublishTo, standardJWKSName))
+	if err != nil || strings.Contains(string(content), o.key.ID) != want {
+		t.Errorf("the healthy copy has %s, %v", content, err)
+	}
+}
+
+func TestAWatcherKeepsAHealthyCopyWhileOthersHang(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		o := newOutage(t)
+		w := o.publisher.Watch(o.issuers, time.Hour, slog.New(slog.DiscardHandler))
+		o.issuers.Start(t.Context(), o.list)
+		o.hang(t)
+		ctx, stop := context.WithCancel(t.Context())
+		var running sync.WaitGroup
+		running.Go(func() { w.Run(ctx) })
+		time.Sleep(time.Second)
+		o.wantKeyInHealthyCopy(t, true)
+
+		stop()
+		stopped := time.Now()
+		running.Wait()
+		if time.Since(stopped) != 0 {
+			t.Errorf("stopping took %s", time.Since(stopped))
+		}
+	})
+}
+
+func TestARevocationReachesAHealthyCopyWhileOthersWithTheKeyHang(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		o := newOutage(t)
+		w := o.publisher.Watch(o.issuers, time.Hour, slog.New(slog.DiscardHandler))
+		o.issuers.Start(t.Context(), o.list)
+		var running sync.WaitGroup
+		t.Cleanup(running.Wait)
+		running.Go(func() { w.Run(t.Context()) })
+		o.wantKeyInHealthyCopy(t, true)
+
+		o.hang(t)
+		o.revoke()
+		time.Sleep(time.Second)
+		o.wantKeyInHealthyCopy(t, false)
+	})
+}
+
+func TestSingleRunsKeepAHealthyCopyAndNameThoseThatHang(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		o := newOutage(t)
+		o.issuers.Start(t.Context(), o.list)
+		o.hang(t)
+		start := time.Now()
+		var running sync.WaitGroup
+		var report Report
+		running.Go(func() { report, _ = o.publisher.Once(t.Context(), o.issuers) })
+		time.Sleep(time.Second)
+		o.wantKeyInHealthyCopy(t, true)
+
+		o.revoke()
+		running.Go(func() { _, _ = o.publisher.Withdraw(t.Context(), o.issuers) })
+		time.Sleep(time.Second)
+		o.wantKeyInHealthyCopy(t, false)
+
+		running.Wait()
+		if time.Since(start) != fetch.Timeout {
+			t.Errorf("the runs took %s", time.Since(start))
+		}
+		for _, result := range report.Copies[:hangingCopies] {
+			want := filepath.Join(result.Destination, standardJWKSName) + ": no answer within the limit of 10s"
+			if result.State != Failed || !strings.Contains(fmt.Sprint(result.Problems), want) {
+				t.Fatalf("got %+v", result)
+			}
+		}
+	})
+}
