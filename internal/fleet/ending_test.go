@@ -238,6 +238,7 @@ func TestARefusedObjectEndsOnlyWhenItIsDeleted(t *testing.T) {
 		tooLong := strings.Repeat(key.ID+",", 200)
 		for n := range 120 {
 			r.putData(fmt.Sprint("a/a", n), key.PublicPEM, tooLong)
+			pass(time.Millisecond)
 		}
 		r.putData("a/blue", key.PublicPEM, tooLong)
 		for range 2 {

@@ -129,7 +129,7 @@ func TestSingleRunsKeepAHealthyCopyAndNameThoseThatHang(t *testing.T) {
 			t.Errorf("the runs took %s", time.Since(start))
 		}
 		for _, result := range report.Copies[:hangingCopies] {
-			want := filepath.Join(result.Destination, standardJWKSName) + ": no answer within the limit of 10s"
+			want := filepath.Join(result.Destination, configurationName) + ": no answer within the limit of 10s"
 			if result.State != Failed || !strings.Contains(fmt.Sprint(result.Problems), want) {
 				t.Fatalf("got %+v", result)
 			}

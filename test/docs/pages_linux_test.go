@@ -82,6 +82,14 @@ func serveTemplate(s shell) {
 	s.must(serveOpenly + "--config=" + harness.TempFile(s.t, "fleet.yaml", []byte(file)) + " --kubeconfig=" + api.Kubeconfig(s.t, api.AdminToken) + " &")
 }
 
+// removeBlue serves the fleet of docs/configuration.md, and follows the first two steps of the runbook for its first entry.
+func removeBlue(s shell) {
+	s.save("docs/configuration.md")
+	s.must(serveOpenly + "--config=fleet.yaml --removal-delay=20s &")
+	s.must(harness.Recipe(s.t, "docs/decommission.md", "The runbook", "sh"))
+	s.must("sed -i '/id: blue/,/blue.pub/d' fleet.yaml")
+}
+
 func TestEachPageShowsItsCommandsRealOutput(t *testing.T) {
 	setUp := map[string]func(shell){
 		"docs/reviews.md": func(s shell) { s.save("docs/configuration.md") },
@@ -99,7 +107,8 @@ func TestEachPageShowsItsCommandsRealOutput(t *testing.T) {
 			api := harness.SharedAPIServer(s.t)
 			s.must(serveOpenly + "--kubeconfig=" + api.Kubeconfig(s.t, api.Token(s.t, harness.TokenRequest{})) + " &")
 		},
-		"docs/templates.md": serveTemplate,
+		"docs/templates.md":    serveTemplate,
+		"docs/decommission.md": removeBlue,
 		"docs/token-refused.md": func(s shell) {
 			s.must("token.sh new.key https://oidc.example.com orders > token")
 			s.must(serveOneIssuer)

@@ -155,3 +155,26 @@ func TestACorruptOldRecordIsReportedAndKept(t *testing.T) {
 		}
 	})
 }
+
+func TestAForgottenIssuerIsNotConvertedAgain(t *testing.T) {
+	const url = "https://oidc.example/state-dir"
+	entry := fmt.Sprintf(`{"version":2,"id":"a","urls":[%[1]q],"sources":["f"],"provider":"serve /fleet.yaml","history":{"urls":[%[1]q]},
+		"keyring":{"version":1,"sources":[],"keys":[]}}`, url)
+	for name, old := range map[string]map[string]string{
+		"format 1": {state.RecordName(url): format1("f")},
+		"format 2": {state.RecordName(url): format1("f"), state.RecordName("id:a") + ".1" + issuerSuffix: entry},
+	} {
+		s := newSite(t, url)
+		for name, content := range old {
+			s.writeOld(name, content)
+		}
+		s.onlyIssuer()
+		s.restart()
+		deleted, err := state.Forget(t.Context(), s.store, url)
+		s.check(err)
+		s.restart()
+		if left := s.sync(); len(deleted) != 1 || len(left) > 0 {
+			t.Errorf("%s: %q are deleted, and %d are left", name, deleted, len(left))
+		}
+	}
+}
