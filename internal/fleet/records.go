@@ -176,6 +176,12 @@ func (h recordHolder) Ledger() ledger.Ledger { return h.keeper.Ledger() }
 // Receive also clears the mark of another process that lacks the issuer.
 func (h recordHolder) Receive(stored ledger.Ledger) {
 	claim := h.record.WithRuns(h.run())
+	// The other command may have stored its own edit before it saw this one's. A union lets replicas with different files agree.
+	run := claim.RunBy(h.fleet.config.Provider.Command)
+	if missing := record.Without(h.owner.URLs, run.URLs); len(missing) > 0 && run.Fleet != "" {
+		run.URLs = slices.Concat(run.URLs, missing)
+		claim = claim.WithoutRunBy(run.Command).WithRuns(run)
+	}
 	claim.RemovedAt = time.Time{}
 	claim.Gone = false
 	h.fleet.records.SetClaim(h.record, claim)
