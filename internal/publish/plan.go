@@ -122,6 +122,7 @@ func (p *plan) makeCurrent() error {
 	if err != nil {
 		return fmt.Errorf("%s %w", p.issuer.PublishTo, err)
 	}
+	p.recognize(set)
 	p.noteName(p.layout.jwksName)
 	p.writeKeys(p.layout.jwksName, set)
 	// Running relying parties may still read a JWKS that the discovery document doesn't name. If it is this issuer's,

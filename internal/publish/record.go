@@ -1,7 +1,11 @@
 package publish
 
 import (
+	"bytes"
+
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/render"
+	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
 // recordAhead returns what to remember while the plan's writes may or may not have been made. The copy goes on as its former
@@ -28,6 +32,18 @@ func (p *plan) recordAhead() record.Copy {
 		return p.claim(r)
 	}
 	return r
+}
+
+// recognize takes a file of the record for this issuer's if it holds just what it should. It may have been written while the
+// state was down, by a process that stopped before that was over.
+func (p *plan) recognize(set jwks.Set) {
+	body := render.JWKS(set)
+	for name := range p.saved.Files {
+		found := p.found[name]
+		if found != nil && bytes.Equal(found.body, body) && !p.saved.Wrote(name, body) {
+			p.saved = p.saved.WithFile(name, body)
+		}
+	}
 }
 
 // claim returns a record that says whose the copy is, once it is this issuer's.

@@ -22,8 +22,12 @@ func newStrayPlan(w wanted, s stray, found map[string]*object) strayPlan {
 	p := strayPlan{plan: &plan{wanted: w, found: found}}
 	named := parseMetadata(found[configurationName]).Issuer
 	namesAnother := named != "" && named != s.url
-	holdsOwn := holdsOwnFile(w.saved, found)
-	if namesAnother || !holdsOwn && (s.lives || named == "") {
+	current, err := jwks.NewSet(published(w.keyring)...)
+	if err == nil && (s.removed.Ended || s.lives && w.informed) {
+		p.recognize(current)
+	}
+	holdsOwn := holdsOwnFile(p.saved, found)
+	if namesAnother || !holdsOwn && (s.lives && w.informed || named == "") {
 		p.isLost = true
 		p.warn("%s no longer holds what was last written there, so it is left alone from now on", s.destination)
 		return p
