@@ -21,8 +21,6 @@ import (
 
 const serve = "serve"
 
-var commands = []string{serve, record.Publish}
-
 // deployment is one fleet: a configuration file, and the server and the publisher that run it.
 type deployment struct {
 	name      string

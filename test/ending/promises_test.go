@@ -146,7 +146,12 @@ func (w *world) checkServer(p *process) {
 		}
 		where := p.name + ": " + s.url
 		got := w.discover(p, s.url)
-		isEmpty := got.code == http.StatusOK && got.keys.Len() == 0
+		if got.keys.Len() > 0 {
+			f.cluster.served = got.keys
+		}
+		// An issuer that returns has the keys that were stored until it has read its source, and those may all be revoked.
+		hasOnlyRevoked := !w.isSettled && configured.Has(s.url) && f.cluster.served.Len() > 0 && w.revoked.IsSuperset(f.cluster.served)
+		isEmpty := got.code == http.StatusOK && got.keys.Len() == 0 && !hasOnlyRevoked
 		if isEmpty && !f.mayHaveEnded() {
 			w.failf("%s has no keys, but hasn't ended", where)
 		}

@@ -122,7 +122,7 @@ func (w *world) rotateKey() {
 	})
 }
 
-// revokeKey leaves the cluster another, so that an empty set from a server always means an end.
+// revokeKey leaves the cluster another, so that a living issuer always has a key.
 func (w *world) revokeKey() {
 	c, _ := w.pickCluster(hasKeySource)
 	k := pick(w, sets.List(c.own.Difference(w.revoked))...)

@@ -24,6 +24,8 @@ type cluster struct {
 	hasSecret bool
 	// listed are its present keys, and own all that it has ever had.
 	listed, own keySet
+	// served are the last that any server has answered with.
+	served keySet
 }
 
 func (w *world) newCluster(name, namespace string) *cluster {
@@ -155,6 +157,10 @@ func (w *world) setDeadlines() {
 	}
 }
 
+// watchLag is how long a process may take to end an object whose record it has got only after its list, as when it starts while
+// the store is down. The record may be that of a new object, which another replica's watch has seen first.
+const watchLag = 75 * time.Second
+
 // deleteSecret ends the cluster's URL at once, unless it is for a move.
 func (w *world) deleteSecret(c *cluster, forMove bool) {
 	w.notef("%s is deleted (for a move: %t)", c.name, forMove)
@@ -178,6 +184,9 @@ func (w *world) deleteSecret(c *cluster, forMove bool) {
 		if f.lives {
 			f.lives = false
 			f.isMoved = forMove
+			if w.isStoreDown {
+				f.endsWithin = watchLag
+			}
 		}
 	}
 }

@@ -56,6 +56,7 @@ type world struct {
 	isSettled bool
 	// isDisturbed is set while a process, the store or the hub is down.
 	isDisturbed bool
+	isStoreDown bool
 	// isShared is set while a URL lives only because some other process than the one that has lost it runs it.
 	isShared bool
 }
@@ -183,12 +184,17 @@ func (w *world) change(change func()) {
 	case 0, 1, 2:
 		w.changeWhileStopped(change)
 	case 3:
-		w.changeInOutage("the store", w.store.SetDown, change)
+		w.changeInOutage("the store", w.setStoreDown, change)
 	case 4:
 		w.changeInOutage("the hub", w.hub.SetDown, change)
 	default:
 		w.changeLive(change)
 	}
+}
+
+func (w *world) setStoreDown(down bool) {
+	w.isStoreDown = down
+	w.store.SetDown(down)
 }
 
 func (w *world) changeWhileStopped(change func()) {
