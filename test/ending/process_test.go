@@ -19,8 +19,6 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/test/testkeys"
 )
 
-const serve = "serve"
-
 // deployment is one fleet: a configuration file, and the server and the publisher that run it.
 type deployment struct {
 	name      string
@@ -69,7 +67,7 @@ func (w *world) addFleet(file fleetFile) *deployment {
 	name := string(rune('A' + len(w.fleets)))
 	d := &deployment{name: name, file: file}
 	d.processes = []*process{
-		{name: name + "-serve", deployment: d, command: serve},
+		{name: name + "-serve", deployment: d, command: record.Serve},
 		{name: name + "-publish", deployment: d, command: record.Publish, runsOnce: w.oneIn(3)},
 	}
 	w.fleets = append(w.fleets, d)
@@ -149,7 +147,7 @@ func (w *world) workersOf(ctx context.Context, p *process) []func(context.Contex
 		w.failf("%s can't start: %v", p.name, err)
 	}
 	var workers []func(context.Context)
-	if p.command == serve {
+	if p.command == record.Serve {
 		p.issuers = r.issuers
 	} else {
 		workers = append(workers, r.publisher.Watch(r.issuers, refreshInterval, r.logger).Run)

@@ -54,7 +54,7 @@ func (w *world) keysIn(body []byte) keySet {
 
 func (w *world) check() {
 	for _, p := range w.processes() {
-		if p.command == serve && p.stop != nil {
+		if p.command == record.Serve && p.stop != nil {
 			w.checkServer(p)
 		}
 	}
@@ -70,10 +70,10 @@ func (w *world) check() {
 // checkSplitEnds looks for an ended URL that neither half of its fleet answers for.
 func (w *world) checkSplitEnds() {
 	for s, f := range w.fates {
-		if s.command != serve || !f.isSplit || !f.mustHaveEnded() || f.isForgotten {
+		if s.command != record.Serve || !f.isSplit || !f.mustHaveEnded() || f.isForgotten {
 			continue
 		}
-		answers := func(p *process) bool { return p.command == serve && w.discover(p, s.url).code == http.StatusOK }
+		answers := func(p *process) bool { return p.command == record.Serve && w.discover(p, s.url).code == http.StatusOK }
 		if !slices.ContainsFunc(w.processes(), answers) {
 			w.failf("%s has ended, but neither half of its fleet says so", s.url)
 		}
@@ -141,7 +141,7 @@ func (w *world) checkServer(p *process) {
 		configured.Insert(e.urls...)
 	}
 	for s, f := range w.fates {
-		if s.command != serve {
+		if s.command != record.Serve {
 			continue
 		}
 		where := p.name + ": " + s.url

@@ -114,6 +114,9 @@ func (w *world) removeEntry() {
 	d, e, found := w.pickEntry()
 	if found && w.edit(d, d.file.without(e)) {
 		w.removed = append(w.removed, e)
+		if w.oneIn(2) {
+			w.revokeKeyOfRemoved()
+		}
 	}
 }
 

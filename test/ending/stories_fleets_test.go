@@ -17,7 +17,7 @@ func (w *world) fleetStories() []story {
 		{"an entry moves to the other fleet", 3, w.moveEntry},
 		{"a fleet is split in two", 1, w.splitFleet},
 		{"a replica starts with an older file", 2, w.startOlderReplica},
-		{"a removal is rolled out, and the old replica lingers", 2, w.rollOutRemoval},
+		{"a removal is rolled out, and the old replica lingers", 3, w.rollOutRemoval},
 	}
 }
 
@@ -112,6 +112,17 @@ func (w *world) startOlderReplica() {
 	w.settle()
 }
 
+// changeUnheard keeps the store down for longer than the delay, so that no replica can object in time.
+func (w *world) changeUnheard(change func()) {
+	w.notef("the store goes down")
+	w.setStoreDown(true)
+	w.apply(change)
+	w.pass(beyondTheDelay)
+	w.notef("the store is back")
+	w.setStoreDown(false)
+	w.settle()
+}
+
 // rollOutRemoval has a replica go on running what the others have lost, and so clear their mark, until it is stopped.
 func (w *world) rollOutRemoval() {
 	d, e, found := w.pickEntry()
@@ -125,7 +136,12 @@ func (w *world) rollOutRemoval() {
 	w.settle()
 
 	starts := p.starts
-	w.edit(d, d.file.without(e))
+	remove := func() { w.setFile(d, d.file.without(e)) }
+	if w.oneIn(3) {
+		w.changeUnheard(remove)
+	} else {
+		w.change(remove)
+	}
 	w.removed = append(w.removed, e)
 	w.linger()
 	w.dropReplica(replica)

@@ -21,7 +21,8 @@ func (w *world) objectStories() []story {
 func (w *world) keyStories() []story {
 	return []story{
 		{"a key is rotated", 5, w.rotateKey},
-		{"a key is revoked", 4, w.revokeKey},
+		{"a key is revoked", 4, w.revokeAnyKey},
+		{"a key of a removed issuer is revoked", 3, w.revokeKeyOfRemoved},
 	}
 }
 
@@ -122,10 +123,20 @@ func (w *world) rotateKey() {
 	})
 }
 
-// revokeKey leaves the cluster another, so that a living issuer always has a key.
-func (w *world) revokeKey() {
+func (w *world) revokeAnyKey() {
 	c, _ := w.pickCluster(hasKeySource)
-	k := pick(w, sets.List(c.own.Difference(w.revoked))...)
+	w.revokeKey(c, pick(w, sets.List(c.own.Difference(w.revoked))...))
+}
+
+func (w *world) revokeKeyOfRemoved() {
+	if len(w.removed) > 0 {
+		c := w.removed[len(w.removed)-1].cluster
+		w.revokeKey(c, pick(w, sets.List(w.trusted(c))...))
+	}
+}
+
+// revokeKey leaves the cluster another, so that a living issuer always has a key.
+func (w *world) revokeKey(c *cluster, k key) {
 	if w.trusted(c).Equal(sets.New(k)) {
 		w.changeLive(func() {
 			w.addKey(c)
