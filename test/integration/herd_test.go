@@ -91,7 +91,10 @@ func TestAFleetsStatusAndMetricsCanBeKeptSmall(t *testing.T) {
 		publishEntry("/healthy", keyFile, "publishTo: out"), publishEntry("/down", "missing"),
 		"url: 'https://degraded.example', sources: [{file: {path: missing}}, {file: {path: '"+harness.KeyFile(t, harness.ECKey(t))+"'}}]",
 	))
-	for _, command := range [][]string{{"serve", "--insecure-http", "--authorization-mode=AlwaysAllow"}, {"publish", "--watch"}} {
+	for _, command := range [][]string{
+		{"serve", "--insecure-http", "--authorization-mode=AlwaysAllow"},
+		{"publish", "--watch", publishStoreFlag(t)},
+	} {
 		server := harness.Command{Args: append(command, "--config="+file, "--metrics-per-issuer=false")}.Listen(t)
 		server.WaitReady(t)
 		metrics := server.Admin(t, "/metrics").Body

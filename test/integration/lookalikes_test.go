@@ -43,7 +43,7 @@ func TestARelativePublishToThatResemblesASecretStartsAtTheFile(t *testing.T) {
 	t.Parallel()
 	file := harness.TempFile(t, "fleet.yaml", []byte(`{apiVersion: issuer-discovery/v1, kind: Configuration, issuers: [{
   url: "`+publicIssuer+`", publishTo: `+lookalike+`, sources: [{file: {path: '`+harness.KeyFile(t, harness.ECKey(t))+`'}}]}]}`))
-	expectPrinted(t, harness.Command{Dir: t.TempDir(), Args: []string{"publish", "--config=" + file}}.Run(t), 0)
+	expectPrinted(t, harness.Command{Dir: t.TempDir(), Args: []string{"publish", "--config=" + file, publishStoreFlag(t)}}.Run(t), 0)
 	if _, err := os.Stat(filepath.Join(filepath.Dir(file), lookalike, "openid", "v1", "jwks")); err != nil {
 		t.Error(err)
 	}

@@ -61,6 +61,12 @@ func publishRevokeFlag(t *testing.T, ids ...string) string {
 	return "--revoked-keys-file=" + harness.TempFile(t, "revoked", []byte(strings.Join(ids, "\n")))
 }
 
+// publishStoreFlag names a new, empty store.
+func publishStoreFlag(t *testing.T) string {
+	t.Helper()
+	return "--state-dir=" + t.TempDir()
+}
+
 func publishDownFlag(t *testing.T) string {
 	t.Helper()
 	return "--from-jwks-url=https://" + harness.FreeAddress(t) + "/jwks"

@@ -197,11 +197,12 @@ func TestPublishPutsTheJWKSWhereTheDocumentSays(t *testing.T) {
 	publishMust(t, copyLists(dir, "keys.json", a))
 
 	// A move of the JWKS while a source is down takes its keys along.
-	publishRun(t, publishTo(dir, publishKeyFlag(t, b), publishDownFlag(t)), 1, `moves from "keys.json"`)
+	standard := "--service-account-jwks-uri=" + publishedIssuer + "/" + copiedJWKS
+	publishRun(t, publishTo(dir, standard, publishKeyFlag(t, b), publishDownFlag(t)), 1, `moves from "keys.json"`)
 	wantCopy(t, dir, a, b)
 }
 
-func TestPublishRevokesInAFormerJWKSInLaterRuns(t *testing.T) {
+func TestPublishKeepsAFormerJWKSCurrentInLaterRuns(t *testing.T) {
 	t.Parallel()
 	dir, a, b, c := t.TempDir(), harness.ECKey(t), harness.ECKey(t), harness.ECKey(t)
 	keys, state := publishKeyFlag(t, a, b, c), "--state-dir="+t.TempDir()
@@ -213,6 +214,9 @@ func TestPublishRevokesInAFormerJWKSInLaterRuns(t *testing.T) {
 	// By now only the state knows of the first name.
 	publishRun(t, publishTo(dir, keys, at("second.json"), state, publishRevokeFlag(t, a.ID, b.ID)), 0, "removed key "+b.ID)
 	publishMust(t, copyLists(dir, "first.json", c))
+	added := harness.ECKey(t)
+	publishRun(t, publishTo(dir, publishKeyFlag(t, c, added), at("second.json"), state), 0)
+	publishMust(t, copyLists(dir, "first.json", c, added))
 	publishRun(t, publishTo(dir, keys, at("third.json")), 0, "since there is no --state-dir or --state-namespace")
 }
 
@@ -245,9 +249,10 @@ func TestPublishTakesARevokedKeyOutThoughAnotherEntryIsInvalid(t *testing.T) {
 	kept, leaked := harness.ECKey(t), harness.ECKey(t)
 	entry := publishEntry("/blue", harness.KeyFile(t, kept, leaked), "publishTo: out")
 	file := harness.TempFile(t, "issuers.yaml", publishConfiguration(entry))
-	publishRun(t, harness.Command{Args: []string{"publish", "--config=" + file}}, 0)
+	store := publishStoreFlag(t)
+	publishRun(t, harness.Command{Args: []string{"publish", "--config=" + file, store}}, 0)
 	harness.ReplaceFile(t, file, publishConfiguration(entry, publishEntry("/green", "other", "typo: 1")))
-	publishRun(t, harness.Command{Args: []string{"publish", "--config=" + file, publishRevokeFlag(t, leaked.ID)}}, 2, "typo")
+	publishRun(t, harness.Command{Args: []string{"publish", "--config=" + file, store, publishRevokeFlag(t, leaked.ID)}}, 2, "typo")
 	wantCopy(t, filepath.Join(filepath.Dir(file), "out"), kept)
 }
 
@@ -277,9 +282,10 @@ func TestPublishCarriesNoKeyOverFromAnotherIssuersCopy(t *testing.T) {
 	t.Parallel()
 	dir, theirs, ours := t.TempDir(), harness.ECKey(t), harness.ECKey(t)
 	publishRun(t, harness.Command{Args: []string{"publish", dir, "--service-account-issuer=https://green.example.com", publishKeyFlag(t, theirs)}}, 0)
-	publishRun(t, publishTo(dir, publishKeyFlag(t, ours), publishDownFlag(t)), 1, `holds the documents of "https://green.example.com"`)
+	replace := []string{"--replace", publishKeyFlag(t, ours)}
+	publishRun(t, publishTo(dir, append(replace, publishDownFlag(t))...), 1, `holds the documents of "https://green.example.com"`)
 	wantCopy(t, dir, theirs)
-	publishRun(t, publishTo(dir, publishKeyFlag(t, ours)), 0, "warning: ")
+	publishRun(t, publishTo(dir, replace...), 0, "warning: ")
 	wantCopy(t, dir, ours)
 }
 
@@ -320,7 +326,8 @@ func TestPublishGivesEachIssuerOfAFileItsOwnCopy(t *testing.T) {
 		publishEntry("/blue", harness.KeyFile(t, blue), "publishTo: public/blue"),
 		publishEntry("/served", "missing.pub"),
 	))
-	publishRun(t, harness.Command{Args: []string{"publish", "--config=" + file}}, 1, "/broken: a source failed", "/served: skipped")
+	command := harness.Command{Args: []string{"publish", "--config=" + file, publishStoreFlag(t)}}
+	publishRun(t, command, 1, "/broken: a source failed", "/served: skipped")
 	dir := filepath.Join(filepath.Dir(file), "public")
 	wantCopiedFiles(t, dir, copiedConfiguration, "blue/"+copiedConfiguration, "blue/"+copiedJWKS, copiedJWKS)
 	wantCopy(t, dir, root)
@@ -333,9 +340,10 @@ func TestPublishRefusesBadInputBeforeItWrites(t *testing.T) {
 	one := func(args ...string) []string {
 		return append(args, publishedFlag, "--service-account-key-file="+keyFile)
 	}
-	many := func(entries ...string) []string {
+	withoutStore := func(entries ...string) []string {
 		return []string{"--config=" + harness.TempFile(t, "issuers.yaml", publishConfiguration(entries...))}
 	}
+	many := func(entries ...string) []string { return append(withoutStore(entries...), publishStoreFlag(t)) }
 	for phrase, args := range map[string][]string{
 		"DEST: is missing":                         one(),
 		`unexpected argument "more"`:               one("out", "more"),
@@ -356,8 +364,12 @@ func TestPublishRefusesBadInputBeforeItWrites(t *testing.T) {
 		`"s3:oidc" is not`:                         many(publishEntry("", keyFile, `publishTo: "s3:oidc"`)),
 		`DEST: "~/oidc" starts with ~`:             one("~/oidc"),
 		"out/a/openid/v1/jwks, as issuers[0]":      many(publishEntry("/a", keyFile, "publishTo: out/a", `jwksURI: "https://`+publishedHost+`/a/k"`), publishEntry("/b", keyFile, "publishTo: out", `jwksURI: "https://`+publishedHost+`/b/a/openid/v1/jwks"`)),
+		"--replace: is for one run":                one("out", "--replace", "--watch"),
+		"--replace: is for one issuer":             append(many(publishEntry("", keyFile, "publishTo: out")), "--replace"),
+		"--removal-delay: has no effect":           one("out", "--removal-delay=1m"),
+		"--removal-delay: -1s":                     append(many(publishEntry("", keyFile, "publishTo: out")), "--removal-delay=-1s"),
 		"no issuer has a publishTo":                many(publishEntry("", keyFile)),
-		"keyRetention: a single run":               many(publishEntry("", keyFile, "publishTo: out", "keyRetention: 1h")),
+		"keyRetention: a single run":               withoutStore(publishEntry("", keyFile, "publishTo: out", "keyRetention: 1h")),
 		"jwksURI: the jwks_uri":                    many(publishEntry("", keyFile, "publishTo: out", `jwksURI: "https://cdn.example.com/k"`)),
 		"openid-configuration, as issuers[0]":      many(publishEntry("/a", keyFile, "publishTo: out"), publishEntry("/b", keyFile, "publishTo: ./out/")),
 	} {

@@ -212,7 +212,11 @@ func TestPublishPathStyleMovesTheBucketOutOfTheHostName(t *testing.T) {
 		asked.Store(r.Host + r.URL.Path)
 		return refuseAsStore(w, http.StatusNotFound, "NoSuchBucket")
 	})
-	for flag, want := range map[string]string{"--s3-path-style=false": "oidc.store.test/" + blueJWKS, "--s3-path-style": "store.test/oidc/" + blueJWKS} {
+	// The discovery document is read first, since it says where the JWKS is.
+	for flag, want := range map[string]string{
+		"--s3-path-style=false": "oidc.store.test/" + blueConfiguration,
+		"--s3-path-style":       "store.test/oidc/" + blueConfiguration,
+	} {
 		// The store is its own proxy, so that no name is resolved.
 		command := objectStore{"http://store.test"}.publish(blueDestination, publishedFlag, publishKeyFlag(t, harness.ECKey(t)), flag)
 		command.Env = append(command.Env, "HTTP_PROXY="+store.endpoint)
@@ -251,7 +255,8 @@ func TestPublishWaitsForNoOtherIssuersDestination(t *testing.T) {
 		}
 		return false
 	})
-	process := store.publish("--config=" + harness.TempFile(t, "issuers.yaml", publishConfiguration(entries...))).Start(t)
+	file := harness.TempFile(t, "issuers.yaml", publishConfiguration(entries...))
+	process := store.publish("--config="+file, publishStoreFlag(t)).Start(t)
 	harness.WaitForKeys(t, store.website(t), publishedIssuer+"/"+copiedJWKS, key)
 	close(release)
 	if result := process.Wait(t); result.Code != 0 || strings.Count(result.Stdout, ": updated\n") != len(entries) {

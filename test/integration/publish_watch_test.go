@@ -112,7 +112,7 @@ func TestPublishWatchFollowsTheConfigurationFile(t *testing.T) {
 	greenKeys := harness.KeyFile(t, green)
 	file := harness.TempFile(t, "issuers.yaml", publishConfiguration(blueEntry, publishEntry("/green", greenKeys)))
 	blueDir, greenDir := filepath.Join(filepath.Dir(file), "blue"), filepath.Join(filepath.Dir(file), "green")
-	watcher := harness.Command{Args: []string{"publish", "--watch", publishQuickly, "--config=" + file}}.Listen(t)
+	watcher := harness.Command{Args: []string{"publish", "--watch", publishQuickly, "--config=" + file, publishStoreFlag(t)}}.Listen(t)
 	edit := func(entries ...string) { harness.ReplaceFile(t, file, publishConfiguration(entries...)) }
 	awaitCopy(t, watcher, blueDir, blue, revoked)
 
@@ -144,7 +144,7 @@ func TestPublishWatchLeavesNoRevokedKeyWhereTheJWKSWas(t *testing.T) {
 	}
 	file := harness.TempFile(t, "issuers.yaml", entry(copiedJWKS))
 	dir := filepath.Join(filepath.Dir(file), "out")
-	watcher := harness.Command{Args: []string{"publish", "--watch", publishQuickly, "--config=" + file}}.Listen(t)
+	watcher := harness.Command{Args: []string{"publish", "--watch", publishQuickly, "--config=" + file, publishStoreFlag(t)}}.Listen(t)
 	awaitCopy(t, watcher, dir, a, b)
 	for _, name := range []string{"first.json", "second.json"} {
 		harness.ReplaceFile(t, file, entry(name))

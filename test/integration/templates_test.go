@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -105,19 +106,32 @@ func (m management) awaitKeys(server *harness.Server, cluster string, keys ...*h
 	harness.WaitForKeys(m.t, m.ca.Client(server.Address), m.url(cluster)+discovery.JWKSPath, keys...)
 }
 
+// recordCounts says how many records there are of each kind, such as "keys".
+type recordCounts map[string]int
+
+func (c recordCounts) add(name string) { c[strings.TrimPrefix(filepath.Ext(name), ".")]++ }
+
 // awaitRecords returns the content of the records in a directory and in the release's ConfigMaps.
-func (m management) awaitRecords(dir string, count int) (content string) {
+func (m management) awaitRecords(dir string, want recordCounts) (content string) {
 	m.t.Helper()
+	ours := metav1.ListOptions{LabelSelector: "app.kubernetes.io/managed-by=issuer-discovery"}
 	harness.Eventually(m.t, "the records", func() error {
-		stored, err := m.api.Client.CoreV1().ConfigMaps(m.namespace).List(m.t.Context(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/managed-by=issuer-discovery"})
+		stored, err := m.api.Client.CoreV1().ConfigMaps(m.namespace).List(m.t.Context(), ours)
 		rbacCheck(m.t, err)
-		files, _ := filepath.Glob(filepath.Join(dir, "*"))
-		if content = fmt.Sprint(stored.Items); len(stored.Items) != count || len(files) != count {
-			return fmt.Errorf("%d ConfigMaps, and the files %q", len(stored.Items), files)
+		content = fmt.Sprint(stored.Items)
+		inConfigMaps := recordCounts{}
+		for _, item := range stored.Items {
+			inConfigMaps.add(item.Name)
 		}
+		inFiles := recordCounts{}
+		files, _ := filepath.Glob(filepath.Join(dir, "*"))
 		for _, file := range files {
+			inFiles.add(strings.TrimSuffix(file, ".json"))
 			data, _ := os.ReadFile(file)
 			content += string(data)
+		}
+		if !maps.Equal(inConfigMaps, want) || !maps.Equal(inFiles, want) {
+			return fmt.Errorf("the ConfigMaps are %v and the files %v, want %v", inConfigMaps, inFiles, want)
 		}
 		return nil
 	})
@@ -158,7 +172,8 @@ func TestCreatingAClustersSecretIsAllThatItsIssuerNeeds(t *testing.T) {
 	m.awaitKeys(server, "blue", first, second)
 	m.put("blue", second.PrivatePEM[:100], second.PrivatePEM, first.ID)
 	m.awaitKeys(server, "blue", second)
-	shown := m.awaitEvent("InvalidKey") + m.awaitRecords(dir, 2) + server.Log() + server.Admin(t, "/status").Body + server.Admin(t, "/metrics").Body
+	records := m.awaitRecords(dir, recordCounts{"fleet": 1, "keys": 1, "revocations": 1})
+	shown := m.awaitEvent("InvalidKey") + records + server.Log() + server.Admin(t, "/status").Body + server.Admin(t, "/metrics").Body
 	for _, key := range []*harness.Key{first, second} {
 		if line := bytes.Fields(key.PrivatePEM)[4][:40]; strings.Contains(shown, string(line)) || strings.Contains(shown, base64.StdEncoding.EncodeToString(key.PrivatePEM)[60:100]) {
 			t.Errorf("a private key is in:\n%s", shown)
@@ -177,9 +192,10 @@ func TestCreatingAClustersSecretIsAllThatItsIssuerNeeds(t *testing.T) {
 	}
 	m.delete("green")
 	m.delete("blue")
-	m.awaitCode(server, "blue", http.StatusNotFound)
-	// Only what the first object has revoked is left, with the records of the two objects that have had its URL.
-	m.awaitRecords(dir, 3)
+	m.awaitKeys(server, "blue")
+	m.awaitKeys(server, "green")
+	// Each URL has one removal. What the first object has revoked is left too, with the records of the two that have had its URL.
+	m.awaitRecords(dir, recordCounts{"fleet": 1, "keys": 2, "revocations": 1, "removal": 2})
 	if got := harness.Run(t, "keys", "--check", "--admin-address="+server.AdminAddress); got.Code != 0 || !strings.HasPrefix(got.Stdout, "0 issuers") {
 		t.Errorf("%+v", got)
 	}
@@ -208,7 +224,7 @@ func TestAServerThatStartsWhileTheAPIServerIsDownServesWhatItRemembers(t *testin
 	expectParts(t, server.Admin(t, "/metrics").Body, "issuer_discovery_failing_watches 1")
 
 	api.Start(t, harness.APIServerConfig{})
-	m.awaitCode(server, "deleted", http.StatusNotFound)
+	m.awaitKeys(server, "deleted")
 	m.awaitCode(server, "unknown", http.StatusNotFound)
 	server.WaitReady(t)
 
@@ -285,8 +301,8 @@ func TestThePublisherEmptiesTheCopyOfAnObjectThatHasGone(t *testing.T) {
 	m.delete("red")
 	m.delete("green")
 	publisher.Await(t, "an empty copy", func() error { return holds("red", empty) })
-	publisher.Await(t, "the records to go", func() error {
-		if left, _ := filepath.Glob(filepath.Join(dir, "*.publish.*")); len(left) > 0 {
+	publisher.Await(t, "the records of the objects' keys to go", func() error {
+		if left, _ := filepath.Glob(filepath.Join(dir, "*.publish.keys.json")); len(left) > 0 {
 			return fmt.Errorf("%q", left)
 		}
 		return nil
