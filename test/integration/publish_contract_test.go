@@ -22,7 +22,14 @@ func TestEveryStoreKeepsTheContract(t *testing.T) {
 			b := start(t)
 			website := publishWebsite(t, b.public)
 			for name, clause := range map[string]func(*testing.T, backend, *http.Client){
-				"the served bytes and headers, once": holdsWhatIsServed, "a rotation and a revocation": followsARotation, "a slow source": keepsNewerKeysFromASlowSource,
+				"the served bytes and headers, once": holdsWhatIsServed,
+				"a rotation and a revocation":        followsARotation,
+				"a slow source":                      keepsNewerKeysFromASlowSource,
+				"a removed issuer":                   keepsARemovedCopyButForRevokedKeys,
+				"an ended issuer":                    emptiesAnEndedCopyOnce,
+				"a former destination":               keepsAFormerDestinationCurrent,
+				"a hand-made keys.json":              keepsTheJWKSThatItFinds,
+				"another issuer's copy":              refusesAnotherIssuersCopy,
 			} {
 				t.Run(name, func(t *testing.T) { clause(t, b, website) })
 			}
@@ -61,7 +68,8 @@ func followsARotation(t *testing.T, b backend, website *http.Client) {
 	old, next := harness.ECKey(t), harness.ECKey(t)
 	keyFile, revoked := harness.KeyFile(t, old), harness.TempFile(t, "revoked", nil)
 	config := harness.TempFile(t, "issuers.yaml", publishConfiguration(publishEntry("/blue", keyFile, fmt.Sprintf("publishTo: %q", b.root+"/blue"))))
-	harness.Command{Args: append([]string{"publish", "--watch", "--config=" + config, "--revoked-keys-file=" + revoked}, b.flags...), Env: b.env}.Listen(t).WaitReady(t)
+	args := []string{"publish", "--watch", "--config=" + config, "--revoked-keys-file=" + revoked, publishStoreFlag(t)}
+	harness.Command{Args: append(args, b.flags...), Env: b.env}.Listen(t).WaitReady(t)
 	token := func(key *harness.Key) string {
 		return fakeissuer.Token(t, key, publishedIssuer, fakeissuer.Object{"aud": relyingAudience, "sub": relyingSubject})
 	}
