@@ -29,7 +29,7 @@ const (
 
 func serveReviews(t *testing.T, ca *harness.CA, policies string, flags ...string) *harness.Server {
 	t.Helper()
-	return harness.Serve(t, append(append(ca.Issue(t, reviewsHost, "127.0.0.1").Flags(), "--authorization-mode=AlwaysAllow",
+	return harness.Serve(t, append(append(ca.Issue(t, reviewsHost, publishedHost, "127.0.0.1").Flags(), "--authorization-mode=AlwaysAllow",
 		"--review-address="+harness.FreeAddress(t), "--review-policy-file="+harness.TempFile(t, "policies.yaml", []byte(policies))), flags...)...)
 }
 
