@@ -27,7 +27,7 @@ func (o *storeFlags) add(flags *pflag.FlagSet) {
 
 func (o *storeFlags) stores() (stores []state.Store, _ error) {
 	if o.stateDir == "" && o.stateNamespace == "" {
-		return nil, errors.New("--state-dir, --state-namespace: give the server's store; without one, a restart forgets everything")
+		return nil, errors.New("--state-dir, --state-namespace: give the server's store; a server without one remembers nothing past a restart")
 	}
 	if o.stateDir != "" {
 		// A mistyped directory would pass for a store that remembers nothing.

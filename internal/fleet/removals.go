@@ -141,6 +141,8 @@ func (f *Fleet) markRemoval(url string, d departure) {
 func (f *Fleet) logRemoval(removal record.Removal) {
 	logger := f.config.Logger.With("issuer", removal.URL)
 	switch {
+	case f.config.Provider.Once:
+		// A single run reports it with the copy.
 	case removal.HasEnded():
 		logger.Warn("an issuer has ended, and has no keys from now on")
 	case removal.Moved:

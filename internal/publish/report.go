@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
+	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 )
 
 // State is how a copy was left.
@@ -16,7 +17,7 @@ type State string
 const (
 	Current State = "current"
 	Updated State = "updated"
-	// Drifted is for a check, where publishing would have updated the copy.
+	// Drifted is for a check, where publishing would have updated the copy, or its issuer is removed.
 	Drifted State = "drifted"
 	// Failed copies have problems. Some of their files may have been written even so.
 	Failed State = "failed"
@@ -37,6 +38,8 @@ type Result struct {
 	Issuer      string `json:"issuer"`
 	Destination string `json:"destination"`
 	State       State  `json:"state"`
+	// Removed is set if the copy names a URL that no issuer has any more.
+	Removed *status.Removed `json:"removed,omitempty"`
 	// MissingKeys and ExtraKeys are the IDs by which the copy differed when it was read.
 	MissingKeys []string `json:"missingKeys,omitempty"`
 	ExtraKeys   []string `json:"extraKeys,omitempty"`
@@ -97,6 +100,13 @@ func (r Report) Print(w io.Writer) error {
 	}
 	for _, result := range r.Copies {
 		line("%s: "+string(result.State), result.Destination)
+		switch {
+		case result.Removed == nil:
+		case result.Removed.Ended:
+			line("  its issuer %s has ended", result.Issuer)
+		default:
+			line("  its issuer %s is removed", result.Issuer)
+		}
 		if len(result.Files) > 0 && result.Files[0].Written {
 			line("  added key %s", result.MissingKeys...)
 			line("  removed key %s", result.ExtraKeys...)

@@ -128,7 +128,7 @@ func (c *copier) syncStray(ctx context.Context, s stray) (Result, error) {
 	c.saveAhead(ctx, ahead, len(p.result.MissingKeys) > 0)
 	err = errors.Join(inputErr, p.err, c.write(ctx, p.plan, found, nil, false))
 	switch {
-	case c.mode == compareOnly && s.removed.URL != "" && !s.removed.Ended && !p.isLost:
+	case c.mode == compareOnly && p.result.Removed != nil && !s.removed.Ended:
 		p.result.State = Drifted
 	case c.mode != update || err != nil:
 	case p.isLost:

@@ -28,13 +28,16 @@ func newStrayPlan(w wanted, s stray, found map[string]*object) strayPlan {
 		p.warn("%s no longer holds what was last written there, so it is left alone from now on", s.destination)
 		return p
 	}
+	if s.removed.URL != "" {
+		p.result.Removed = &s.removed
+	}
 	switch {
 	case s.removed.Ended:
 		p.empty(s.url)
 	case s.lives && w.informed:
 		p.keepCurrent(s.url)
 	case s.removed.URL != "":
-		p.warn("%s", s.removed)
+		p.warn("the issuer %s", s.removed.Fate())
 	}
 	for _, name := range p.jwksNames() {
 		p.removeRevoked(name)

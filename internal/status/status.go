@@ -2,7 +2,6 @@
 package status
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -52,34 +51,6 @@ type Issuer struct {
 	Sources     []Source     `json:"sources"`
 	Problems    []string     `json:"problems,omitempty"`
 	Warnings    []string     `json:"warnings,omitempty"`
-}
-
-// Removed is a URL that no issuer has any more.
-type Removed struct {
-	URL string `json:"url"`
-	// EndsAt is left out for a cluster that has been moved, which never ends.
-	EndsAt time.Time `json:"endsAt,omitzero"`
-	Ended  bool      `json:"ended,omitempty"`
-}
-
-// Compare puts the one that ends sooner first, and one that never ends last.
-func (r Removed) Compare(other Removed) int {
-	if r.EndsAt.IsZero() != other.EndsAt.IsZero() {
-		return other.EndsAt.Compare(r.EndsAt)
-	}
-	return cmp.Or(r.EndsAt.Compare(other.EndsAt), cmp.Compare(r.URL, other.URL))
-}
-
-// String says what has happened, or will.
-func (r Removed) String() string {
-	endsAt := r.EndsAt.UTC().Format(time.RFC3339)
-	switch {
-	case r.Ended:
-		return r.URL + " ended at " + endsAt + ", and has no keys"
-	case r.EndsAt.IsZero():
-		return r.URL + " is removed, and won't end, since its cluster has been moved"
-	}
-	return r.URL + " is removed, and ends at " + endsAt + " unless it returns; its tokens are refused from then on"
 }
 
 // Requests says when a relying party last asked under one URL's host and path.

@@ -75,7 +75,7 @@ func BenchmarkRevocationPublish(b *testing.B) {
 	const copies, interval = 10_000, 10 * time.Second
 	fleet := writeCopyFleet(b, copies)
 	list := newRevocationList(b, listEntries)
-	args := []string{"publish", "--config=" + fleet.configuration, list.flag()}
+	args := []string{"publish", "--config=" + fleet.configuration, list.flag(), "--state-dir=" + b.TempDir()}
 	once := harness.Command{Args: args}.Start(b)
 	for start := time.Now(); !once.Exited() && time.Since(start) < 10*time.Minute; {
 		time.Sleep(time.Second)

@@ -83,11 +83,33 @@ func serveTemplate(s shell) {
 }
 
 // removeBlue serves the fleet of docs/configuration.md, and follows the first two steps of the runbook for its first entry.
-func removeBlue(s shell) {
+func removeBlue(s shell, flags string) {
 	s.save("docs/configuration.md")
-	s.must(serveOpenly + "--config=fleet.yaml --removal-delay=20s &")
+	s.must(serveOpenly + "--config=fleet.yaml " + flags + " &")
 	s.must(harness.Recipe(s.t, "docs/decommission.md", "The runbook", "sh"))
 	s.must("sed -i '/id: blue/,/blue.pub/d' fleet.yaml")
+}
+
+func TestTheRunbookForDecommissioningEndsWithTheKeysGone(t *testing.T) {
+	s := withKeysAndCertificate(t)
+	removeBlue(s, "--removal-delay=2s --cache-max-age=1s")
+	blocks := harness.Blocks(t, "docs/decommission.md")
+	last := slices.IndexFunc(blocks, func(b harness.Block) bool { return strings.Contains(b.Text, "keys wait --gone") })
+	got := s.run(blocks[last].Text)
+	if got.Code != 0 || !strings.Contains(got.Stdout, "gone: ") {
+		t.Errorf("got %+v", got)
+	}
+}
+
+// withKeysAndCertificate is a shell in a directory with the files that the task pages take for granted.
+func withKeysAndCertificate(t *testing.T) shell {
+	s := newShell(t, t.TempDir())
+	ca := harness.NewCA(t)
+	certificate := ca.Issue(t, "oidc.example.com")
+	s.must(fmt.Sprintf(`export PATH=%q:%q:$PATH SSL_CERT_FILE=%q CURL_CA_BUNDLE=%[3]q; cp %q tls.crt; cp %q tls.key`,
+		filepath.Dir(harness.Binary(t)), filepath.Join(harness.Root(t), "examples"), ca.File, certificate.CertFile, certificate.KeyFile))
+	s.must(makeKeys)
+	return s
 }
 
 func TestEachPageShowsItsCommandsRealOutput(t *testing.T) {
@@ -108,7 +130,7 @@ func TestEachPageShowsItsCommandsRealOutput(t *testing.T) {
 			s.must(serveOpenly + "--kubeconfig=" + api.Kubeconfig(s.t, api.Token(s.t, harness.TokenRequest{})) + " &")
 		},
 		"docs/templates.md":    serveTemplate,
-		"docs/decommission.md": removeBlue,
+		"docs/decommission.md": func(s shell) { removeBlue(s, "") },
 		"docs/token-refused.md": func(s shell) {
 			s.must("token.sh new.key https://oidc.example.com orders > token")
 			s.must(serveOneIssuer)
@@ -124,11 +146,8 @@ func TestEachPageShowsItsCommandsRealOutput(t *testing.T) {
 			continue
 		}
 		t.Run(filepath.Base(page), func(t *testing.T) {
-			s, ca := newShell(t, t.TempDir()), harness.NewCA(t)
-			certificate := ca.Issue(t, "oidc.example.com")
-			s.must(fmt.Sprintf(`export PATH=%q:%q:$PATH SSL_CERT_FILE=%q CURL_CA_BUNDLE=%[3]q; cp %q tls.crt; cp %q tls.key`,
-				filepath.Dir(harness.Binary(t)), filepath.Join(harness.Root(t), "examples"), ca.File, certificate.CertFile, certificate.KeyFile))
-			if s.must(makeKeys); setUp[page] != nil {
+			s := withKeysAndCertificate(t)
+			if setUp[page] != nil {
 				setUp[page](s)
 			}
 			s.follow(page, false)

@@ -173,5 +173,5 @@ func TestChartRefusesAPublisherWithConfigAndNoState(t *testing.T) {
 	const stateless = chartOpen + chartFleet + "state: {configMaps: false, emptyDir: false}\n"
 	chartRender(t, stateless)
 	got := chartHelm(t, "template", "identity", stateless+"publisher: {enabled: true}")
-	expectPrinted(t, got, 1, "publisher.enabled with config needs state.configMaps")
+	expectPrinted(t, got, 1, "publisher.enabled with config needs a store")
 }

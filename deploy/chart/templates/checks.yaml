@@ -32,7 +32,7 @@
     {{- $problems = append $problems "config needs authorizationMode=AlwaysAllow: one cluster's RBAC can't speak for the others" -}}
   {{- end -}}
   {{- if and $v.publisher.enabled (not (or $v.state.configMaps $v.state.emptyDir)) -}}
-    {{- $problems = append $problems "publisher.enabled with config needs state.configMaps, to find the copies of the issuers that are removed later" -}}
+    {{- $problems = append $problems "publisher.enabled with config needs a store, such as state.configMaps, to find the copies of the issuers that are removed later" -}}
   {{- end -}}
   {{- $own := merge (pick $v "issuers" "jwksURI" "keyRetention" "extraMetadata") (dict "sources.keyFiles" $v.sources.keyFiles "sources.jwksURLs" $v.sources.jwksURLs "publisher.destination" $v.publisher.destination) -}}
   {{- range $name, $value := $own -}}
