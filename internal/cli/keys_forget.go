@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/issuerurl"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
@@ -15,7 +17,8 @@ import (
 )
 
 type forgetFlags struct {
-	issuer string
+	issuer      string
+	destination string
 	storeFlags
 }
 
@@ -35,24 +38,42 @@ store it again.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&o.issuer, "issuer", "", "`URL` of the issuer")
+	flags.StringVar(&o.destination, "destination", "", "in place of --issuer, the one former `DEST` that publish is to stop looking after")
 	o.add(flags)
 	cmd.RunE = a.action(func(args []string) (work, error) {
 		stores, err := o.stores()
-		issuerErr := flagError("issuer", issuerurl.Check(o.issuer))
-		if o.issuer == "" {
-			issuerErr = errors.New("--issuer: is required; give the issuer's URL")
-		}
-		return func(ctx context.Context) error { return o.forget(ctx, a, stores) }, errors.Join(checkArgs(args, 0), issuerErr, err)
+		return func(ctx context.Context) error { return o.forget(ctx, a, stores) }, errors.Join(checkArgs(args, 0), o.check(), err)
 	})
 	return cmd
+}
+
+func (o *forgetFlags) check() error {
+	switch {
+	case o.issuer == "" && o.destination == "":
+		return errors.New("--issuer: is required; give the issuer's URL")
+	case o.issuer != "" && o.destination != "":
+		return errors.New("--destination: can't be used with --issuer, which covers all of the issuer's destinations; keep one of them")
+	case o.issuer != "":
+		return flagError("issuer", issuerurl.Check(o.issuer))
+	}
+	_, err := publish.RecordName(o.destination)
+	return flagError("destination", err)
+}
+
+func (o *forgetFlags) forgetIn(ctx context.Context, store state.Store) (deleted []string, _ error) {
+	// An older release's records would otherwise bring the issuer back. For whom they are converted makes no difference.
+	store = migrate.Store(store, migrate.Process{Command: record.Serve, URLs: func() []string { return []string{o.issuer} }})
+	if o.issuer != "" {
+		return state.Forget(ctx, store, o.issuer)
+	}
+	name, _ := publish.RecordName(o.destination) // It has been checked.
+	return state.ForgetRecord(ctx, store, name)
 }
 
 func (o *forgetFlags) forget(ctx context.Context, a *app, stores []state.Store) error {
 	found := false
 	for _, store := range stores {
-		// An older release's records would otherwise bring the issuer back. For whom they are converted makes no difference.
-		store = migrate.Store(store, migrate.Process{Command: record.Serve, URLs: func() []string { return []string{o.issuer} }})
-		deleted, err := state.Forget(ctx, store, o.issuer)
+		deleted, err := o.forgetIn(ctx, store)
 		for _, place := range deleted {
 			found = true
 			fmt.Fprintln(a.stdout, sanitize.Escape("deleted: "+place))
@@ -62,7 +83,7 @@ func (o *forgetFlags) forget(ctx context.Context, a *app, stores []state.Store) 
 		}
 	}
 	if !found {
-		return fmt.Errorf("nothing is stored about %.200q there; check the URL and the store", o.issuer)
+		return fmt.Errorf("nothing is stored about %.200q there; check the spelling and the store", cmp.Or(o.issuer, o.destination))
 	}
 	return nil
 }

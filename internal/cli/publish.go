@@ -217,7 +217,7 @@ func (o *publishFlags) start(ctx context.Context, a *app, plan *publishPlan, iss
 	}
 	o.awaitStores(ctx, a, plan, issuers)
 	err := cmp.Or(plan.deferred, plan.fleet.startErr(issuers))
-	if err == nil && !plan.hasDestination() && !publish.HasStrays(issuers) {
+	if err == nil && !plan.hasDestination() && !plan.publisher.HasStrays(issuers) {
 		return badInput{fmt.Errorf("--config: %s: no issuer has a publishTo; add one, such as s3://BUCKET/PREFIX", o.issuers.configFile)}
 	}
 	if err != nil || !o.watch {

@@ -3,6 +3,7 @@ package fleet
 import (
 	"slices"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
@@ -30,6 +31,12 @@ func (f *Fleet) Successor(url string) *Issuer {
 		return issuer
 	}
 	return f.current.Load().successors[url]
+}
+
+// HasHad reports whether a source of the issuer lists a key, or is remembered to have.
+func (i *Issuer) HasHad(key jwks.Key) bool {
+	current := i.keeper.Ledger()
+	return slices.ContainsFunc(current.Refs(), func(ref publickey.Ref) bool { return ref.Fingerprint == key.Fingerprint() })
 }
 
 // RevokedIn returns the fingerprints of the revoked keys, for a copy that is no issuer's destination and holds keys.

@@ -96,20 +96,19 @@ func (f *Fleet) forgetRemovals() sets.Set[string] {
 	unemptied := sets.New[string]()
 	for name, copied := range f.copies.All {
 		if f.Owns(copied.Fleet) && f.IssuerAt(copied.Issuer) == nil {
-			removal := f.removalName(copied.Issuer)
-			copies[removal] = append(copies[removal], name)
-			if !copied.Emptied {
-				unemptied.Insert(removal)
+			copies[copied.Issuer] = append(copies[copied.Issuer], name)
+			if !copied.Emptied && !copied.Missing {
+				unemptied.Insert(copied.Issuer)
 			}
 		}
 	}
 	for _, name := range names {
 		removal, _ := f.removals.Get(name)
-		if unemptied.Has(name) && !removal.Moved {
+		if unemptied.Has(removal.URL) && !removal.Moved {
 			f.schedule.waitFor(time.Now().Add(f.config.RefreshInterval))
 			continue
 		}
-		for _, copied := range copies[name] {
+		for _, copied := range copies[removal.URL] {
 			f.copies.Delete(copied)
 		}
 		f.removals.Delete(name)

@@ -13,10 +13,8 @@ import (
 
 // A URL that the fleet no longer runs gets a record.Removal. This file sets that mark, and ending.go follows it up.
 
-// removalName returns that of the record for a URL. URLs that differ only in a port or a slash have one address, and so one record.
 func (f *Fleet) removalName(url string) string {
-	address := config.DiscoveryRoute(url)
-	return state.RecordName(address.Hostname+address.Path.Prefix) + "." + f.config.Provider.Command
+	return state.RecordName(url) + "." + f.config.Provider.Command
 }
 
 // departure is an issuer that may have left, or may have lost a URL.
@@ -177,13 +175,14 @@ func (f *Fleet) isInForce(removal record.Removal) bool {
 	return f.Owns(removal.Fleet) && !removal.IsCleared() && f.IssuerAt(removal.URL) == nil
 }
 
-// IssuerAt returns the issuer that answers at a URL's address, or nil.
+// IssuerAt returns the issuer that has exactly this URL among its own, or nil.
 func (f *Fleet) IssuerAt(url string) *Issuer {
 	current := f.current.Load()
-	if current.anyHost != nil && slices.Contains(current.anyHost.owner.URLs, url) {
-		return current.anyHost
+	issuer := cmp.Or(current.anyHost, current.routes[config.DiscoveryRoute(url)])
+	if issuer == nil || !slices.Contains(issuer.owner.URLs, url) {
+		return nil
 	}
-	return current.routes[config.DiscoveryRoute(url)]
+	return issuer
 }
 
 // now is the time as a record holds it.

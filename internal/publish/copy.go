@@ -76,6 +76,10 @@ func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result,
 		}
 	}
 	issuer.NoteCopy(parseMetadata(found[configurationName]).validIssuer(), c.memory.keysIn(found))
+	if w.savedByFleet && w.saved.Issuer != issuer.URL() {
+		w.revokedBefore = c.fleet.RevokedIn(w.saved, c.memory.keysIn(found))
+	}
+	w.saved = withUndigestedFiles(w.saved, found, issuer)
 	w.readKeys(issuer)
 	// Without its discovery document, nothing says whose copy this is.
 	blind := w.adopted && !c.memory.owned && slices.Contains(denied, configurationName)
@@ -109,7 +113,7 @@ func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result,
 	p.err = cmp.Or(inputErr, p.err)
 	c.memory = p.memory
 	ahead := p.recordAhead()
-	c.saveAhead(ctx, ahead, len(p.result.MissingKeys) > 0)
+	c.saveAhead(ctx, ahead, p.writes)
 	if c.mode == withdrawOnly {
 		p.err = nil
 	}
@@ -204,7 +208,8 @@ func (c *copier) read(ctx context.Context, w *wanted) (found map[string]*object,
 	named, _ := parseMetadata(found[configurationName]).jwksName()
 	var errs []error
 	for _, name := range namesToRead(w.saved, found[configurationName]) {
-		if overlap(name, w.layout.jwksName) {
+		// No two running issuers can have one standard name.
+		if overlap(name, w.layout.jwksName) || name != standardJWKSName && c.isAnothersFile(name) {
 			continue
 		}
 		found[name], err = c.store.get(ctx, name)

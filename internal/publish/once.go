@@ -22,7 +22,7 @@ func (p *Publisher) Compare(ctx context.Context, issuers *fleet.Fleet) (Report, 
 
 func (p *Publisher) once(ctx context.Context, issuers *fleet.Fleet, mode mode) (Report, error) {
 	report := Report{Copies: []Result{}}
-	strays := findStrays(issuers)
+	strays := p.findStrays(issuers)
 	strayResults := make([]Result, len(strays))
 	var tending sync.WaitGroup
 	tend := func(n int) {

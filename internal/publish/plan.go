@@ -23,6 +23,8 @@ type wanted struct {
 	keyring jwks.Status
 	// revoked has fingerprints, so that a key is withdrawn under every ID that it has.
 	revoked []string
+	// revokedBefore is the same for the issuer that had the destination before. It applies until the copy is taken over.
+	revokedBefore []string
 	// informed is set if the keyring's keys are all that the copy should hold.
 	informed bool
 	// outdated is set if they are only remembered, of an object that another may have replaced since, or if more may
@@ -73,6 +75,9 @@ func newPlan(w wanted, m memory, found map[string]*object) *plan {
 	}
 	if p.err == nil {
 		p.err = p.makeCurrent()
+	}
+	if !p.owned {
+		p.revoked = record.Union(p.revoked, p.revokedBefore)
 	}
 	if p.err != nil {
 		for _, name := range slices.Sorted(maps.Keys(found)) {

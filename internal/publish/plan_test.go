@@ -148,29 +148,30 @@ func TestWhatIsDoneToAStray(t *testing.T) {
 	removed := stray{url: blueURL, removed: status.Removed{URL: blueURL}}
 	ended := stray{url: blueURL, removed: status.Removed{URL: blueURL, Ended: true}}
 	for name, c := range map[string]struct {
-		stray   stray
-		found   map[string]*object
-		revoked []string
-		want    string
-		lost    bool
+		stray     stray
+		found     map[string]*object
+		revoked   []string
+		want      string
+		takenOver bool
 	}{
 		"it lives":                    {stray: lives, found: with("old.json", otherKey), want: "old.json=own openid/v1/jwks=own"},
 		"it lives, with another file": {stray: lives, found: with("old.json", otherKey, ownKey), want: "openid/v1/jwks=own"},
-		"it lives, and is rewritten":  {stray: lives, found: rewritten, lost: true},
+		"it lives, and is rewritten":  {stray: lives, found: rewritten},
+		"rewritten, and revoked":      {stray: lives, found: rewritten, revoked: []string{ownKey.Fingerprint()}, want: "openid/v1/jwks="},
 		"removed":                     {stray: removed, found: untouched},
 		"removed, and revoked":        {stray: removed, found: untouched, revoked: []string{otherKey.Fingerprint()}, want: "openid/v1/jwks="},
 		"ended":                       {stray: ended, found: with("old.json", otherKey), want: "old.json= openid/v1/jwks="},
 		"ended, and drifted":          {stray: ended, found: rewritten, want: "openid/v1/jwks="},
 		"ended, with another's file":  {stray: ended, found: with("old.json", otherKey, ownKey), want: "old.json=own openid/v1/jwks="},
-		"ended, and taken over":       {stray: ended, found: copyOf(greenURL, standardJWKSName, otherKey), lost: true},
-		"ended, and deleted":          {stray: ended, found: map[string]*object{}, lost: true},
+		"ended, and taken over":       {stray: ended, found: copyOf(greenURL, standardJWKSName, otherKey), takenOver: true},
+		"ended, and deleted":          {stray: ended, found: map[string]*object{}},
 	} {
 		w := wanting(t, blueURL)
 		w.saved = saved
 		w.revoked = c.revoked
 		p := newStrayPlan(w, c.stray, c.found)
-		if outcome(p.plan) != c.want || p.isLost != c.lost {
-			t.Errorf("%s: the writes are %q, want %q; lost: %t", name, outcome(p.plan), c.want, p.isLost)
+		if outcome(p.plan) != c.want || p.isTakenOver != c.takenOver {
+			t.Errorf("%s: the writes are %q, want %q; taken over: %t", name, outcome(p.plan), c.want, p.isTakenOver)
 		}
 	}
 }

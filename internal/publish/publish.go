@@ -35,6 +35,7 @@ type Publisher struct {
 	limiter *fleet.Limiter
 	files   *fileSystem
 	paths   pathChecker
+	running destinations
 	// stateCalls has a slot for each call to the state that is under way.
 	stateCalls chan struct{}
 }

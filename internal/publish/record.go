@@ -1,28 +1,51 @@
 package publish
 
 import (
+	"slices"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 )
+
+// withUndigestedFiles completes a record from an older release, which has only the names of the former files. One that
+// holds a key of the issuer's is taken to be as that release wrote it.
+func withUndigestedFiles(r record.Copy, found map[string]*object, issuer *fleet.Issuer) record.Copy {
+	for name, digests := range r.Files {
+		if len(digests) > 0 {
+			continue
+		}
+		keys, _ := parseKeys(found[name])
+		if slices.ContainsFunc(keys, issuer.HasHad) {
+			r = r.WithFile(name, found[name].body)
+		}
+	}
+	return r
+}
 
 // recordAhead returns what to remember while the plan's writes may or may not have been made. The copy goes on as its former
 // issuer's until they have, so that it can still end with that one.
 func (p *plan) recordAhead() record.Copy {
 	r := p.saved
 	for name, found := range p.found {
-		body := p.bodyToWrite(name)
-		wasOwn := found != nil && r.Wrote(name, found.body)
-		isOwn := p.owned && (name == p.layout.jwksName || name == standardJWKSName)
+		next := p.bodyToWrite(name)
+		isAsWritten := found != nil && r.Wrote(name, found.body)
+		isIssuersWhateverItHolds := p.owned && (name == p.layout.jwksName || name == standardJWKSName)
 		switch {
-		case wasOwn && body != nil:
-			r = r.WithFile(name, found.body, body)
-		case isOwn && body != nil:
-			r = r.WithFile(name, body)
-		case isOwn && !wasOwn && found != nil && p.err == nil:
+		case isAsWritten && next != nil:
+			// Either version may be there afterwards.
+			r = r.WithFile(name, found.body, next)
+		case isAsWritten || !isIssuersWhateverItHolds:
+			// Nothing changes, or the file is someone else's.
+		case next != nil:
+			r = r.WithFile(name, next)
+		case found != nil && p.err == nil:
+			// It is current already.
 			r = r.WithFile(name, found.body)
 		}
 	}
 	if len(p.result.MissingKeys) > 0 {
 		r.Emptied = false
+		r.Missing = false
 	}
 	if r.Issuer == "" {
 		return p.claim(r)

@@ -58,6 +58,12 @@ func (c *copier) syncRevocations(ctx context.Context, issuer *fleet.Issuer) erro
 
 func recordName(d destination) string { return state.RecordName(d.String()) }
 
+// RecordName returns the name of a destination's record in a store.
+func RecordName(destination string) (string, error) {
+	d, err := parseDestination(destination)
+	return recordName(d) + state.CopySuffix, err
+}
+
 // saved returns what is remembered of the copy, which may be nothing.
 func (c *copier) saved() record.Copy {
 	saved, _ := c.fleet.Copies().Get(recordName(c.destination))
@@ -72,11 +78,10 @@ func (c *copier) save(r record.Copy) (changed bool) {
 	return c.fleet.Copies().Put(recordName(c.destination), r)
 }
 
-// saveAhead stores a record before the writes that it describes, so that an interrupted run leaves no key where the state
-// doesn't know of it. A write that only takes keys out doesn't wait. Nor does a state that fails hold up any: the fleet
-// tries again, and reports it.
-func (c *copier) saveAhead(ctx context.Context, r record.Copy, addsKeys bool) {
-	if c.save(r) && addsKeys {
+// saveAhead stores a record before the writes that it describes, so that the next run knows them for its own even if this one
+// is interrupted. A state that fails holds up no write for long: the fleet tries again, and reports it.
+func (c *copier) saveAhead(ctx context.Context, r record.Copy, writes []write) {
+	if c.save(r) && len(writes) > 0 {
 		_ = c.syncRecord(ctx)
 	}
 }

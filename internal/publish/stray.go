@@ -3,6 +3,7 @@ package publish
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -29,18 +30,11 @@ type stray struct {
 }
 
 // findStrays leaves out the copies that have been emptied, which cost no further read.
-func findStrays(issuers *fleet.Fleet) (strays []stray) {
-	taken := map[string]bool{}
-	for _, issuer := range issuers.Issuers() {
-		if d, err := parseDestination(issuer.Config().PublishTo); err == nil {
-			taken[d.String()] = true
-		}
-	}
+func (p *Publisher) findStrays(issuers *fleet.Fleet) (strays []stray) {
+	running := p.running.of(issuers)
 	for _, saved := range issuers.Copies().All {
-		if taken[saved.Destination] {
-			continue
-		}
-		if s, isStray := strayOf(issuers, saved); isStray {
+		s, isStray := strayOf(issuers, saved)
+		if isStray && running[s.destination] == nil {
 			strays = append(strays, s)
 		}
 	}
@@ -59,7 +53,7 @@ func strayOf(issuers *fleet.Fleet, saved record.Copy) (_ stray, isStray bool) {
 }
 
 // HasStrays reports whether a started fleet has copies to look after that are no issuer's destination.
-func HasStrays(issuers *fleet.Fleet) bool { return len(findStrays(issuers)) > 0 }
+func (p *Publisher) HasStrays(issuers *fleet.Fleet) bool { return len(p.findStrays(issuers)) > 0 }
 
 // NoteGone has the copy of an object that goes looked after even if an older release, which kept no record, has written it.
 // The fleet is yet to start.
@@ -94,6 +88,7 @@ func (p *Publisher) tend(ctx context.Context, issuers *fleet.Fleet, s stray, mod
 	result.Destination = s.destination.String()
 	if err != nil {
 		result.State = Failed
+		err = fmt.Errorf("%w; it is a former destination, which keys forget --destination gives up", err)
 	}
 	return result, err
 }
@@ -103,11 +98,9 @@ func (c *copier) syncStray(ctx context.Context, s stray) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	// Another run may have written the copy since the state was read.
-	if !holdsOwnFile(c.saved(), found) && c.mode == update {
-		if err := c.syncRecord(ctx); err != nil {
-			return Result{}, err
-		}
+	c.revoking = c.mode == withdrawOnly || len(c.fleet.RevokedIn(c.saved(), c.memory.keysIn(found))) > 0
+	if s.lives && c.mode == update && !holdsOwnFile(c.saved(), found) {
+		c.catchUp(ctx, s.issuer, found)
 	}
 	// The issuer may have returned meanwhile, and a write is conditional only on the copy.
 	s, isStray := strayOf(c.fleet, c.saved())
@@ -125,31 +118,43 @@ func (c *copier) syncStray(ctx context.Context, s stray) (Result, error) {
 		p = c.planStray(s, found)
 	}
 	ahead := p.recordAhead()
-	c.saveAhead(ctx, ahead, len(p.result.MissingKeys) > 0)
+	ahead.Missing = p.isMissing
+	c.saveAhead(ctx, ahead, p.writes)
 	err = errors.Join(inputErr, p.err, c.write(ctx, p.plan, found, nil, false))
 	switch {
 	case c.mode == compareOnly && p.result.Removed != nil && !s.removed.Ended:
 		p.result.State = Drifted
 	case c.mode != update || err != nil:
-	case p.isLost:
+	case p.isTakenOver:
 		c.fleet.Copies().Delete(recordName(c.destination))
-	case s.removed.Ended:
+	case s.removed.Ended && !p.isMissing:
 		ahead.Emptied = true
 		c.save(ahead)
 	}
 	return p.result, err
 }
 
+// catchUp is for a copy that another run may have written since this one read the state, and so with newer keys.
+func (c *copier) catchUp(ctx context.Context, issuer *fleet.Issuer, found map[string]*object) {
+	// After a failure the copy only loses revoked keys, and the fleet reports the cause.
+	if c.syncRecord(ctx) == nil && holdsOwnFile(c.saved(), found) {
+		_ = issuer.Keyring().Refresh(ctx)
+	}
+}
+
 // readStray fails unless it can tell whose the copy is, and what its JWKS holds.
 func (c *copier) readStray(ctx context.Context) (map[string]*object, error) {
 	configuration, err := c.store.get(ctx, configurationName)
+	if errors.Is(err, errNoBucket) {
+		return nil, nil
+	}
 	if err != nil {
 		return nil, err
 	}
 	found := map[string]*object{configurationName: configuration}
 	advertised, _ := parseMetadata(configuration).jwksName()
 	for _, name := range namesToRead(c.saved(), configuration) {
-		if name != advertised && overlap(name, advertised) {
+		if name != advertised && overlap(name, advertised) || c.isAnothersFile(name) {
 			continue
 		}
 		found[name], err = c.store.get(ctx, name)

@@ -13,27 +13,31 @@ import (
 // strayPlan is what is to be done to a stray. It creates no file.
 type strayPlan struct {
 	*plan
-	// isLost is set if the copy has been deleted or is someone else's, so that there is nothing left to look after.
-	isLost bool
+	// isTakenOver is set if the copy names another issuer, and isMissing if none of its files is there.
+	isTakenOver, isMissing bool
 }
 
 // newStrayPlan does no I/O.
 func newStrayPlan(w wanted, s stray, found map[string]*object) strayPlan {
 	p := strayPlan{plan: &plan{wanted: w, found: found}}
 	named := parseMetadata(found[configurationName]).Issuer
-	namesAnother := named != "" && named != s.url
-	holdsOwn := holdsOwnFile(w.saved, found)
-	if namesAnother || !holdsOwn && (s.lives || named == "") {
-		p.isLost = true
-		p.warn("%s no longer holds what was last written there, so it is left alone from now on", s.destination)
+	p.isTakenOver = named != "" && named != s.url
+	p.isMissing = found[configurationName] == nil && len(p.jwksNames()) == 0
+	if p.isTakenOver {
+		p.warn("%s holds the documents of %.200q now, so it is left alone from now on", s.destination, named)
 		return p
 	}
 	if s.removed.URL != "" {
 		p.result.Removed = &s.removed
 	}
+	const giveUp = "keys forget --destination gives it up"
 	switch {
+	case p.isMissing:
+		p.warn("the former destination %s has no documents; if they are gone for good, %s", s.destination, giveUp)
 	case s.removed.Ended:
 		p.empty(s.url)
+	case s.lives && !holdsOwnFile(w.saved, found):
+		p.warn("the former destination %s doesn't hold what was last written there, so it gets no new keys; %s", s.destination, giveUp)
 	case s.lives && w.informed:
 		p.keepCurrent(s.url)
 	case s.removed.URL != "":
@@ -67,7 +71,9 @@ func (p strayPlan) empty(url string) {
 	advertised, _ := former.jwksName()
 	for _, name := range p.jwksNames() {
 		isAdvertised := name == advertised && former.Issuer == url && !isNested(name)
-		if !isAdvertised && !p.isOwnFile(name) {
+		// Without a discovery document, only its content says whose the standard file is.
+		isStandard := name == standardJWKSName && former.Issuer == url
+		if !isAdvertised && !isStandard && !p.saved.Wrote(name, p.found[name].body) {
 			continue
 		}
 		// Any other file may be someone else's by now, and loses only these keys.

@@ -2,6 +2,7 @@ package publish
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -26,6 +27,11 @@ func (p *plan) takeOver() error {
 	// The JWKS that relying parties have been sent to comes with the copy.
 	if found := p.found[advertised]; found != nil && p.saved.Issuer != p.issuer.URLs[0] && !isNested(advertised) {
 		p.saved = p.saved.WithFile(advertised, found.body)
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.saved.Files)) {
+		if name != p.layout.jwksName && !p.isOwnFile(name) && len(p.keysOf(name)) > 0 {
+			p.warn("the former JWKS %.200q doesn't hold what was last written there, so it gets no new keys, and only loses revoked ones", name)
+		}
 	}
 	if !p.isNew {
 		p.carried = slices.Concat(p.carried, p.keysOf(p.layout.jwksName, advertised))

@@ -99,12 +99,29 @@ func (w *Watcher) syncWorkers(issuer *fleet.Issuer) {
 	default:
 		k.issuer = issuer
 	}
-	if stopWaiting := w.waiting[d]; stopWaiting != nil && w.workers[d].isUrgent() {
-		stopWaiting()
-	}
+	w.hurry(d)
 	if w.queue != nil {
 		w.queue.Add(d)
 	}
+}
+
+// hurry moves a pass that is waiting to the urgent ones, if it has become one. It is called with Watcher.mu held.
+func (w *Watcher) hurry(d destination) {
+	urgent, _ := w.priority(d)
+	if stopWaiting := w.waiting[d]; stopWaiting != nil && urgent {
+		stopWaiting()
+	}
+}
+
+// priority is called with Watcher.mu held.
+func (w *Watcher) priority(d destination) (urgent, failing bool) {
+	if k := w.workers[d]; k != nil {
+		return k.isUrgent(), isFailure(k.health.err)
+	}
+	if k := w.strays[d]; k != nil {
+		return k.isUrgent(), isFailure(k.health.err)
+	}
+	return false, false
 }
 
 // Run keeps the copies until ctx is done. The fleet must have started.
@@ -188,12 +205,7 @@ func (w *Watcher) awaitTurn(ctx context.Context, d destination) (release func(),
 	ordinary, stopWaiting := context.WithCancel(ctx)
 	defer stopWaiting()
 	w.mu.Lock()
-	k := w.workers[d]
-	failing := k != nil && isFailure(k.health.err)
-	urgent := k != nil && k.isUrgent()
-	if s := w.strays[d]; k == nil && s != nil {
-		failing = isFailure(s.health.err)
-	}
+	urgent, failing := w.priority(d)
 	w.waiting[d] = stopWaiting
 	w.mu.Unlock()
 	defer func() {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 )
 
 // shortestRescan has changes that come close together looked at together.
@@ -18,6 +19,12 @@ type strayWorker struct {
 	health health
 	// warnings are the last pass's.
 	warnings []string
+	// revoked is as in worker.
+	revoked []string
+}
+
+func (k *strayWorker) isUrgent() bool {
+	return k.issuer != nil && len(record.Without(k.issuer.Revoked(), k.revoked)) > 0
 }
 
 func (w *Watcher) rescanSoon() {
@@ -35,6 +42,7 @@ func (w *Watcher) wakeStrays(issuer *fleet.Issuer) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, d := range w.straysOf[issuer] {
+		w.hurry(d)
 		w.queue.Add(d)
 	}
 }
@@ -46,7 +54,7 @@ func (w *Watcher) followStrays(ctx context.Context) {
 		start := time.Now()
 		before := revocations
 		revocations = w.fleet.RevocationEdits()
-		w.setStrays(findStrays(w.fleet), revocations != before)
+		w.setStrays(w.publisher.findStrays(w.fleet), revocations != before)
 		select {
 		case <-ctx.Done():
 		case <-time.After(max(shortestRescan, 4*time.Since(start))):
@@ -96,6 +104,10 @@ func (w *Watcher) workOnStray(ctx context.Context, d destination) {
 	before := *k
 	w.mu.Unlock()
 
+	var revoked []string
+	if s.issuer != nil {
+		revoked = s.issuer.Revoked()
+	}
 	result, err := w.publisher.tend(ctx, w.fleet, s, update)
 	if ctx.Err() != nil {
 		return
@@ -108,6 +120,9 @@ func (w *Watcher) workOnStray(ctx context.Context, d destination) {
 	w.mu.Lock()
 	k.health = now
 	k.warnings = warnings
+	if err == nil {
+		k.revoked = revoked
+	}
 	w.mu.Unlock()
 	w.requeue(d, err != nil)
 }

@@ -28,6 +28,8 @@ type Copy struct {
 	Files map[string][]string `json:"files,omitempty"`
 	// Emptied is set once the issuer has ended, and no file has its keys.
 	Emptied bool `json:"emptied,omitempty"`
+	// Missing is set if the last look found no file. It may have been deleted, or its volume may only be unmounted.
+	Missing bool `json:"missing,omitempty"`
 }
 
 // Wrote reports whether a file's content is what was last written there.

@@ -36,6 +36,21 @@ func Forget(ctx context.Context, store Store, url string) (deleted []string, _ e
 	return deleted, nil
 }
 
+// ForgetRecord is Forget for the one record with a name.
+func ForgetRecord(ctx context.Context, store Store, name string) (deleted []string, _ error) {
+	records, err := store.List(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("state in %s: %w", store, err)
+	}
+	if _, found := records[name]; !found {
+		return nil, nil
+	}
+	if err := Remove(ctx, store, name); err != nil {
+		return nil, err
+	}
+	return []string{store.Locate(name)}, nil
+}
+
 // subject is what a record is about.
 type subject struct {
 	urls       []string
