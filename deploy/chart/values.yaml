@@ -68,7 +68,7 @@ logFormat: text
 state:
   # Remember keys and revocations in ConfigMaps, for all replicas. Whoever can write ConfigMaps in the namespace can then add a key.
   configMaps: true
-  # Remember keys in each pod too, for a restart while the apiserver is down.
+  # Remember keys in each pod too, for a restart while the apiserver is down. A new pod starts without it, so it can't end a removed issuer.
   emptyDir: true
 
 tls:

@@ -30,10 +30,9 @@ func Admit(entries []Entry, running []*Issuer, rule Rule) List {
 		}
 		if e.Err != nil {
 			list.Invalid = append(list.Invalid, e.Err)
-			list.InvalidURLs = append(list.InvalidURLs, e.URLs...)
+			list.WithheldURLs = append(list.WithheldURLs, e.URLs...)
 		}
 	}
-	list.Members = Members(list.Issuers)
 	return list
 }
 

@@ -89,9 +89,9 @@ type List struct {
 
 	// Members tell this configuration file from another. They are nil for the issuer of flags.
 	Members []string
-	// InvalidURLs are those that the invalid entries name. With MayNameAny, one may stand for any issuer.
-	InvalidURLs []string
-	MayNameAny  bool
+	// WithheldURLs are those of the invalid entries and the refused objects. With MayNameAny, an invalid entry may stand for any issuer.
+	WithheldURLs []string
+	MayNameAny   bool
 
 	// Refused has an error for each object that gets no issuer, and Unwatched for each watch that fails.
 	Refused, Unwatched []error
@@ -125,10 +125,10 @@ const (
 	Moved
 )
 
-// MayName reports whether a URL that no issuer has may be that of an invalid entry, or of an object that is yet to be listed.
+// MayName reports whether a URL that no issuer has may be that of an invalid entry, or of an object that is refused or yet to be listed.
 func (l List) MayName(url string) bool {
 	isPending := l.Pending != nil && l.Pending(DiscoveryRoute(url))
-	return isPending || l.Err != nil || l.MayNameAny || slices.Contains(l.InvalidURLs, url)
+	return isPending || l.Err != nil || l.MayNameAny || slices.Contains(l.WithheldURLs, url)
 }
 
 // ObjectErrors returns why some objects aren't followed, cut off where a reader would stop.

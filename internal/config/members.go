@@ -3,22 +3,18 @@ package config
 import (
 	"crypto/sha256"
 	"encoding/base64"
+	"fmt"
 	"slices"
 )
 
 // maxMembers keeps a list small enough to store. Any two versions of a larger file keep the same sample of its names.
 const maxMembers = 10_000
 
-// Members returns a digest of each entry's id and URLs and of each template's URL, sorted. A template's objects don't count,
-// since two fleets may well select alike in different clusters.
-func Members(issuers []*Issuer) []string {
+// Members returns a digest of each name by which another version of a file would know its entries and templates, sorted.
+func Members(path string, issuers []*Issuer) []string {
 	var members []string
 	for _, issuer := range issuers {
-		names := issuer.URLs
-		if issuer.Objects == nil {
-			names = issuer.Names()
-		}
-		for _, name := range names {
+		for _, name := range issuer.memberNames(path) {
 			digest := sha256.Sum256([]byte(name))
 			members = append(members, base64.RawURLEncoding.EncodeToString(digest[:9]))
 		}
@@ -26,4 +22,22 @@ func Members(issuers []*Issuer) []string {
 	slices.Sort(members)
 	members = slices.Compact(members)
 	return slices.Clone(members[:min(len(members), maxMembers)])
+}
+
+// memberNames doesn't go by a template's URL alone, since fleets may divide its objects among them. Two templates with one URL
+// are the same if they share a namespace, and either select alike or are in the same file.
+func (i *Issuer) memberNames(path string) (names []string) {
+	o := i.Objects
+	if o == nil {
+		return i.Names()
+	}
+	namespaces := o.Namespaces
+	if len(namespaces) == 0 {
+		namespaces = []string{"*"}
+	}
+	for _, namespace := range namespaces {
+		names = append(names, fmt.Sprintf("%q", []string{i.URLs[0], namespace, path}))
+		names = append(names, fmt.Sprintf("%q", []string{i.URLs[0], namespace, o.Kind, o.LabelSelector, o.NameSuffix}))
+	}
+	return names
 }

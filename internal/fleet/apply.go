@@ -69,7 +69,7 @@ func (f *Fleet) replaceIssuers(issuers, incoming, outgoing []*Issuer) {
 		issuer.stop()
 		issuer.active.Store(false)
 		f.records.Release(issuer.record)
-		f.noteDeparture(departure{Claim: issuer.newClaim(), ranHere: true})
+		f.noteDeparture(departure{Claim: issuer.newClaim(), jwksURIs: issuer.record.History.JWKSURIs, ranHere: true})
 	}
 	for _, issuer := range incoming {
 		if issuer.owner.Object != nil {

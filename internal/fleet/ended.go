@@ -41,6 +41,9 @@ func (f *Fleet) indexEnded() {
 			continue
 		}
 		routes, _ := describeRemoved(removal).Routes()
+		for _, uri := range removal.JWKSURIs {
+			routes = append(routes, config.JWKSRoute(uri))
+		}
 		if !removal.HasEnded() {
 			spared = append(spared, routes...)
 			continue
@@ -65,6 +68,11 @@ func (f *Fleet) serveIfEnded(w http.ResponseWriter, r *http.Request, address con
 	}
 	start := f.requests.Start()
 	c := describeRemoved(*removal)
+	for _, uri := range removal.JWKSURIs {
+		if config.JWKSRoute(uri) == address {
+			c.JWKSURI = uri
+		}
+	}
 	// If a running issuer has the jwks_uri, that one's keys would be trusted under this URL.
 	if c.JWKSURI != "" && f.current.Load().routes[config.JWKSRoute(c.JWKSURI)] != nil {
 		c.JWKSURI = ""

@@ -72,7 +72,8 @@ func (f *Fleet) advance() {
 }
 
 func (f *Fleet) advanceOne(name string, removal record.Removal) {
-	runs := f.IssuerAt(removal.URL) != nil
+	issuer := f.IssuerAt(removal.URL)
+	runs := issuer != nil && !issuer.onlyRemembers(removal)
 	if runs || !f.Owns(removal.Fleet) {
 		delete(f.removedHere, name)
 	}
@@ -87,7 +88,7 @@ func (f *Fleet) advanceOne(name string, removal record.Removal) {
 		f.removals.Put(name, removal)
 	case removal.IsCleared() && removedHere:
 		// The process that cleared the mark may have been stopped since, as in a rollout. If not, it clears this one too.
-		if !f.schedule.waitFor(removal.ClearedAt.Add(f.patience(ranHere))) {
+		if !f.schedule.waitFor(removal.ClearedAt.Add(f.patience(ranHere))) && !f.last.Load().MayName(removal.URL) {
 			removal.RemovedAt = now()
 			removal.EndedAt = time.Time{}
 			removal.ClearedAt = time.Time{}
@@ -105,6 +106,13 @@ func (f *Fleet) advanceOne(name string, removal record.Removal) {
 			f.logRemoval(removal)
 		}
 	}
+}
+
+// onlyRemembers reports whether another process has seen the issuer's object go, and this one's watch can't say otherwise.
+func (i *Issuer) onlyRemembers(removal record.Removal) bool {
+	c := i.config.Load()
+	wasSeenToGo := c.Object != nil && removal.ID == c.ID && (removal.Moved || removal.EndedAt.Equal(removal.RemovedAt))
+	return wasSeenToGo && c.Given.Err != nil
 }
 
 // patience is how long to wait before a mark that was cleared is set again.

@@ -3,12 +3,15 @@ package fleet
 import (
 	"fmt"
 	"net/http"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/route"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 )
@@ -62,7 +65,9 @@ func TestARemovedEntryEndsAfterTheDelayAcrossRestarts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, store := withKeyFiles(t)
 		const keys = "https://keys.example/blue.json"
-		r.startWith(store, blueEntry+", hosts: [svc], jwksURI: '"+keys+"', extraMetadata: {tier: prod}", greenEntry)
+		const formerKeys = "https://keys.example/former.json"
+		r.startWith(store, blueEntry+", jwksURI: '"+formerKeys+"'", greenEntry)
+		r.edit(blueEntry+", hosts: [svc], jwksURI: '"+keys+"', extraMetadata: {tier: prod}", greenEntry)
 		r.edit(greenEntry)
 		r.expectRemoved(blue)
 		expectIn(t, r.log.String(), "an issuer is removed", "endsAt=2000-01-01T00:01:0")
@@ -74,7 +79,7 @@ func TestARemovedEntryEndsAfterTheDelayAcrossRestarts(t *testing.T) {
 		r.expectRemoved(blue)
 		pass(shortDelay / 2)
 		for range 2 {
-			for _, address := range []string{blue + route.JWKSPath, keys, "https://svc/blue" + route.JWKSPath} {
+			for _, address := range []string{blue + route.JWKSPath, keys, formerKeys, "https://svc/blue" + route.JWKSPath} {
 				got := r.get(address)
 				if got.Body.String() != `{"keys":[]}` || got.Header().Get("Cache-Control") != "public, max-age=10" {
 					t.Errorf("%s answers %v", address, got)
@@ -251,4 +256,102 @@ func TestARefusedObjectEndsOnlyWhenItIsDeleted(t *testing.T) {
 		pass(time.Second)
 		r.expectEnded(tenantURL("a/blue"))
 	})
+}
+
+func TestATypoInATemplateDoesNotEndAnObjectThatIsRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := withTemplate(t)
+		r.key("g")
+		key := r.put("a/blue")
+		r.startWith(nil, greenEntry)
+		r.putData("a/blue", key.PublicPEM, strings.Repeat(key.ID+",", 200))
+		for _, templates := range []string{"", objectTemplate} {
+			r.templates = templates
+			r.edit(greenEntry)
+		}
+		pass(2 * shortDelay)
+		r.expectRemoved(tenantURL("a/blue"))
+	})
+}
+
+func TestAReplicaThatCannotWatchDoesNotUndoADeletion(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := withTemplate(t)
+		store := state.Directory(r.path("state"))
+		r.put("a/blue")
+		r.startWith(store)
+		blind := withTemplate(t)
+		blind.cluster.SetDown(true)
+		blind.startWith(store)
+		r.cluster.Delete("a", "blue-sa")
+		for range 100 {
+			pass(time.Second)
+			r.expectEnded(tenantURL("a/blue"))
+		}
+	})
+}
+
+func TestFleetsThatDivideATemplatesNamespacesEndNoneOfEachOthersIssuers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := withTemplate(t)
+		store := state.Directory(r.path("state"))
+		r.put("a/blue")
+		for _, namespace := range []string{"a", "b"} {
+			r.templates = strings.Replace(objectTemplate, "key: key", "key: key, namespaces: ["+namespace+"]", 1)
+			r.startWith(store)
+			pass(2 * shortDelay)
+			r.stop()
+		}
+		r.expectRemoved(tenantURL("a/blue"))
+		expectIn(t, r.log.String(), "has nothing in common with this one")
+	})
+}
+
+func TestATemplatesFormerURLsEndAfterARolloutAndARestart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		older := withTemplate(t)
+		store := state.Directory(older.path("state"))
+		older.key("g")
+		older.put("a/blue")
+		older.startWith(store, greenEntry)
+		newer := withTemplate(t)
+		newer.key("g")
+		newer.cluster = older.cluster
+		newer.templates = strings.Replace(objectTemplate, "oidc.example", "new.example", 1)
+		newer.startWith(store, greenEntry)
+		pass(5 * time.Second)
+		older.stop()
+		newer.stop()
+		newer.startWith(store, greenEntry)
+		pass(storedPatience + shortDelay)
+		newer.expectEnded(tenantURL("a/blue"))
+	})
+}
+
+func TestADepartureChangesAMarkOnlyIfItSaysMore(t *testing.T) {
+	earlier := time.Unix(1, 0)
+	later := time.Unix(2, 0)
+	removed := &record.Removal{ID: "uid", RemovedAt: earlier}
+	ended := &record.Removal{ID: "uid", RemovedAt: earlier, EndedAt: earlier}
+	moved := &record.Removal{ID: "uid", RemovedAt: earlier, Moved: true}
+	for name, c := range map[string]struct {
+		standing *record.Removal
+		reason   config.Reason
+		want     record.Removal
+	}{
+		"left out":                 {reason: config.LeftOut, want: record.Removal{RemovedAt: later}},
+		"left out again":           {standing: removed, reason: config.LeftOut, want: *removed},
+		"deleted":                  {reason: config.Deleted, want: record.Removal{RemovedAt: later, EndedAt: later}},
+		"deleted within a delay":   {standing: removed, reason: config.Deleted, want: record.Removal{RemovedAt: later, EndedAt: later}},
+		"deleted again":            {standing: ended, reason: config.Deleted, want: *ended},
+		"missed after a move":      {standing: moved, reason: config.Deleted, want: *moved},
+		"found to have been moved": {standing: ended, reason: config.Moved, want: record.Removal{RemovedAt: later, Moved: true}},
+	} {
+		d := departure{Claim: record.Claim{Owner: record.Owner{ID: "uid"}}, reason: c.reason}
+		got := d.mark("", "", c.standing, later)
+		c.want.ID = "uid"
+		if !reflect.DeepEqual(got, c.want) {
+			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
+		}
+	}
 }

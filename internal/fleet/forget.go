@@ -108,6 +108,9 @@ func (f *Fleet) forgetRemovals() sets.Set[string] {
 			f.schedule.waitFor(time.Now().Add(f.config.RefreshInterval))
 			continue
 		}
+		if unemptied.Has(removal.URL) {
+			f.config.Logger.Warn("a moved issuer is forgotten, so no revocation reaches its copies from here", "issuer", removal.URL)
+		}
 		for _, copied := range copies[removal.URL] {
 			f.copies.Delete(copied)
 		}

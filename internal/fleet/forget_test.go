@@ -146,5 +146,5 @@ func givenEntry(id, url string) *config.Issuer {
 }
 
 func listOf(issuers ...*config.Issuer) config.List {
-	return config.List{Issuers: slices.Clone(issuers), Members: config.Members(issuers)}
+	return config.List{Issuers: slices.Clone(issuers), Members: config.Members("", issuers)}
 }

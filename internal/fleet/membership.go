@@ -44,6 +44,7 @@ func (f *Fleet) findOwnID() {
 	ids := identity.OwnFleets(f.describeSelf(""), stored)
 	if len(ids) == 0 {
 		ids = []string{f.newID()}
+		f.warnOfNamesake()
 	}
 	f.setIDs(ids)
 	f.storeMembers()
@@ -55,6 +56,17 @@ func (f *Fleet) findOwnID() {
 		if found && !removal.IsCleared() {
 			removal.Fleet = f.ID()
 			f.removals.Put(name, removal)
+		}
+	}
+}
+
+// warnOfNamesake is for a new fleet, which may only be a file whose every entry was replaced while no process ran.
+func (f *Fleet) warnOfNamesake() {
+	for _, e := range f.records.Free() {
+		if e.IsFrom(f.config.Provider) && e.RunBy(f.config.Provider.Command).Fleet != "" {
+			f.config.Logger.Warn("the state has issuers from a file of this name that has nothing in common with this one, so none of them "+
+				"will end; if it was this fleet's, add one of them again, let it run, and remove it", "issuer", e.URLs[0])
+			return
 		}
 	}
 }

@@ -48,7 +48,7 @@ func (f *Fleet) noteGone(objects []config.Gone) {
 			continue
 		}
 		if !wasMissing {
-			d = departure{Claim: e.Claim}
+			d = f.storedDeparture(e)
 		}
 		if object.Issuer != nil {
 			f.gone(object.Issuer)

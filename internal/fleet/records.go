@@ -214,5 +214,8 @@ func (i *Issuer) newRecord() *state.Entry {
 		history.Routes = append(history.Routes, r.String())
 	}
 	history.Routes = record.Union(history.Routes)
+	if uri := i.config.Load().JWKSURI; uri != "" {
+		history.JWKSURIs = []string{uri}
+	}
 	return state.NewEntry(recordHolder{i}, i.newClaim(), history)
 }

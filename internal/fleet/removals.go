@@ -20,6 +20,7 @@ func (f *Fleet) removalName(url string) string {
 // departure is an issuer that may have left, or may have lost a URL.
 type departure struct {
 	record.Claim
+	jwksURIs []string
 	// ranHere is unset for one that was found in a store at the start.
 	ranHere bool
 	reason  config.Reason
@@ -46,13 +47,18 @@ func (f *Fleet) noteStored() {
 	}
 	for _, e := range f.records.Free() {
 		if f.isOwn(e.Claim) && !e.Gone {
-			f.noteDeparture(departure{Claim: f.asRunByCommand(e.Claim)})
+			f.noteDeparture(f.storedDeparture(e))
 		}
 	}
-	// An entry's own record may have lost a URL that these still have.
-	for _, removal := range f.removals.All {
-		if f.Owns(removal.Fleet) && removal.Namespace == "" {
+	// An issuer's own record may have lost a URL that these still have.
+	for name, removal := range f.removals.All {
+		switch {
+		case !f.Owns(removal.Fleet):
+		case removal.Namespace == "":
 			f.noteURL(removal.ID, removal.URL, removal.Documents)
+		default:
+			// If the mark has been cleared, it is set again once the objects are known.
+			f.removedHere[name] = false
 		}
 	}
 	for _, copied := range f.copies.All {
@@ -60,6 +66,10 @@ func (f *Fleet) noteStored() {
 			f.noteURL(copied.ID, copied.Issuer, nil)
 		}
 	}
+}
+
+func (f *Fleet) storedDeparture(e *state.Entry) departure {
+	return departure{Claim: f.asRunByCommand(e.Claim), jwksURIs: e.History.JWKSURIs}
 }
 
 func (f *Fleet) noteURL(id, url string, documents *record.Documents) {
@@ -87,10 +97,12 @@ func (f *Fleet) markDepartures() {
 		}
 	}
 	for _, d := range f.departures {
-		for _, url := range d.URLs {
-			if f.IssuerAt(url) == nil {
-				f.markRemoval(url, d)
-			}
+		lost := slices.DeleteFunc(slices.Clone(d.URLs), func(url string) bool { return f.IssuerAt(url) != nil })
+		if len(lost) < len(d.URLs) {
+			d.jwksURIs = nil
+		}
+		for _, url := range lost {
+			f.markRemoval(url, d)
 		}
 	}
 	f.departures = nil
@@ -99,40 +111,57 @@ func (f *Fleet) markDepartures() {
 func (f *Fleet) markRemoval(url string, d departure) {
 	name := f.removalName(url)
 	before, found := f.removals.Get(name)
-	hasProof := d.ranHere || d.reason != config.LeftOut
-	if found && !f.Owns(before.Fleet) && !hasProof {
-		return // The URL has gone to another fleet.
+	isOwn := f.Owns(before.Fleet)
+	if found && !isOwn && !d.ranHere && d.reason == config.LeftOut {
+		return // The URL has gone to another fleet, and this one only has an old record of it.
+	}
+	var standing *record.Removal
+	if isOwn && !before.IsCleared() {
+		standing = &before
+	}
+	removal := d.mark(url, f.ID(), standing, now())
+	changed := f.removals.Put(name, removal)
+
+	ranHere, wasKnown := f.removedHere[name]
+	f.removedHere[name] = ranHere || d.ranHere
+	// A restart repeats the warning for as long as the issuer is yet to end.
+	if changed || !wasKnown && !removal.HasEnded() {
+		f.logRemoval(removal)
+	}
+}
+
+// mark returns the removal of one of the issuer's URLs. standing is the one that is in force already, if any.
+func (d departure) mark(url, fleet string, standing *record.Removal, now time.Time) record.Removal {
+	if standing != nil && !d.overrides(*standing) {
+		return *standing
 	}
 	removal := record.Removal{
 		URL:       url,
 		Documents: d.Documents,
-		Fleet:     f.ID(),
+		JWKSURIs:  d.jwksURIs,
+		Fleet:     fleet,
 		ID:        d.ID,
 		Namespace: d.Namespace(),
-		RemovedAt: now(),
-		// Only a process that saw the deletion knows that it was for a move.
-		Moved: d.reason == config.Moved || before.Moved && before.ID == d.ID,
+		RemovedAt: now,
+		Moved:     d.reason == config.Moved,
 	}
-	isMarked := found && !before.IsCleared() && f.Owns(before.Fleet)
-	switch {
-	case d.reason == config.Moved:
-	case d.reason == config.Deleted && !removal.Moved:
-		removal.EndedAt = removal.RemovedAt
-	case isMarked:
-		removal = before
+	if d.reason == config.Deleted {
+		removal.EndedAt = now
 	}
-	if isMarked && before.HasEnded() && removal.HasEnded() {
-		removal = before
-	}
-	f.removals.Put(name, removal)
+	return removal
+}
 
-	_, wasKnown := f.removedHere[name]
-	isNews := !wasKnown || !isMarked || before.HasEnded() != removal.HasEnded()
-	if !wasKnown || d.ranHere {
-		f.removedHere[name] = d.ranHere
-	}
-	if isNews && !before.HasEnded() {
-		f.logRemoval(removal)
+// overrides reports whether the departure says more than a mark does, so that a restart or a second replica doesn't put the end off.
+func (d departure) overrides(standing record.Removal) bool {
+	switch d.reason {
+	case config.Moved:
+		return !standing.Moved
+	case config.Deleted:
+		// Only a process that saw the deletion knows whether it was for a move.
+		wasMoved := standing.Moved && standing.ID == d.ID
+		return !wasMoved && !standing.HasEnded()
+	default:
+		return false
 	}
 }
 

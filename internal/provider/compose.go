@@ -26,6 +26,15 @@ type placed struct {
 	watch *watch
 }
 
+// urls returns those that the object's issuer would have.
+func (o placed) urls() []string {
+	issuer, err := o.watch.template.Expand(o.uid, o.Object)
+	if err != nil {
+		return nil
+	}
+	return issuer.URLs
+}
+
 // compose returns the list for the fleet.
 func (p *Objects) compose() config.List {
 	list := p.entries
@@ -42,12 +51,14 @@ func (p *Objects) compose() config.List {
 	}
 	objects := p.place()
 	list.Issuers = slices.Clip(list.Issuers)
+	list.WithheldURLs = slices.Clip(list.WithheldURLs)
 	for _, o := range objects {
 		if issuer := p.describe(o); issuer != nil {
 			list.Issuers = append(list.Issuers, issuer)
 		}
 		if reason, err := o.problem(); p.report(o.object, reason, err) {
 			list.Refused = append(list.Refused, fmt.Errorf("%s gets no issuer: %w", o.Object, err))
+			list.WithheldURLs = append(list.WithheldURLs, o.urls()...)
 		}
 	}
 	list.Gone = p.gone(objects, records)
@@ -69,7 +80,7 @@ func (p *Objects) remembered() []record.Claim {
 
 // owns reports whether the watch's lists say if a record's object is there.
 func (w *watch) owns(r record.Claim) bool {
-	return w.covers(*r.Object) && r.Object.LabelSelector == w.labelSelector
+	return w.covers(*r.Object) && w.looksAlike(*r.Object)
 }
 
 func (w *watch) assumeRemembered(records []record.Claim) {

@@ -11,6 +11,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -47,8 +48,10 @@ func (f *File) Load() (config.List, []config.Entry) {
 	f.follower = filewatch.Follower{Path: f.Path, Limit: config.MaxFileSize}
 	f.parse(f.follower.Read())
 	entries := f.entries
-	f.list = config.Admit(entries, nil, f.Rule)
-	f.list.Err, f.entries, f.pending = f.err, nil, false
+	f.list = f.admitEntries()
+	f.list.Err = f.err
+	f.entries = nil
+	f.pending = false
 	return f.list, entries
 }
 
@@ -124,13 +127,20 @@ func (f *File) parse(v filewatch.Version) bool {
 	return true
 }
 
+func (f *File) admitEntries() config.List {
+	list := config.Admit(f.entries, f.list.Issuers, f.Rule)
+	path, _ := filepath.Abs(f.Path) // The command has reported a failure.
+	list.Members = config.Members(path, list.Issuers)
+	return list
+}
+
 // admit makes the list of the last version. If that may be half written, only the overdue losses apply.
 func (f *File) admit(overdue map[config.Loss]bool) {
 	before := fmt.Sprint(f.list.Errors())
 	f.list.Err = f.err
 	f.hold.losses = nil
 	if f.err == nil {
-		f.list = config.Admit(f.entries, f.list.Issuers, f.Rule)
+		f.list = f.admitEntries()
 		if isWhole(f.last) {
 			f.hold.since = nil
 		} else {

@@ -33,6 +33,7 @@ func (w *watch) confirm(name types.NamespacedName, d digest) bool {
 // putVersion is put for an object that a later list can confirm. One that is past a limit is read again by each list,
 // since there may be room by then.
 func (w *watch) putVersion(c content, d digest) {
+	c.Cluster = w.cluster
 	w.put(c)
 	o := w.objects[nameOf(c.Object)]
 	if o == nil {

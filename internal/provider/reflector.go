@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fetch"
@@ -77,6 +79,7 @@ func (r *reflector) listAndWatch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r.change(func(w *watch) { w.cluster = addressOf(client) })
 	objects := resource{r.selection, client}
 	events, err := r.streamList(ctx, objects)
 	if err != nil && ctx.Err() == nil {
@@ -237,6 +240,17 @@ func (r *reflector) take(kind apiwatch.EventType, o apiObject) {
 			r.change(func(w *watch) { w.putVersion(c, d) })
 		}
 	}
+}
+
+// addressOf returns nothing for a client that makes no requests.
+func addressOf(client corev1client.CoreV1Interface) string {
+	restClient, _ := client.RESTClient().(*rest.RESTClient)
+	if restClient == nil {
+		return ""
+	}
+	// A proxy may have many clusters under one host.
+	address := restClient.Get().URL()
+	return address.Host + strings.TrimSuffix(address.Path, "/api/v1")
 }
 
 // explain words a failure for the operator.

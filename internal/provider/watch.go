@@ -35,6 +35,8 @@ type watch struct {
 	selection
 	template *config.Issuer
 	logger   *slog.Logger
+	// cluster is the apiserver's address, and is empty until there is a client.
+	cluster string
 	// stop is nil until the watch has started.
 	stop    context.CancelFunc
 	started time.Time
@@ -60,6 +62,13 @@ func (w *watch) listed() bool { return !w.listedAt.IsZero() }
 // covers reports whether the watch would list an object, if that has the labels.
 func (w *watch) covers(o record.Object) bool {
 	return w.template.Objects.Covers(o) && (w.namespace == "" || w.namespace == o.Namespace)
+}
+
+// looksAlike reports whether the watch looks where an object was found, and for the same labels. Otherwise the object may only
+// be missing because of an edit, or a wrong kubeconfig context.
+func (w *watch) looksAlike(o record.Object) bool {
+	isOtherCluster := o.Cluster != "" && w.cluster != "" && o.Cluster != w.cluster
+	return o.LabelSelector == w.labelSelector && !isOtherCluster
 }
 
 func nameOf(o record.Object) types.NamespacedName {
@@ -109,7 +118,7 @@ func (w *watch) deleted(c content) {
 	o := w.objects[nameOf(c.Object)]
 	if o != nil && o.uid == c.uid {
 		o.content.moved = c.moved
-		o.LabelSelector = c.LabelSelector
+		o.Object = c.Object
 	} else {
 		w.gone = append(w.gone, c)
 	}
@@ -121,8 +130,7 @@ func (w *watch) remove(name types.NamespacedName) {
 	if o == nil {
 		return
 	}
-	// One that another selector found may only lack this one's labels.
-	if o.LabelSelector == w.labelSelector {
+	if w.looksAlike(o.Object) {
 		w.gone = append(w.gone, o.content)
 	}
 	q := w.quotas[name.Namespace]

@@ -107,7 +107,8 @@ type Object struct {
 	Namespace string    `json:"namespace"`
 	Name      string    `json:"name"`
 	Created   time.Time `json:"created"`
-	// LabelSelector is the one that found the object. Only a list with the same one shows that it has gone.
+	// The object was found in Cluster, an apiserver's address, by LabelSelector. Only a list with the same two shows that it has gone.
+	Cluster       string `json:"cluster,omitempty"`
 	LabelSelector string `json:"labelSelector,omitempty"`
 }
 
@@ -145,14 +146,20 @@ func (p Provider) SameInput(other Provider) bool {
 
 // History is all that an issuer has ever had. Each list is sorted.
 type History struct {
-	URLs    []string `json:"urls,omitempty"`
-	Routes  []string `json:"routes,omitempty"`
-	Sources []string `json:"sources,omitempty"`
+	URLs     []string `json:"urls,omitempty"`
+	Routes   []string `json:"routes,omitempty"`
+	Sources  []string `json:"sources,omitempty"`
+	JWKSURIs []string `json:"jwksURIs,omitempty"`
 }
 
 // Union returns what either history has.
 func (h History) Union(other History) History {
-	return History{URLs: Union(h.URLs, other.URLs), Routes: Union(h.Routes, other.Routes), Sources: Union(h.Sources, other.Sources)}
+	return History{
+		URLs:     Union(h.URLs, other.URLs),
+		Routes:   Union(h.Routes, other.Routes),
+		Sources:  Union(h.Sources, other.Sources),
+		JWKSURIs: Union(h.JWKSURIs, other.JWKSURIs),
+	}
 }
 
 // Union returns what the lists hold, sorted and once each.

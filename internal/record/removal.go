@@ -9,6 +9,8 @@ import (
 type Removal struct {
 	URL string `json:"url"`
 	*Documents
+	// JWKSURIs are all that the issuer has had, if it has no other URL left. Relying parties may still ask at any.
+	JWKSURIs []string `json:"jwksURIs,omitempty"`
 	// Fleet is the one that has set the mark, or cleared it.
 	Fleet string `json:"fleet,omitempty"`
 	// ID is the issuer's, and Namespace that of its object.
