@@ -87,3 +87,29 @@ func TestAStoreThatHangsHoldsUpARevocationOnlyBriefly(t *testing.T) {
 		}
 	})
 }
+
+func TestAFormerFileThatAnOlderReleaseNotedIsKeptCurrentIfItHasTheIssuersKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir, old, next := t.TempDir(), harness.ECKey(t), harness.ECKey(t)
+		_, err := New(Config{}).Once(t.Context(), startRun(t, dir, nil, old))
+		must(t, err)
+		content, err := os.ReadFile(filepath.Join(dir, standardJWKSName))
+		must(t, err)
+		must(t, os.WriteFile(filepath.Join(dir, "keys.json"), content, 0o600))
+		must(t, os.WriteFile(filepath.Join(dir, "other.json"), jwksOf(otherKey), 0o600))
+		store := state.Directory(t.TempDir())
+		_, err = store.Put(t.Context(), state.RecordName(dir)+".copy", []byte(`{"version":2,"jwksNames":["keys.json","other.json"]}`), "")
+		must(t, err)
+
+		report, err := New(Config{}).Once(t.Context(), startRun(t, dir, []state.Store{store}, old, next))
+		must(t, err)
+		for name, isOwn := range map[string]bool{"keys.json": true, "other.json": false} {
+			content, err := os.ReadFile(filepath.Join(dir, name))
+			must(t, err)
+			warned := strings.Contains(fmt.Sprint(report.Copies[0].Warnings), name)
+			if strings.Contains(string(content), next.ID) != isOwn || warned == isOwn {
+				t.Errorf("%s has %s, after %+v", name, content, report)
+			}
+		}
+	})
+}

@@ -93,8 +93,9 @@ func TestACMEOrdersOnceForEachHostOfAFleetAndForNoOtherName(t *testing.T) {
 	harness.ReplaceFile(t, config, publishConfiguration(entry(acmeGreen, ""), entry("nowhere.example.com", "")))
 	ca.awaitCertificate(t, acmeGreen)
 	awaitPublishAdmin(t, server, "/status", "the order for nowhere.example.com failed", true)
-	if _, err := ca.handshake(acmeBlue); err == nil || ca.orders() != 4 {
-		t.Errorf("a host that has gone gives %v, and there were %d orders:\n%s", err, ca.orders(), ca.Stdout())
+	// A removed issuer is to answer with no keys, which takes a certificate.
+	if _, err := ca.handshake(acmeBlue); err != nil || ca.orders() != 4 {
+		t.Errorf("a removed issuer's host gives %v, and there were %d orders:\n%s", err, ca.orders(), ca.Stdout())
 	}
 }
 

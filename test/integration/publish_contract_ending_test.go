@@ -48,7 +48,7 @@ func keepsARemovedCopyButForRevokedKeys(t *testing.T, b backend, website *http.C
 	f.write()
 	b.wantNoWrites(t, func() {
 		publishRun(t, f.publish("--check"), 1, publicIssuer+prefix+" is removed")
-		publishRun(t, f.publish(), 0, publicIssuer+prefix+" is removed, and ends at")
+		publishRun(t, f.publish(), 0, publicIssuer+prefix+": the issuer is removed, and ends at")
 		publishRun(t, f.publish("--check"), 1, publicIssuer+prefix+" is removed")
 	})
 	harness.WaitForKeys(t, website, jwksBelow(prefix), kept, leaked)

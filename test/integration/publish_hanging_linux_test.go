@@ -46,18 +46,18 @@ func TestDirectoriesThatHangAreReportedAndHoldUpNeitherOtherCopiesNorTheExit(t *
 		return "--config=" + harness.TempFile(t, "issuers.yaml", publishConfiguration(append(entries[:hanging:hanging], healthy)...))
 	}
 	all := harness.TempFile(t, "issuers.yaml", publishConfiguration(entries...))
-	publishRun(t, harness.Command{Args: []string{"publish", "--config=" + all}}, 0)
+	publishRun(t, harness.Command{Args: []string{"publish", "--config=" + all, publishStoreFlag(t)}}, 0)
 
 	revoked := harness.TempFile(t, "revoked", nil)
 	flags := []string{"publish", "--revoked-keys-file=" + revoked}
-	watcher := harness.Command{Args: append(flags, configure(entries[hanging]), "--watch", "--refresh-interval=1s")}.Listen(t)
+	watcher := harness.Command{Args: append(flags, configure(entries[hanging]), "--watch", "--refresh-interval=1s", publishStoreFlag(t))}.Listen(t)
 	watcher.WaitReady(t)
 	var releases []func()
 	for _, dir := range dirs[:hanging] {
 		releases = append(releases, holdLease(t, filepath.Join(dir, copiedJWKS)))
 	}
 	harness.ReplaceFile(t, revoked, []byte(leaked.ID))
-	single := harness.Command{Args: append(flags, configure(entries[hanging+1]))}.Start(t)
+	single := harness.Command{Args: append(flags, configure(entries[hanging+1]), publishStoreFlag(t))}.Start(t)
 	namesEach := func(output string) error {
 		for _, dir := range dirs[:hanging] {
 			if !strings.Contains(output, filepath.Join(dir, copiedJWKS)+": no answer within the limit of 10s") {
