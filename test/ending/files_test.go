@@ -152,7 +152,9 @@ func (f fleetFile) names() sets.Set[string] {
 		}
 	}
 	if f.template != nil {
-		names.Insert(f.template.prefix)
+		for _, namespace := range f.template.namespaces {
+			names.Insert(f.template.prefix + "/" + namespace)
+		}
 	}
 	return names
 }
