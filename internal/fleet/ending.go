@@ -82,6 +82,9 @@ func (f *Fleet) advanceOne(name string, removal record.Removal) {
 	case runs && !removal.IsCleared():
 		if f.Owns(removal.Fleet) {
 			f.config.Logger.Info("an issuer that was removed is running", "issuer", removal.URL)
+		} else {
+			// It has come from another fleet, and is this one's to end from now on.
+			issuer.claimRun()
 		}
 		removal.Fleet = f.ID()
 		removal.ClearedAt = now()

@@ -25,6 +25,8 @@ type wanted struct {
 	revoked []string
 	// revokedBefore is the same for the issuer that had the destination before. It applies until the copy is taken over.
 	revokedBefore []string
+	// hasHad is [fleet.Issuer.HasHad], for a stray whose issuer lives.
+	hasHad func(jwks.Key) bool
 	// informed is set if the keyring's keys are all that the copy should hold.
 	informed bool
 	// outdated is set if they are only remembered, of an object that another may have replaced since, or if more may

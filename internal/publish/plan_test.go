@@ -21,7 +21,11 @@ const (
 	stockURL = "https://kubernetes.default.svc.cluster.local"
 )
 
-var ownKey, otherKey = testkeys.Named("own", 0), testkeys.Named("other", 1)
+var (
+	ownKey     = testkeys.Named("own", 0)
+	otherKey   = testkeys.Named("other", 1)
+	foreignKey = testkeys.Named("foreign", 2)
+)
 
 func jwksOf(keys ...jwks.Key) []byte { return render.JWKS(testkeys.Set(keys...)) }
 
@@ -138,7 +142,7 @@ func TestOnlyTheJWKSURIThatIsFirstMetIsKept(t *testing.T) {
 func TestWhatIsDoneToAStray(t *testing.T) {
 	saved := record.Copy{Issuer: blueURL}.WithFile(standardJWKSName, jwksOf(otherKey)).WithFile("old.json", jwksOf(otherKey))
 	untouched := copyOf(blueURL, standardJWKSName, otherKey)
-	rewritten := copyOf(blueURL, standardJWKSName, ownKey)
+	rewritten := copyOf(blueURL, standardJWKSName, ownKey, otherKey)
 	with := func(name string, keys ...jwks.Key) map[string]*object {
 		found := copyOf(blueURL, standardJWKSName, otherKey)
 		found[name] = &object{body: jwksOf(keys...)}
@@ -157,7 +161,8 @@ func TestWhatIsDoneToAStray(t *testing.T) {
 		"it lives":                    {stray: lives, found: with("old.json", otherKey), want: "old.json=own openid/v1/jwks=own"},
 		"it lives, with another file": {stray: lives, found: with("old.json", otherKey, ownKey), want: "openid/v1/jwks=own"},
 		"it lives, and is rewritten":  {stray: lives, found: rewritten},
-		"rewritten, and revoked":      {stray: lives, found: rewritten, revoked: []string{ownKey.Fingerprint()}, want: "openid/v1/jwks="},
+		"rewritten, and revoked":      {stray: lives, found: rewritten, revoked: []string{ownKey.Fingerprint()}, want: "openid/v1/jwks=other"},
+		"it lives, and is taken over": {stray: lives, found: copyOf(blueURL, standardJWKSName, foreignKey), takenOver: true},
 		"removed":                     {stray: removed, found: untouched},
 		"removed, and revoked":        {stray: removed, found: untouched, revoked: []string{otherKey.Fingerprint()}, want: "openid/v1/jwks="},
 		"ended":                       {stray: ended, found: with("old.json", otherKey), want: "old.json= openid/v1/jwks="},
@@ -168,6 +173,8 @@ func TestWhatIsDoneToAStray(t *testing.T) {
 	} {
 		w := wanting(t, blueURL)
 		w.saved = saved
+		w.informed = c.stray.lives
+		w.hasHad = func(key jwks.Key) bool { return key != foreignKey }
 		w.revoked = c.revoked
 		p := newStrayPlan(w, c.stray, c.found)
 		if outcome(p.plan) != c.want || p.isTakenOver != c.takenOver {

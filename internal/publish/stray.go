@@ -187,6 +187,7 @@ func (c *copier) planStray(s stray, found map[string]*object) strayPlan {
 	w.revoked = c.fleet.RevokedIn(w.saved, c.memory.keysIn(found))
 	if s.lives {
 		w.issuer = s.issuer.Config()
+		w.hasHad = s.issuer.HasHad
 		w.keyring = s.issuer.Keyring().Status()
 		mayLackRetained := w.issuer.KeyRetention > 0 && c.hasStateProblem(s.issuer)
 		w.informed = c.mode != withdrawOnly && c.memory.isInformed(w.keyring) && !c.fleet.AwaitsStores() && !mayLackRetained

@@ -13,26 +13,27 @@ import (
 // strayPlan is what is to be done to a stray. It creates no file.
 type strayPlan struct {
 	*plan
-	// isTakenOver is set if the copy names another issuer, and isMissing if none of its files is there.
+	// isTakenOver is set if the copy has another issuer's name or keys, and isMissing if none of its files is there.
 	isTakenOver, isMissing bool
 }
 
 // newStrayPlan does no I/O.
 func newStrayPlan(w wanted, s stray, found map[string]*object) strayPlan {
 	p := strayPlan{plan: &plan{wanted: w, found: found}}
+	due, err := jwks.NewSet(published(w.keyring)...)
+	if err == nil && (s.removed.Ended || s.lives && w.informed) {
+		p.recognize(due)
+	}
 	named := parseMetadata(found[configurationName]).Issuer
-	p.isTakenOver = named != "" && named != s.url
+	namesAnother := named != "" && named != s.url
+	p.isTakenOver = namesAnother || w.informed && p.hasOnlyAnothersFiles()
 	p.isMissing = found[configurationName] == nil && len(p.jwksNames()) == 0
 	if p.isTakenOver {
-		p.warn("%s holds the documents of %.200q now, so it is left alone from now on", s.destination, named)
+		p.warn("something else has written to the former destination %s, so it is left alone from now on", s.destination)
 		return p
 	}
 	if s.removed.URL != "" {
 		p.result.Removed = &s.removed
-	}
-	due, err := jwks.NewSet(published(w.keyring)...)
-	if err == nil && (s.removed.Ended || s.lives && w.informed) {
-		p.recognize(due)
 	}
 	const giveUp = "keys forget --destination gives it up"
 	switch {
@@ -51,6 +52,12 @@ func newStrayPlan(w wanted, s stray, found map[string]*object) strayPlan {
 		p.removeRevoked(name)
 	}
 	return p
+}
+
+// hasOnlyAnothersFiles asks for a key that the issuer has never had, since a digest may only have been lost with a failing store.
+func (p strayPlan) hasOnlyAnothersFiles() bool {
+	isForeign := func(key jwks.Key) bool { return !p.hasHad(key) }
+	return !holdsOwnFile(p.saved, p.found) && slices.ContainsFunc(p.keysOf(p.jwksNames()...), isForeign)
 }
 
 func holdsOwnFile(saved record.Copy, found map[string]*object) bool {
