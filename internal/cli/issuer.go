@@ -75,7 +75,8 @@ func (o *issuerFlags) add(flags *pflag.FlagSet) {
 	o.perIssuer = one
 
 	flags.StringVar(&o.configFile, "config", "", "`FILE` of many issuers, in place of the flags above, reloaded live")
-	flags.DurationVar(&o.removalDelay, "removal-delay", time.Hour, "with --config, how long after an edit removes an issuer its keys are replaced by an empty set")
+	flags.DurationVar(&o.removalDelay, "removal-delay", time.Hour,
+		"with --config, how long after an edit removes an issuer its keys are replaced by an empty set")
 	o.all = flags
 	flags.StringArrayVar(&o.revokedKeysFiles, "revoked-keys-file", nil, "`FILE` of key IDs to withdraw from every issuer, one a line, reloaded live; repeatable")
 	flags.DurationVar(&o.refreshInterval, "refresh-interval", 10*time.Second, "how often sources are read again")

@@ -41,7 +41,8 @@ key; for many, a line each with the unhealthy first.`,
 		o.address = strings.TrimSuffix(strings.TrimPrefix(o.address, "http://"), "/")
 		errs := []error{checkAddress("admin-address", o.address), checkKeyID("revoked", o.revoked)}
 		if len(args) > 0 {
-			errs = append(errs, fmt.Errorf("unknown command %q; use keys, keys --issuer URL, keys wait, keys can-remove, keys unrevoke or keys forget", args[0]))
+			const commands = "keys, keys --issuer URL, keys wait, keys can-remove, keys unrevoke or keys forget"
+			errs = append(errs, fmt.Errorf("unknown command %q; use %s", args[0], commands))
 		}
 		if o.revoked != "" && !o.check {
 			errs = append(errs, errors.New("--revoked: has no effect without --check; add that"))

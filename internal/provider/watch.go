@@ -117,7 +117,7 @@ func (w *watch) assume(uid string, o record.Object, revoked []revocation.Entry) 
 func (w *watch) deleted(c content) {
 	o := w.objects[nameOf(c.Object)]
 	if o != nil && o.uid == c.uid {
-		o.content.moved = c.moved
+		o.moved = c.moved
 		o.Object = c.Object
 	} else {
 		w.gone = append(w.gone, c)

@@ -50,7 +50,8 @@ func TestDirectoriesThatHangAreReportedAndHoldUpNeitherOtherCopiesNorTheExit(t *
 
 	revoked := harness.TempFile(t, "revoked", nil)
 	flags := []string{"publish", "--revoked-keys-file=" + revoked}
-	watcher := harness.Command{Args: append(flags, configure(entries[hanging]), "--watch", "--refresh-interval=1s", publishStoreFlag(t))}.Listen(t)
+	watching := []string{configure(entries[hanging]), "--watch", "--refresh-interval=1s", publishStoreFlag(t)}
+	watcher := harness.Command{Args: append(flags, watching...)}.Listen(t)
 	watcher.WaitReady(t)
 	var releases []func()
 	for _, dir := range dirs[:hanging] {
