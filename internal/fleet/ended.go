@@ -49,7 +49,10 @@ func (f *Fleet) indexEnded() {
 			continue
 		}
 		for _, r := range routes {
-			ended[r] = &removal
+			// URLs that differ only in a port or a slash have one address.
+			if other := ended[r]; other == nil || removal.RemovedAt.After(other.RemovedAt) {
+				ended[r] = &removal
+			}
 		}
 	}
 	// URLs that have ended at different times may share a jwks_uri.

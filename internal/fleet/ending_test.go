@@ -303,7 +303,7 @@ func TestFleetsThatDivideATemplatesNamespacesEndNoneOfEachOthersIssuers(t *testi
 			r.stop()
 		}
 		r.expectRemoved(tenantURL("a/blue"))
-		expectIn(t, r.log.String(), "has nothing in common with this one")
+		expectIn(t, r.log.String(), "seems to be another fleet's")
 	})
 }
 
@@ -354,4 +354,32 @@ func TestADepartureChangesAMarkOnlyIfItSaysMore(t *testing.T) {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
 		}
 	}
+}
+
+func TestAnEntryThatWasReplacedWhileNoProcessRanEndsOnceItIsPutBackAndRemoved(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, store := withKeyFiles(t)
+		for _, entries := range [][]string{{blueEntry}, {greenEntry}, {greenEntry, blueEntry}} {
+			r.startWith(store, entries...)
+			r.stop()
+		}
+		r.startWith(store, greenEntry)
+		pass(shortDelay)
+		r.expectEnded(blue)
+	})
+}
+
+func TestOfTwoEndedURLsWithOneAddressTheLaterAnswers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, _ := withKeyFiles(t)
+		r.startWith(nil, fromFile(blue+"/", "b"), greenEntry)
+		r.edit(blueEntry, greenEntry)
+		r.edit(greenEntry)
+		pass(shortDelay)
+		for range 10 {
+			expectIn(t, r.get(blue+route.ConfigurationPath).Body.String(), `"issuer":"`+blue+`"`)
+			r.edit(greenEntry, redEntry)
+			r.edit(greenEntry)
+		}
+	})
 }

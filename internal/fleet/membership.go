@@ -64,8 +64,8 @@ func (f *Fleet) findOwnID() {
 func (f *Fleet) warnOfNamesake() {
 	for _, e := range f.records.Free() {
 		if e.IsFrom(f.config.Provider) && e.RunBy(f.config.Provider.Command).Fleet != "" {
-			f.config.Logger.Warn("the state has issuers from a file of this name that has nothing in common with this one, so none of them "+
-				"will end; if it was this fleet's, add one of them again, let it run, and remove it", "issuer", e.URLs[0])
+			f.config.Logger.Warn("the state has issuers from a file of this name that seems to be another fleet's, so none of them "+
+				"will end; if it was this fleet's, add them again, let it run, and then remove them", "issuer", e.URLs[0])
 			return
 		}
 	}

@@ -84,7 +84,7 @@ func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result,
 	// Without its discovery document, nothing says whose copy this is.
 	blind := w.adopted && !c.memory.owned && slices.Contains(denied, configurationName)
 	p := newPlan(w, c.memory, found)
-	var inputErr error
+	var inputErr, stateErr error
 	// Another publisher may have written newer keys since the sources were read. Keys that are read after the copy,
 	// and written only if that is unchanged, can't be the older ones.
 	if c.mode == update && c.replacesUnseenKeys(p) {
@@ -102,9 +102,10 @@ func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result,
 	// Revocations are stored before a key leaves the copy, and read after the copy and before a key enters it. So a run
 	// can neither forget one when it is interrupted, nor undo another run's.
 	if c.mode != compareOnly && len(p.result.MissingKeys)+len(p.result.ExtraKeys) > 0 {
-		c.revoking = c.revoking || len(w.revoked) > 0
-		if err := c.syncRevocations(ctx, issuer); err != nil && len(p.result.MissingKeys) > 0 {
-			inputErr = errors.Join(inputErr, err)
+		c.revoking = c.revoking || len(p.revoked) > 0
+		stateErr = c.syncRevocations(ctx, issuer)
+		if stateErr != nil && len(p.result.MissingKeys) > 0 {
+			inputErr = errors.Join(inputErr, stateErr)
 			w.outdated = true
 		}
 		w.readKeys(issuer)
@@ -113,7 +114,7 @@ func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result,
 	p.err = cmp.Or(inputErr, p.err)
 	c.memory = p.memory
 	ahead := p.recordAhead()
-	c.saveAhead(ctx, ahead, p.writes)
+	c.saveAhead(ctx, ahead, len(p.writes) > 0 && stateErr == nil)
 	if c.mode == withdrawOnly {
 		p.err = nil
 	}

@@ -79,9 +79,9 @@ func (c *copier) save(r record.Copy) (changed bool) {
 }
 
 // saveAhead stores a record before the writes that it describes, so that the next run knows them for its own even if this one
-// is interrupted. A state that fails holds up no write for long: the fleet tries again, and reports it.
-func (c *copier) saveAhead(ctx context.Context, r record.Copy, writes []write) {
-	if c.save(r) && len(writes) > 0 {
+// is interrupted. wait is unset if there are none, or the state has just failed. The fleet stores the record later, or reports why not.
+func (c *copier) saveAhead(ctx context.Context, r record.Copy, wait bool) {
+	if c.save(r) && wait {
 		_ = c.syncRecord(ctx)
 	}
 }

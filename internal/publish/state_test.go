@@ -81,7 +81,7 @@ func TestAStoreThatHangsHoldsUpARevocationOnlyBriefly(t *testing.T) {
 		issuers := startRun(t, dir, []state.Store{hanging}, kept, leaked)
 		issuers.Revoke([]revocation.Entry{{Text: leaked.ID}}, nil)
 		go func() { _, _ = New(Config{}).Once(t.Context(), issuers) }()
-		time.Sleep(5 * time.Second)
+		time.Sleep(urgentStatePatience + time.Second)
 		if !copyHas(dir, kept) || copyHas(dir, leaked) {
 			t.Error("the copy still has the revoked key, or has lost the other")
 		}

@@ -59,13 +59,17 @@ func (p *Publisher) findStrays(issuers *fleet.Fleet) (strays []stray) {
 }
 
 func strayOf(issuers *fleet.Fleet, saved record.Copy) (_ stray, isStray bool) {
-	lives := issuers.IssuerAt(saved.Issuer) != nil
+	issuer := issuers.IssuerAt(saved.Issuer)
+	lives := issuer != nil
 	if !issuers.Owns(saved.Fleet) || saved.Emptied && !lives {
 		return stray{}, false
 	}
+	if !lives {
+		issuer = issuers.Successor(saved.Issuer)
+	}
 	d, err := parseDestination(saved.Destination)
 	removed, _ := issuers.Removed(saved.Issuer)
-	return stray{destination: d, url: saved.Issuer, issuer: issuers.Successor(saved.Issuer), lives: lives, removed: removed}, err == nil
+	return stray{destination: d, url: saved.Issuer, issuer: issuer, lives: lives, removed: removed}, err == nil
 }
 
 // HasStrays reports whether a started fleet has copies to look after that are no issuer's destination.
@@ -135,7 +139,7 @@ func (c *copier) syncStray(ctx context.Context, s stray) (Result, error) {
 	}
 	ahead := p.recordAhead()
 	ahead.Missing = p.isMissing
-	c.saveAhead(ctx, ahead, p.writes)
+	c.saveAhead(ctx, ahead, len(p.writes) > 0 && inputErr == nil)
 	err = errors.Join(inputErr, p.err, c.write(ctx, p.plan, found, nil, false))
 	switch {
 	case c.mode == compareOnly && p.result.Removed != nil && !s.removed.Ended:

@@ -6,32 +6,42 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 )
 
-// OwnFleets returns the IDs of the stored fleets that a command's file is a version of, sorted. Those have a member in
-// common with it, and differ from it least: an issuer that moves from one fleet to another doesn't make the two one.
-// There are several if replicas have each made up an ID for one file, and none if two different files are as likely.
+// OwnFleets returns the IDs of the stored fleets that a command's file is a version of, sorted: the closest one, and any that
+// the file has taken in whole. An issuer that moves from one fleet to another doesn't make the two one.
 func OwnFleets(own record.Fleet, stored []record.Fleet) (ids []string) {
-	var closest []record.Fleet
+	for _, other := range closest(own, stored) {
+		ids = append(ids, other.ID)
+	}
+	for _, other := range stored {
+		common := InCommon(own, other)
+		if common > 0 && common == len(other.Members) {
+			ids = append(ids, other.ID)
+		}
+	}
+	return record.Union(ids)
+}
+
+// closest returns the fleet that has a member in common with own, and differs from it least. There are several if replicas have
+// each made up an ID for one file, and none if two different files are as likely.
+func closest(own record.Fleet, stored []record.Fleet) (fleets []record.Fleet) {
 	least := 0
 	for _, other := range stored {
 		common := InCommon(own, other)
 		difference := len(own.Members) + len(other.Members) - 2*common
 		switch {
 		case common == 0:
-		case closest == nil || difference < least:
-			closest = []record.Fleet{other}
+		case fleets == nil || difference < least:
+			fleets = []record.Fleet{other}
 			least = difference
 		case difference == least:
-			closest = append(closest, other)
+			fleets = append(fleets, other)
 		}
 	}
-	for _, other := range closest {
-		if !slices.Equal(other.Members, closest[0].Members) {
-			return nil
-		}
-		ids = append(ids, other.ID)
+	isAnotherFile := func(other record.Fleet) bool { return !slices.Equal(other.Members, fleets[0].Members) }
+	if slices.ContainsFunc(fleets, isAnotherFile) {
+		return nil
 	}
-	slices.Sort(ids)
-	return ids
+	return fleets
 }
 
 // InCommon counts the members that two fleets of one command share.

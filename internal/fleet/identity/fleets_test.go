@@ -23,6 +23,7 @@ func TestAFileIsAVersionOfTheStoredFleetsThatDifferLeast(t *testing.T) {
 		"an entry has moved in":  {stored: []record.Fleet{serving("1", "b z"), serving("2", "a")}, want: []string{"2"}},
 		"two IDs for one file":   {stored: []record.Fleet{serving("2", "a b c"), serving("1", "a b c")}, want: []string{"1", "2"}},
 		"two are as likely":      {stored: []record.Fleet{serving("1", "a y"), serving("2", "b z")}},
+		"two are merged":         {stored: []record.Fleet{serving("1", "a"), serving("2", "b")}, want: []string{"1", "2"}},
 		"a smaller, other fleet": {stored: []record.Fleet{serving("1", "z"), serving("2", "a c d e f")}, want: []string{"2"}},
 	} {
 		got := OwnFleets(serving("", "a b"), c.stored)
