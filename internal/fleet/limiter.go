@@ -50,6 +50,14 @@ func NewPassLimiter() *Limiter {
 	return &Limiter{healthy: newLane(quickPasses, slowPasses, passSlowAfter), failing: newLane(quickReads, slowReads, slowAfter)}
 }
 
+// NewBackgroundPassLimiter is NewPassLimiter for passes that run beside urgent ones. It starts a quarter as many at once, since
+// 10,000 of them would otherwise keep a revocation from the CPU for seconds.
+func NewBackgroundPassLimiter() *Limiter {
+	l := NewPassLimiter()
+	l.healthy = newLane(quickReads, quickPasses+slowPasses-quickReads, passSlowAfter)
+	return l
+}
+
 // Acquire waits for a turn. failing says that the same work failed last time.
 func (l *Limiter) Acquire(ctx context.Context, failing bool) (release func(), err error) {
 	lane := l.healthy

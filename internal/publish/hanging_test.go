@@ -78,7 +78,7 @@ func TestAWatcherKeepsAHealthyCopyWhileOthersHang(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
 		var running sync.WaitGroup
 		running.Go(func() { w.Run(ctx) })
-		time.Sleep(time.Second)
+		time.Sleep(2 * time.Second)
 		o.wantKeyInHealthyCopy(t, true)
 
 		stop()

@@ -24,7 +24,8 @@ type Watcher struct {
 	interval  time.Duration
 	logger    *slog.Logger
 	// urgent bounds the passes that have a revocation to write, so that they wait behind no ordinary one.
-	urgent *fleet.Limiter
+	urgent   *fleet.Limiter
+	ordinary *fleet.Limiter
 	// queue has destinations, and gives each to one pass at a time.
 	queue workqueue.TypedRateLimitingInterface[destination]
 
@@ -69,6 +70,7 @@ func (p *Publisher) Watch(issuers *fleet.Fleet, interval time.Duration, logger *
 		interval:  interval,
 		logger:    logger,
 		urgent:    fleet.NewPassLimiter(),
+		ordinary:  fleet.NewBackgroundPassLimiter(),
 		workers:   map[destination]*worker{},
 		rescan:    make(chan struct{}, 1),
 		waiting:   map[destination]context.CancelFunc{},
@@ -147,7 +149,7 @@ func (w *Watcher) Run(ctx context.Context) {
 	defer passes.Wait()
 	passes.Go(func() { w.followStrays(ctx) })
 	for d, shutdown := w.queue.Get(); !shutdown; d, shutdown = w.queue.Get() {
-		// The publisher's limiter bounds the passes, and keeps failing destinations from delaying healthy ones.
+		// The limiters bound the passes, and keep failing destinations from delaying healthy ones.
 		passes.Go(func() { w.work(ctx, d) })
 	}
 }
@@ -214,7 +216,7 @@ func (w *Watcher) awaitTurn(ctx context.Context, d destination) (release func(),
 		delete(w.waiting, d)
 	}()
 	if !urgent {
-		release, err = w.publisher.limiter.Acquire(ordinary, failing)
+		release, err = w.ordinary.Acquire(ordinary, failing)
 		if err == nil {
 			return release, nil
 		}

@@ -104,7 +104,7 @@ func TestACopyThatHasToLoseAKeyWaitsBehindNoOtherPass(t *testing.T) {
 		w, _ := newWatcher(t, 1, time.Second)
 		for range 2000 {
 			go func() {
-				if release, err := w.publisher.limiter.Acquire(t.Context(), false); err == nil {
+				if release, err := w.ordinary.Acquire(t.Context(), false); err == nil {
 					defer release()
 					<-t.Context().Done()
 				}
