@@ -5,6 +5,7 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/route"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
@@ -93,21 +94,11 @@ func (f *Fleet) serveIfEnded(w http.ResponseWriter, r *http.Request, address con
 		return false // The record has been edited by hand.
 	}
 	handler.Update(jwks.Set{})
-	recorder := &codeRecorder{ResponseWriter: w}
+	recorder := &route.StatusWriter{ResponseWriter: w}
 	handler.ServeHTTP(recorder, r)
 	document, _ := handler.Match(r.URL.Path)
-	f.requests.Observe(document, recorder.code, start)
+	f.requests.Observe(document, recorder.Code, start)
 	return true
-}
-
-type codeRecorder struct {
-	http.ResponseWriter
-	code int
-}
-
-func (w *codeRecorder) WriteHeader(code int) {
-	w.code = code
-	w.ResponseWriter.WriteHeader(code)
 }
 
 // removedHostnames returns the hosts that are still to be answered for, though no issuer may have them.

@@ -71,7 +71,7 @@ func (f *Fleet) retire(e *state.Entry, reason config.Reason) {
 	f.markRemoved(e, true)
 	run := e.RunBy(f.config.Provider.Command)
 	run.Fleet = f.ID()
-	claim := e.WithoutRunBy(run.Command).WithRuns(run)
+	claim := e.WithRun(run)
 	claim.Gone = reason != config.LeftOut
 	f.records.SetClaim(e, claim)
 }

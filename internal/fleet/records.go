@@ -180,7 +180,7 @@ func (h recordHolder) Receive(stored ledger.Ledger) {
 	run := claim.RunBy(h.fleet.config.Provider.Command)
 	if missing := record.Without(h.owner.URLs, run.URLs); len(missing) > 0 && run.Fleet != "" {
 		run.URLs = slices.Concat(run.URLs, missing)
-		claim = claim.WithoutRunBy(run.Command).WithRuns(run)
+		claim = claim.WithRun(run)
 	}
 	claim.RemovedAt = time.Time{}
 	claim.Gone = false
@@ -208,8 +208,7 @@ func (i *Issuer) run() record.Run {
 
 // claimRun follows a change of the fleet's ID.
 func (i *Issuer) claimRun() {
-	run := i.run()
-	i.fleet.records.SetClaim(i.record, i.record.WithoutRunBy(run.Command).WithRuns(run))
+	i.fleet.records.SetClaim(i.record, i.record.WithRun(i.run()))
 }
 
 // newRecord returns the record of an issuer that knows only its description.

@@ -118,7 +118,7 @@ func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result,
 	if c.mode == withdrawOnly {
 		p.err = nil
 	}
-	writeErr := c.write(ctx, p, found, denied, blind)
+	writeErr := c.write(ctx, p, denied, blind)
 	if blind {
 		c.memory.owned = slices.ContainsFunc(p.result.Files, func(f File) bool { return f.Name == configurationName && f.Written })
 	}
@@ -225,10 +225,10 @@ func (c *copier) read(ctx context.Context, w *wanted) (found map[string]*object,
 	return found, denied, errors.Join(errs...)
 }
 
-func (c *copier) write(ctx context.Context, p *plan, found map[string]*object, denied []string, blind bool) error {
+func (c *copier) write(ctx context.Context, p *plan, denied []string, blind bool) error {
 	var errs []error
 	p.result.State, c.seen = Current, map[string][sha256.Size]byte{}
-	for name, o := range found {
+	for name, o := range p.found {
 		if o != nil {
 			c.seen[name] = sha256.Sum256(o.body)
 		}
@@ -236,7 +236,7 @@ func (c *copier) write(ctx context.Context, p *plan, found map[string]*object, d
 	for _, w := range p.writes {
 		var err error
 		if p.result.State = Drifted; c.mode != compareOnly {
-			err = c.put(ctx, w, found[w.Name], slices.Contains(denied, w.Name), blind || p.adopted && slices.Contains(denied, w.Name))
+			err = c.put(ctx, w, p.found[w.Name], slices.Contains(denied, w.Name), blind || p.adopted && slices.Contains(denied, w.Name))
 			p.result.State, w.Written = Updated, err == nil
 		}
 		p.result.Files, errs = append(p.result.Files, w.File), append(errs, err)

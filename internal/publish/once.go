@@ -127,7 +127,8 @@ func (r *Result) add(issuer status.Issuer, common []string) {
 	if len(problems) == 0 {
 		r.Warnings = append(r.Warnings, issuer.Warnings...)
 	}
-	if r.Problems = slices.Concat(problems, issuer.Problems, common, r.Problems); len(r.Problems) > 0 {
+	r.Problems = slices.Concat(problems, issuer.Problems, common, r.Problems)
+	if len(r.Problems) > 0 {
 		r.State = Failed
 	}
 }

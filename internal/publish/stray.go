@@ -140,7 +140,7 @@ func (c *copier) syncStray(ctx context.Context, s stray) (Result, error) {
 	ahead := p.recordAhead()
 	ahead.Missing = p.isMissing
 	c.saveAhead(ctx, ahead, len(p.writes) > 0 && inputErr == nil)
-	err = errors.Join(inputErr, p.err, c.write(ctx, p.plan, found, nil, false))
+	err = errors.Join(inputErr, p.err, c.write(ctx, p.plan, nil, false))
 	switch {
 	case c.mode == compareOnly && p.result.Removed != nil && !s.removed.Ended:
 		p.result.State = Drifted

@@ -51,7 +51,11 @@ type worker struct {
 	revoked []string
 }
 
-func (k *worker) isUrgent() bool { return len(record.Without(k.issuer.Revoked(), k.revoked)) > 0 }
+func (k *worker) isUrgent() bool { return hasRevokedMore(k.issuer, k.revoked) }
+
+func hasRevokedMore(issuer *fleet.Issuer, than []string) bool {
+	return len(record.Without(issuer.Revoked(), than)) > 0
+}
 
 // health is how a worker's passes have gone.
 type health struct {

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 )
 
 // shortestRescan has changes that come close together looked at together.
@@ -23,9 +22,7 @@ type strayWorker struct {
 	revoked []string
 }
 
-func (k *strayWorker) isUrgent() bool {
-	return k.issuer != nil && len(record.Without(k.issuer.Revoked(), k.revoked)) > 0
-}
+func (k *strayWorker) isUrgent() bool { return k.issuer != nil && hasRevokedMore(k.issuer, k.revoked) }
 
 func (w *Watcher) rescanSoon() {
 	select {

@@ -71,6 +71,9 @@ func (c Claim) WithRuns(more ...Run) Claim {
 	return c
 }
 
+// WithRun returns the claim with a run in place of any other by its command.
+func (c Claim) WithRun(run Run) Claim { return c.WithoutRunBy(run.Command).WithRuns(run) }
+
 // WithoutRunBy returns the claim as if a command had never run the issuer.
 func (c Claim) WithoutRunBy(command string) Claim {
 	c.Runs = slices.DeleteFunc(slices.Clone(c.Runs), func(run Run) bool { return run.Command == command })

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/route"
 	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
 )
 
@@ -15,7 +16,7 @@ import (
 func logRequests(logger *slog.Logger, listener string, next http.Handler) http.Handler {
 	text := func(value string) string { return sanitize.Escape(fmt.Sprintf("%.300s", sanitize.Redact(value))) }
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		start, answer := time.Now(), &statusWriter{ResponseWriter: w}
+		start, answer := time.Now(), &route.StatusWriter{ResponseWriter: w}
 		next.ServeHTTP(answer, r)
 		path := r.URL.Path
 		// What follows /policies/NAME/auth is the path of another service's client.
@@ -24,17 +25,7 @@ func logRequests(logger *slog.Logger, listener string, next http.Handler) http.H
 		}
 		logger.LogAttrs(r.Context(), slog.LevelInfo, "request",
 			slog.String("listener", listener), slog.String("remote", r.RemoteAddr), slog.String("method", text(r.Method)), slog.String("host", text(r.Host)),
-			slog.String("path", text(path)), slog.Int("status", cmp.Or(answer.code, http.StatusOK)), slog.Float64("seconds", time.Since(start).Round(time.Microsecond).Seconds()),
+			slog.String("path", text(path)), slog.Int("status", cmp.Or(answer.Code, http.StatusOK)), slog.Float64("seconds", time.Since(start).Round(time.Microsecond).Seconds()),
 			slog.String("userAgent", text(r.UserAgent())))
 	})
-}
-
-type statusWriter struct {
-	http.ResponseWriter
-	code int
-}
-
-func (w *statusWriter) WriteHeader(code int) {
-	w.code = code
-	w.ResponseWriter.WriteHeader(code)
 }

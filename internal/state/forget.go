@@ -2,7 +2,6 @@ package state
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -15,9 +14,9 @@ import (
 // Forget deletes what a store holds about the issuer that has a URL, all but its revocations. It returns where the
 // deleted records were. If a record that may be the issuer's can't be read, it deletes none.
 func Forget(ctx context.Context, store Store, url string) (deleted []string, _ error) {
-	records, err := store.List(ctx)
+	records, err := list(ctx, store)
 	if err != nil {
-		return nil, fmt.Errorf("state in %s: %w", store, err)
+		return nil, err
 	}
 	subjects := map[string]subject{}
 	for name, r := range records {
@@ -38,9 +37,9 @@ func Forget(ctx context.Context, store Store, url string) (deleted []string, _ e
 
 // ForgetRecord is Forget for the one record with a name.
 func ForgetRecord(ctx context.Context, store Store, name string) (deleted []string, _ error) {
-	records, err := store.List(ctx)
+	records, err := list(ctx, store)
 	if err != nil {
-		return nil, fmt.Errorf("state in %s: %w", store, err)
+		return nil, err
 	}
 	if _, found := records[name]; !found {
 		return nil, nil

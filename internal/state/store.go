@@ -71,6 +71,15 @@ func updateOnce(ctx context.Context, store Store, name string, merge Merge) (ver
 	return store.Put(ctx, name, updated, stored.Version)
 }
 
+// list is Store.List, with an error that names the store.
+func list(ctx context.Context, store Store) (map[string]Record, error) {
+	records, err := store.List(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("state in %s: %w", store, err)
+	}
+	return records, nil
+}
+
 // Remove deletes a record, if there is one.
 func Remove(ctx context.Context, store Store, name string) error {
 	return locate(store, name, store.Remove(ctx, name))

@@ -3,7 +3,6 @@ package state
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -140,14 +139,14 @@ func (s *Syncer) look(ctx context.Context) time.Duration {
 
 // List gives the replica what has changed in the store. It writes no record.
 func (s *Syncer) List(ctx context.Context) {
-	records, err := s.store.List(ctx)
+	records, err := list(ctx, s.store)
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return
 	}
 	if err != nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.setListErr(fmt.Errorf("state in %s: %w", s.store, err))
+		s.setListErr(err)
 		return
 	}
 	listing, unreadable := s.compare(records)

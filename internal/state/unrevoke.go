@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -20,9 +19,9 @@ func ListRevocations(ctx context.Context, stores []Store, needed ...string) ([]R
 	}
 	byURL := map[string]record.Revocations{}
 	for _, store := range stores {
-		records, err := store.List(ctx)
+		records, err := list(ctx, store)
 		if err != nil {
-			return nil, fmt.Errorf("state in %s: %w", store, err)
+			return nil, err
 		}
 		for name, r := range records {
 			if !strings.HasSuffix(name, RevocationsSuffix) {
