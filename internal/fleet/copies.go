@@ -15,8 +15,11 @@ func (f *Fleet) Copies() *state.Table[record.Copy] { return f.copies }
 
 // Heir returns the ID of the other fleet that has taken on a URL which this one no longer runs, if there is one.
 func (f *Fleet) Heir(url string) (id string, found bool) {
+	if f.IssuerAt(url) != nil {
+		return "", false
+	}
 	removal, _ := f.removals.Get(f.removalName(url))
-	if removal.Fleet == "" || f.Owns(removal.Fleet) || f.IssuerAt(url) != nil {
+	if removal.Fleet == "" || f.Owns(removal.Fleet) {
 		return "", false
 	}
 	return removal.Fleet, true

@@ -18,8 +18,6 @@ type news struct {
 	reassign bool
 	// urls have other revocations now.
 	urls sets.Set[string]
-	// claims are as they were stored, whatever this process has made of them since.
-	claims []record.Claim
 }
 
 // table is a state.Table of any kind.
@@ -50,9 +48,15 @@ func (f replica) Observe(listing state.Listing) map[string]error {
 	problems := map[string]error{}
 	fleets := f.fleets.Generation()
 	copies := f.copies.Generation()
+	isLate := listing.First && f.unanswered == 0
+	// lateClaims are as they were stored, whatever this process makes of them.
+	var lateClaims []record.Claim
 	n := news{urls: sets.New[string]()}
 	for name, data := range listing.Changed {
-		_, err := f.observe(name, data, &n)
+		stored, err := f.observe(name, data, &n)
+		if stored != nil && isLate {
+			lateClaims = append(lateClaims, stored.Claim)
+		}
 		f.setUnreadable(listing.Store, name, err != nil, &n)
 		if err != nil {
 			problems[name] = err
@@ -79,14 +83,14 @@ func (f replica) Observe(listing state.Listing) map[string]error {
 		if f.unanswered == 0 {
 			f.restore()
 		}
-	case listing.First:
+	case isLate:
 		for _, issuer := range f.Issuers() {
 			if listing.Changed[issuer.record.Name()] == nil {
 				issuer.reclaim()
 			}
 		}
 		f.restore()
-		f.noteStoredLate(n.claims)
+		f.noteStoredLate(lateClaims)
 		f.advance()
 	case f.unanswered == 0:
 		if f.fleets.Generation() != fleets {
@@ -143,7 +147,6 @@ func (f replica) observe(name string, data []byte, n *news) (*record.Issuer, err
 		if err != nil {
 			return nil, err
 		}
-		n.claims = append(n.claims, stored.Claim)
 		n.reassign = f.records.Observe(name, stored) || n.reassign
 		return &stored, nil
 	}

@@ -75,9 +75,10 @@ func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result,
 			dir.sweep(ctx, name)
 		}
 	}
-	issuer.NoteCopy(parseMetadata(found[configurationName]).validIssuer(), c.memory.keysIn(found))
+	copied := c.memory.keysIn(found)
+	issuer.NoteCopy(parseMetadata(found[configurationName]).validIssuer(), copied)
 	if w.savedByFleet && w.saved.Issuer != issuer.URL() {
-		w.revokedBefore = c.fleet.RevokedIn(w.saved, c.memory.keysIn(found))
+		w.revokedBefore = c.fleet.RevokedIn(w.saved, copied)
 	}
 	w.saved = withUndigestedFiles(w.saved, found, issuer)
 	w.readKeys(issuer)

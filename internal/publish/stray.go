@@ -12,6 +12,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
+	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
 // stray is a copy that the fleet has written, and that is no issuer's destination now. Relying parties may still read it.
@@ -64,11 +65,12 @@ func strayOf(issuers *fleet.Fleet, saved record.Copy) (_ stray, isStray bool) {
 	if !issuers.Owns(saved.Fleet) || saved.Emptied && !lives {
 		return stray{}, false
 	}
+	var removed status.Removed
 	if !lives {
 		issuer = issuers.Successor(saved.Issuer)
+		removed, _ = issuers.Removed(saved.Issuer)
 	}
 	d, err := parseDestination(saved.Destination)
-	removed, _ := issuers.Removed(saved.Issuer)
 	return stray{destination: d, url: saved.Issuer, issuer: issuer, lives: lives, removed: removed}, err == nil
 }
 
@@ -118,7 +120,8 @@ func (c *copier) syncStray(ctx context.Context, s stray) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	c.revoking = c.mode == withdrawOnly || len(c.fleet.RevokedIn(c.saved(), c.memory.keysIn(found))) > 0
+	copied := c.memory.keysIn(found)
+	c.revoking = c.mode == withdrawOnly || len(c.fleet.RevokedIn(c.saved(), copied)) > 0
 	if s.lives && c.mode == update && !holdsOwnFile(c.saved(), found) {
 		c.catchUp(ctx, s.issuer, found)
 	}
@@ -127,7 +130,7 @@ func (c *copier) syncStray(ctx context.Context, s stray) (Result, error) {
 	if !isStray {
 		return Result{State: Current}, nil
 	}
-	p := c.planStray(s, found)
+	p := c.planStray(s, found, copied)
 	var inputErr error
 	if c.mode != compareOnly && s.lives && len(p.result.MissingKeys) > 0 {
 		inputErr = c.syncRevocations(ctx, s.issuer)
@@ -135,7 +138,7 @@ func (c *copier) syncStray(ctx context.Context, s stray) (Result, error) {
 			inputErr = c.CheckInput()
 		}
 		s.lives = inputErr == nil
-		p = c.planStray(s, found)
+		p = c.planStray(s, found, copied)
 	}
 	ahead := p.recordAhead()
 	ahead.Missing = p.isMissing
@@ -186,9 +189,9 @@ func (c *copier) readStray(ctx context.Context) (map[string]*object, error) {
 	return found, nil
 }
 
-func (c *copier) planStray(s stray, found map[string]*object) strayPlan {
+func (c *copier) planStray(s stray, found map[string]*object, copied []jwks.Key) strayPlan {
 	w := wanted{saved: c.saved(), cacheControl: render.CacheControl(c.fleet.MaxAge(), true)}
-	w.revoked = c.fleet.RevokedIn(w.saved, c.memory.keysIn(found))
+	w.revoked = c.fleet.RevokedIn(w.saved, copied)
 	if s.lives {
 		w.issuer = s.issuer.Config()
 		w.hasHad = s.issuer.HasHad
