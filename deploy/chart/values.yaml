@@ -228,7 +228,7 @@ extraVolumeMounts: []
 # A memory limit in Mi or Gi also sets GOMEMLIMIT to three quarters of it.
 resources:
   requests: {cpu: 20m, memory: 64Mi}
-  limits: {memory: 256Mi}
+  limits: {memory: 1Gi}
 # Annotations of the Deployments.
 deploymentAnnotations: {}
 # Annotations of the pods.

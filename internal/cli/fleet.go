@@ -33,23 +33,14 @@ func hasTemplates(list config.List) bool {
 	return slices.ContainsFunc(list.Issuers, func(i *config.Issuer) bool { return i.Objects != nil })
 }
 
-// paced is a fleet that has the collector suited to its size.
-type paced struct{ *fleet.Fleet }
-
-func (p paced) Apply(list config.List) {
-	paceCollector(len(list.Issuers))
-	p.Fleet.Apply(list)
-}
-
 // start reads what is at hand.
 func (p *fleetPlan) start(ctx context.Context, issuers *fleet.Fleet) {
-	paceCollector(len(p.list.Issuers))
 	issuers.Revoke(p.revoked, nil)
 	if p.file == nil {
 		issuers.Start(ctx, p.list)
 		return
 	}
-	p.objects = provider.NewObjects(provider.ObjectsConfig{Connect: p.connect, Rule: p.file.Rule, Fleet: paced{issuers}, Logger: p.Logger})
+	p.objects = provider.NewObjects(provider.ObjectsConfig{Connect: p.connect, Rule: p.file.Rule, Fleet: issuers, Logger: p.Logger})
 	issuers.Start(ctx, p.objects.Load(p.list))
 }
 

@@ -213,11 +213,14 @@ func (o *serveFlags) serve(ctx context.Context, plan servePlan) error {
 		// RBAC mode has the one issuer of the flags, which is never replaced.
 		issuers.Issuers()[0].Keyring().Subscribe(plan.guard.Update)
 	}
-	plan.server.Documents, plan.server.Ready = issuers, issuers.Ready
+	plan.server.Documents = issuers
+	plan.server.IsDocument = issuers.IsDocument
+	plan.server.Ready = issuers.Ready
 	plan.server.Workers, plan.server.Status = plan.fleet.workers(issuers), issuers.Status
 	plan.tls.addTo(&plan.server, issuers)
 	if !plan.enabled {
 		plan.server.Documents = http.HandlerFunc(issuers.NotFound)
+		plan.server.IsDocument = func(*http.Request) bool { return false }
 		plan.server.Logger.Warn("the feature gate is off, so both documents are 404, and there are no reviews", "gate", feature.IssuerDiscovery)
 	} else if o.reviews.address != "" {
 		plan.reviews.addTo(&plan.server, issuers)
@@ -240,6 +243,5 @@ func (o *serveFlags) serve(ctx context.Context, plan servePlan) error {
 	if plan.server.Admin, err = listen(ctx, "admin-address", o.adminAddress); err != nil {
 		return err
 	}
-	defer holdMinimumHeap()()
 	return server.Run(ctx, plan.server)
 }

@@ -82,7 +82,7 @@ func (f *Fleet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	pending, current := f.last.Load().Pending, f.current.Load()
 	issuer := current.anyHost
 	if issuer == nil {
-		address := config.Route{Hostname: route.Hostname(r.Host), Path: route.ParsePath(r.URL.Path)}
+		address := addressOf(r)
 		issuer = current.routes[address]
 		if issuer == nil && f.serveIfEnded(w, r, address) {
 			return
@@ -106,6 +106,26 @@ func (f *Fleet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	serving.noteRequest(r)
 	serving.handler.ServeHTTP(w, r)
+}
+
+// IsDocument reports whether a request is for a document, be it that of an issuer that has ended or may yet be found.
+func (f *Fleet) IsDocument(r *http.Request) bool {
+	pending, current := f.last.Load().Pending, f.current.Load()
+	if current.anyHost != nil {
+		serving := current.anyHost.serving.Load()
+		if serving == nil {
+			return false
+		}
+		_, matches := serving.handler.Match(r.URL.Path)
+		return matches
+	}
+	address := addressOf(r)
+	hasEnded := (*f.ended.Load())[address] != nil
+	return current.routes[address] != nil || hasEnded || pending != nil && pending(address)
+}
+
+func addressOf(r *http.Request) config.Route {
+	return config.Route{Hostname: route.Hostname(r.Host), Path: route.ParsePath(r.URL.Path)}
 }
 
 // briefWriter gives the documents the fleet's present max-age, in place of the configured one.

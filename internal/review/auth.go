@@ -56,6 +56,10 @@ func splitTarget(target string) (name, rest string) {
 
 // serveAuth answers a proxy. It reads no body.
 func (r *Reviewer) serveAuth(w http.ResponseWriter, request *http.Request, p *policy) result {
+	// nginx can pass on a Content-Length without its body. To keep the connection, net/http would wait for that body.
+	if request.ProtoMajor == 1 && request.ContentLength != 0 {
+		w.Header().Set("Connection", "close")
+	}
 	// The challenges are those of RFC 6750, section 3. Proxies pass on a 401, but not a 400.
 	challenge := func(outcome result, code int, parameters string, reason error) result {
 		w.Header().Set("WWW-Authenticate", realm+parameters)

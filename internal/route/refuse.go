@@ -11,7 +11,7 @@ func Refuse(w http.ResponseWriter, code int) int {
 	case http.StatusServiceUnavailable:
 		w.Header().Set("Retry-After", "1")
 	case http.StatusRequestHeaderFieldsTooLarge:
-		message += ": the limit is 64 KiB"
+		message += ": the limits are 64 KiB and 100 fields"
 	}
 	http.Error(w, message, code)
 	return code

@@ -10,13 +10,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
-	"github.com/issuerdiscovery/issuer-discovery/internal/version"
 )
 
 func (s *server) adminHandler() http.Handler {
@@ -64,26 +61,4 @@ func (s *server) serveStatus(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(report) // It fails only when the client has gone.
-}
-
-func (s *server) registerMetrics(clients *limiter) error {
-	build := version.Get()
-	all := []prometheus.Collector{
-		collectors.NewGoCollector(),
-		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
-			Name:        "issuer_discovery_build_info",
-			Help:        "Always 1. The labels describe the build.",
-			ConstLabels: prometheus.Labels{"version": build.Version, "commit": build.Commit, "go_version": build.GoVersion},
-		}, func() float64 { return 1 }),
-	}
-	if s.Listener != nil {
-		all = append(all, clients.collectors()...)
-	}
-	for _, collector := range all {
-		if err := s.Registry.Register(collector); err != nil {
-			return err
-		}
-	}
-	return nil
 }

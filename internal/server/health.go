@@ -12,13 +12,9 @@ func (s *server) documentsHandler() http.Handler {
 		return s.Documents
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path != s.HealthCheckPath {
+		switch {
+		case r.URL.Path != s.HealthCheckPath || s.IsDocument(r):
 			s.Documents.ServeHTTP(w, r)
-			return
-		}
-		first := &unlessNotFound{ResponseWriter: w}
-		switch s.Documents.ServeHTTP(first, r); {
-		case !first.notFound:
 		case s.stopping.Load() || s.Ready() != nil:
 			// The cause may name paths and addresses, so only the admin listener gives it.
 			route.Refuse(w, http.StatusServiceUnavailable)
@@ -26,23 +22,4 @@ func (s *server) documentsHandler() http.Handler {
 			answerProbe(w, nil)
 		}
 	})
-}
-
-// unlessNotFound passes on every answer but a 404.
-type unlessNotFound struct {
-	http.ResponseWriter
-	notFound bool
-}
-
-func (w *unlessNotFound) WriteHeader(code int) {
-	if w.notFound = code == http.StatusNotFound; !w.notFound {
-		w.ResponseWriter.WriteHeader(code)
-	}
-}
-
-func (w *unlessNotFound) Write(data []byte) (int, error) {
-	if w.notFound {
-		return len(data), nil
-	}
-	return w.ResponseWriter.Write(data)
 }

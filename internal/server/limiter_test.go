@@ -1,13 +1,9 @@
 package server
 
 import (
-	"bufio"
-	"bytes"
 	"fmt"
 	"io"
-	"log/slog"
 	"net"
-	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,9 +11,6 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"golang.org/x/net/http2"
-	"golang.org/x/net/http2/hpack"
 
 	"github.com/issuerdiscovery/issuer-discovery/test/rawhttp"
 )
@@ -40,60 +33,125 @@ func (r *running) closed() string {
 func (r *running) keepAlive() *atomic.Bool {
 	conn, closed := r.dial(), &atomic.Bool{}
 	expect(r.t, "a keep-alive request", finish(conn, get), 200)
-	go func() { hangUpTime(conn); closed.Store(true) }()
+	go func() {
+		hangUpTime(conn)
+		closed.Store(true)
+	}()
 	return closed
+}
+
+// herd returns when that many clients have each had an answer.
+func (r *running) herd(clients int, path string) {
+	var asking sync.WaitGroup
+	for range clients {
+		asking.Go(func() {
+			conn := r.dial()
+			expect(r.t, "an answer in the herd", finish(conn, strings.Replace(get, "/", path, 1)), 200)
+			go hangUpTime(conn)
+		})
+	}
+	asking.Wait()
 }
 
 func (r *running) waitOfANewcomer(request string) time.Duration {
 	return timeOf(func() { expect(r.t, "the newcomer's answer", finish(r.dial(), request), 200) })
 }
 
-func TestAtTheBoundTheLongestIdleConnectionMakesRoom(t *testing.T) {
+func TestAtTheBoundFewOfTheConnectionsThatHaveLongBeenIdleMakeRoom(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := startWith(t, 0, 3)
-		var closed []*atomic.Bool
-		for range 3 {
-			closed = append(closed, r.keepAlive())
-			time.Sleep(2 * time.Second)
+		r := start(t, withBound(16))
+		for range 15 {
+			r.keepAlive()
 		}
+		time.Sleep(2 * maxQuietTime)
+		latestClosed := r.keepAlive()
 		expect(t, "closed with nobody waiting", r.closed(), "0 0 0")
-		expectAbout(t, "the wait", r.waitOfANewcomer(strings.Replace(get, "\r\n", "\r\nConnection: close\r\n", 1)), 0)
+		expectAbout(t, "the wait", r.waitOfANewcomer(getAndClose), standstillTime-sweepInterval)
 		time.Sleep(time.Second)
-		expect(t, "closed", fmt.Sprint(closed[0].Load(), closed[1].Load(), closed[2].Load()), "true false false")
-		expect(t, "the reasons", r.closed(), "0 1 0")
+		expect(t, "the reasons", r.closed(), "0 2 0")
+		expect(t, "the one that was used lately is closed", latestClosed.Load(), false)
 	})
 }
 
-func TestAtTheBoundAnIdleHTTP2ClientIsSentGoAway(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := startWith(t, 0, 1)
-		idler := r.dialHTTP2()
-		expect(t, "the answer", idler.Get("/"), 200)
-		expectAbout(t, "the wait", r.waitOfANewcomer(get), minIdleTime+time.Second)
-		expect(t, "told to go", idler.ToldToGo(), true)
-	})
+func TestAtTheBoundAConnectionMayBeIdleForFiveSeconds(t *testing.T) {
+	for name, idle := range map[string]func(*running){
+		"HTTP/1.1": func(r *running) { r.keepAlive() },
+		"HTTP/2":   func(r *running) { r.dialHTTP2().Get("/") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := start(t, withBound(1))
+				idle(r)
+				expectAbout(t, "the wait", r.waitOfANewcomer(getAndClose), 5*time.Second)
+				expect(t, "the reasons", r.closed(), "0 1 0")
+			})
+		})
+	}
 }
 
 func TestAtTheBoundAnswersAskTheClientToClose(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := startWith(t, 0, 1)
+		r := start(t, withBound(1))
 		busy := r.dial()
-		asksToClose := func() bool {
-			_, _ = io.WriteString(busy, get)
-			response, err := http.ReadResponse(bufio.NewReader(busy), nil)
-			if err != nil {
-				t.Fatal(err)
-			}
-			defer response.Body.Close()
-			return response.Close
-		}
-		expect(t, "with nobody waiting", asksToClose(), false)
+		expect(t, "with nobody waiting", asksToClose(t, busy, get), false)
 		newcomer := r.secure(r.documents.dial(t))
-		time.Sleep(minIdleTime / 2)
-		expect(t, "with a newcomer waiting", asksToClose(), true)
+		time.Sleep(time.Second)
+		expect(t, "with a newcomer waiting", asksToClose(t, busy, get), true)
 		expect(t, "the reasons", r.closed(), "1 0 0")
-		go hangUpTime(busy)
 		expect(t, "the newcomer's answer", finish(newcomer, get), 200)
+	})
+}
+
+func TestAtTheBoundAnHTTP2AnswerComesWithGoAway(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, withBound(1))
+		busy := r.dialHTTP2()
+		newcomer := r.secure(r.documents.dial(t))
+		synctest.Wait()
+		expect(t, "the answer", busy.Get("/"), 200)
+		expect(t, "the newcomer's answer", finish(newcomer, getAndClose), 200)
+		expect(t, "told to go", busy.ToldToGo(), true)
+		expect(t, "the reasons", r.closed(), "1 0 0")
+	})
+}
+
+func TestWhileTheQueueMovesNoIdleConnectionIsClosed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, withBound(3))
+		closed := r.keepAlive()
+		time.Sleep(2 * maxQuietTime)
+		r.herd(80, "/200ms")
+		expect(t, "closed", closed.Load(), false)
+	})
+}
+
+func TestAtTheBoundASlowButSteadyClientIsNotCutOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, withBound(1))
+		slow := r.send(get[:16] + "Cookie: ")
+		newcomer := r.secure(r.documents.dial(t))
+		for range 150 {
+			time.Sleep(100 * time.Millisecond)
+			_, _ = io.WriteString(slow, strings.Repeat("x", 400))
+		}
+		expect(t, "asked to close", asksToClose(t, slow, "\r\n"+get[16:]), true)
+		expect(t, "the newcomer's answer", finish(newcomer, get), 200)
+	})
+}
+
+func TestClientsOfTheDocumentsCannotDelayAReview(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, withBound(16), withReviews)
+		for range 8 {
+			r.stallHTTP2()
+		}
+		r.documents.dial(t)
+		took := timeOf(func() {
+			expect(t, "HTTP/1.1", finish(r.secure(r.reviews.dial(t)), get), 200)
+			expect(t, "HTTP/2", rawhttp.NewHTTP2(r.secure(r.reviews.dial(t), "h2"), serverName).Get("/"), 200)
+		})
+		expect(t, "the wait", took, 0)
+		expect(t, "the documents are at their bound", strings.Contains(r.log.String(), "listener=documents connections=8"), true)
 	})
 }
 
@@ -103,13 +161,13 @@ func TestOnlyAStalledClientIsCutOffToMakeRoom(t *testing.T) {
 		"silent after TLS":        func(r *running) { r.dial() },
 		"in its headers":          func(r *running) { r.send(get[:16]) },
 		"in its body":             func(r *running) { r.send("POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n") },
+		"in a body that is read":  func(r *running) { r.send("POST /read HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n") },
 		"not reading":             func(r *running) { r.send(get) },
-		"in headers over HTTP/2":  func(r *running) { _, _ = r.dialHTTP2().Begin("GET", "/") },
-		"not reading over HTTP/2": func(r *running) { conn := r.dialHTTP2(); _ = conn.CloseWindow(); _, _ = conn.Send("GET", "/") },
+		"not reading over HTTP/2": (*running).stallHTTP2,
 		"dripping": func(r *running) {
 			conn := r.send(get[:16])
 			go func() {
-				for err := error(nil); err == nil; time.Sleep(50 * time.Millisecond) {
+				for err := error(nil); err == nil; time.Sleep(500 * time.Millisecond) {
 					_, err = io.WriteString(conn, "x")
 				}
 			}()
@@ -117,12 +175,12 @@ func TestOnlyAStalledClientIsCutOffToMakeRoom(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				r := startWith(t, 0, 3)
+				r := start(t, withBound(3))
 				// These two wait for the server, as for a review in RBAC mode.
 				patient, patientHTTP2 := r.send(strings.Replace(get, "/", "/20s", 1)), r.dialHTTP2()
 				_, _ = patientHTTP2.Send("GET", "/20s")
 				stall(r)
-				expectAbout(t, "the wait", r.waitOfANewcomer(get), stallTime)
+				expectAbout(t, "the wait", r.waitOfANewcomer(get), maxQuietTime-sweepInterval)
 				expect(t, "stalled", strings.Fields(r.closed())[2], "1")
 				expect(t, "the patient ones", finish(patient, "")+patientHTTP2.Status(), 400)
 			})
@@ -132,24 +190,16 @@ func TestOnlyAStalledClientIsCutOffToMakeRoom(t *testing.T) {
 
 func TestASlowClientIsLeftAloneWhileTheQueueMoves(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := startWith(t, 0, 3)
+		r := start(t, withBound(3))
 		slow := r.send(get[:16])
-		var herd sync.WaitGroup
-		for range 80 {
-			herd.Go(func() {
-				conn := r.dial()
-				expect(t, "an answer in the herd", finish(conn, strings.Replace(get, "/", "/200ms", 1)), 200)
-				go hangUpTime(conn)
-			})
-		}
-		herd.Wait()
+		r.herd(80, "/200ms")
 		expect(t, "the slow one's answer", finish(slow, get[16:]), 200)
 	})
 }
 
 func TestReachingTheBoundIsLoggedOnceAMinute(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := startWith(t, 0, 1)
+		r := start(t, withBound(1))
 		for start := time.Now(); time.Since(start) < 100*time.Second; {
 			r.keepAlive()
 			time.Sleep(time.Second)
@@ -160,117 +210,20 @@ func TestReachingTheBoundIsLoggedOnceAMinute(t *testing.T) {
 	})
 }
 
-func TestWithNoFileDescriptorLeftTheServerMakesRoomAndSaysWhatToRaise(t *testing.T) {
+func TestWithNoFileDescriptorLeftTheServerGoesOnAndSaysWhatToRaise(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := start(t, 0)
-		closed := r.keepAlive()
-		for !closed.Load() {
+		r := start(t)
+		for range 100 {
 			r.documents.failures <- &net.OpError{Op: "accept", Err: syscall.EMFILE}
 		}
 		expect(t, "afterwards", finish(r.dial(), get), 200)
-		r.stop()
-		<-r.done
 		expect(t, "lines", strings.Count(r.log.String(), "ulimit -n"), 1)
-	})
-}
-
-func TestInACrowdHTTP2IsForClientsThatSpeakNothingElse(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := startWith(t, 0, 8)
-		for _, want := range []string{"h2", "h2", "http/1.1"} {
-			expect(t, "the protocol", r.dial("h2", "http/1.1").ConnectionState().NegotiatedProtocol, want)
-		}
-		expect(t, "with no choice", r.dialHTTP2().Get("/"), 200)
-	})
-}
-
-func TestFramesAreFoundHoweverTheyAreCut(t *testing.T) {
-	var wire strings.Builder
-	framer := http2.NewFramer(&wire, nil)
-	_ = framer.WriteSettings()
-	_ = framer.WriteHeaders(http2.HeadersFrameParam{StreamID: 3, BlockFragment: []byte("first"), PadLength: 7, Priority: http2.PriorityParam{Weight: 9}})
-	_ = framer.WriteContinuation(3, false, nil)
-	_ = framer.WriteContinuation(3, true, []byte("second"))
-	for size := 1; size <= wire.Len(); size++ {
-		var h http2Conn
-		var got string
-		for data := wire.String(); data != ""; data = data[min(size, len(data)):] {
-			h.received.follow([]byte(data[:min(size, len(data))]), func(f http2.FrameHeader, offset int, piece []byte) {
-				if got += string(h.fragment(f, offset, piece)); offset+len(piece) == int(f.Length) {
-					got += fmt.Sprint(f.StreamID, ";")
-				}
-			})
-		}
-		expect(t, fmt.Sprint("in pieces of ", size), got, "0;first3;3;second3;")
-	}
-}
-
-// sendWhole sends headers in one frame, as most clients do. The block of a valid request is made if there is none.
-func sendWhole(client *rawhttp.HTTP2, stream uint32, path string, block ...byte) error {
-	if block == nil {
-		var encoded bytes.Buffer
-		for _, field := range [][2]string{{":method", "GET"}, {":scheme", "https"}, {":authority", serverName}, {":path", path}} {
-			_ = hpack.NewEncoder(&encoded).WriteField(hpack.HeaderField{Name: field[0], Value: field[1], Sensitive: true})
-		}
-		block = encoded.Bytes()
-	}
-	return client.Write(func(f *http2.Framer) error {
-		return f.WriteHeaders(http2.HeadersFrameParam{StreamID: stream, BlockFragment: block, EndStream: true, EndHeaders: true})
-	})
-}
-
-func TestAnHTTP2ConnectionThatIsNeverIdleLasts(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		const requests = 200
-		client := start(t, 0).dialHTTP2()
-		go func() {
-			for n := uint32(0); n < requests && sendWhole(client, 2*n+1, "/1s") == nil; n++ {
-				time.Sleep(400 * time.Millisecond)
-			}
-		}()
-		for n := range requests {
-			if code := client.Status(); code != 200 {
-				t.Fatalf("request %d got %d", n, code)
-			}
-		}
-	})
-}
-
-func TestMalformedStreamsKeepNoPlace(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := startWith(t, 0, 1)
-		client := r.dialHTTP2()
-		go func() {
-			for stream := uint32(1); stream < 100 && sendWhole(client, stream, "", 0x82) == nil; stream += 2 {
-				time.Sleep(4 * time.Second)
-			}
-		}()
-		// It is shorter if the first stream ends after the newcomer has arrived.
-		if wait := r.waitOfANewcomer(get); wait > stallTime+margin {
-			t.Errorf("the newcomer waited %v", wait)
-		}
-		time.Sleep(2 * stallTime)
-	})
-}
-
-func TestNewFramesDontHideAStalledStream(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := startWith(t, 0, 1)
-		client := r.dialHTTP2()
-		_ = client.CloseWindow()
-		go func() {
-			for err := error(nil); err == nil; time.Sleep(time.Second) {
-				_, err = client.Send("GET", "/")
-			}
-		}()
-		expectAbout(t, "the wait", r.waitOfANewcomer(get), stallTime)
-		time.Sleep(stallTime)
 	})
 }
 
 func TestSilentConnectionsKeepNoProbeWaiting(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := start(t, 0)
+		r := start(t)
 		expectAbout(t, "the wait", timeOf(func() {
 			for range 4 * adminConnections {
 				r.admin.dial(t)
@@ -282,7 +235,7 @@ func TestSilentConnectionsKeepNoProbeWaiting(t *testing.T) {
 
 func TestTheDrainServesThoseWhoWaitForAPlace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := startWith(t, 0, 1)
+		r := start(t, withBound(1))
 		var herd sync.WaitGroup
 		for range 10 {
 			herd.Go(func() {
@@ -297,28 +250,18 @@ func TestTheDrainServesThoseWhoWaitForAPlace(t *testing.T) {
 	})
 }
 
-func TestASweepBetweenTwoWaitingConnectionsDoesNotHideTheQueue(t *testing.T) {
+func TestASweepBetweenTwoWaitersDoesNotHideTheQueue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l := newLimiter(1, sharedBudget, answerTimeout, slog.New(slog.DiscardHandler))
-		admit := func() *connection {
-			conn, _ := net.Pipe()
-			c, err := l.admit(t.Context(), conn)
-			if err != nil {
-				t.Error(err)
-			}
-			return c
-		}
-		first := admit()
-		go admit()
+		s := newSemaphore(1)
+		s.acquire(nil)
+		expect(t, "a queue with no waiter", s.hasQueue(), false)
+		go s.acquire(nil)
 		synctest.Wait()
-		l.sweep()
-		_ = first.Close()
+		s.release()
 		synctest.Wait()
-		if l.sweep(); !l.queued() {
-			t.Error("the queue counts as empty just after a connection has left it")
-		}
-		if time.Sleep(sweepInterval); l.queued() {
-			t.Error("the queue doesn't count as empty though no connection has come")
-		}
+		s.tick()
+		expect(t, "a queue just after a waiter has left it", s.hasQueue(), true)
+		s.tick()
+		expect(t, "a queue though no other has come", s.hasQueue(), false)
 	})
 }

@@ -5,77 +5,54 @@ import (
 	"crypto/tls"
 	"errors"
 	"io"
-	"log/slog"
 	"net"
-	"net/http"
 	"runtime/debug"
-	"slices"
+	"sync"
 	"time"
 )
 
-// acmeProtocol is that of a CA, which wants only the handshake (RFC 8737).
-const acmeProtocol = "acme-tls/1"
+// The protocols of ALPN. A CA wants only the handshake (RFC 8737).
+const (
+	http1Protocol = "http/1.1"
+	http2Protocol = "h2"
+	acmeProtocol  = "acme-tls/1"
+)
 
-// endpoint serves one handler on one listener, within a limiter's bounds.
-type endpoint struct {
-	listener net.Listener
-	handler  http.Handler
-	limiter  *limiter
-	errorLog *errorLog
-	// tls is nil for plain HTTP.
-	tls *tls.Config
-}
-
-func newEndpoint(listener net.Listener, handler http.Handler, l *limiter, logger *slog.Logger) *endpoint {
-	setSocketBuffers(listener)
-	return &endpoint{listener: listener, handler: screen{handler}, limiter: l, errorLog: newErrorLog(logger)}
-}
-
-// secure makes the endpoint speak TLS. A connection takes half as much memory again with HTTP/2, so in a crowd
-// a client that offers both protocols gets HTTP/1.1.
-func (e *endpoint) secure(getCertificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)) {
-	http1 := &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: getCertificate, NextProtos: []string{"http/1.1"}}
-	e.tls = http1.Clone()
-	e.tls.NextProtos = []string{"h2", "http/1.1"}
-	challenge := http1.Clone()
-	challenge.NextProtos = []string{acmeProtocol}
-	e.tls.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-		if slices.Equal(hello.SupportedProtos, challenge.NextProtos) {
-			return challenge, nil
-		}
-		if places := e.limiter.places; len(places) > cap(places)/4 && slices.Contains(hello.SupportedProtos, "http/1.1") {
-			return http1, nil
-		}
-		return nil, nil
+// newTLSConfig leaves HTTP/2 to clients that speak nothing else, since it takes more memory and has tighter limits.
+func newTLSConfig(getCertificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)) *tls.Config {
+	return &tls.Config{
+		MinVersion:     tls.VersionTLS12,
+		GetCertificate: getCertificate,
+		NextProtos:     []string{http1Protocol, http2Protocol, acmeProtocol},
 	}
 }
 
-// accept returns when the listener fails or is closed. Its connections go on until they end, or ctx does.
-func (e *endpoint) accept(ctx context.Context) error {
-	http1 := e.serveHTTP1(ctx)
+// accept returns when the listener fails or is closed, or ctx is done.
+func (e *endpoint) accept(ctx context.Context, handover *handoverListener) error {
 	for {
-		accepted, err := e.listener.Accept()
-		if temporary, ok := errors.AsType[*net.OpError](err); ok && temporary.Temporary() {
-			e.limiter.wantRoom("no connection can be accepted, so new ones wait; raise the limit on open files (ulimit -n), or lower --max-connections: " + err.Error())
-			time.Sleep(sweepInterval / 10)
+		socket, err := e.listener.Accept()
+		if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Temporary() {
+			e.errorLog.acceptFailed(err)
+			time.Sleep(10 * time.Millisecond)
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
-		c, err := e.limiter.admit(ctx, accepted)
+		c, err := e.limiter.admit(ctx, socket)
 		if err != nil {
-			return errors.Join(err, accepted.Close())
+			return errors.Join(err, socket.Close())
 		}
 		if e.tls == nil {
-			http1(c, c)
+			handover.give(&http1Conn{Conn: c, conn: c})
 		} else {
-			go e.serveTLS(c, http1)
+			go e.handshake(c, handover)
 		}
 	}
 }
 
-// serveTLS makes the handshake here, not in net/http, so that the protocols can be metered in plain text.
-func (e *endpoint) serveTLS(c *connection, http1 func(*connection, net.Conn)) {
+// handshake is not left to net/http, because http1Conn has to see the plain text.
+func (e *endpoint) handshake(c *conn, handover *handoverListener) {
 	defer func() {
 		if failure := recover(); failure != nil {
 			e.errorLog.logger.Error("the server failed", "err", failure, "stack", string(debug.Stack()))
@@ -83,22 +60,67 @@ func (e *endpoint) serveTLS(c *connection, http1 func(*connection, net.Conn)) {
 		}
 	}()
 	secured := tls.Server(c, e.tls)
+	_ = c.SetDeadline(time.Now().Add(readTimeout))
 	if err := secured.Handshake(); err != nil {
-		// A TLS record starts with a control character, and a method with a letter.
-		if header, ok := errors.AsType[tls.RecordHeaderError](err); ok && header.Conn != nil && header.RecordHeader[0] >= 'A' && header.RecordHeader[0] <= 'Z' {
+		if isPlainHTTP(err) {
 			_, _ = io.WriteString(c, "HTTP/1.0 400 Bad Request\r\n\r\nThis port speaks HTTPS, and the request was plain HTTP.\n")
 		}
 		e.errorLog.clientFailed("TLS handshake with " + c.RemoteAddr().String() + ": " + err.Error())
 		_ = c.Close()
 		return
 	}
-	c.input.Store(0)
-	switch c.enter(receiving); secured.ConnectionState().NegotiatedProtocol {
-	case "h2":
-		e.serveHTTP2(c, secured)
+	_ = c.SetDeadline(time.Time{})
+
+	switch secured.ConnectionState().NegotiatedProtocol {
 	case acmeProtocol:
 		_ = c.Close()
+	case http2Protocol:
+		if c.startHTTP2() {
+			handover.give(secured)
+		}
 	default:
-		http1(c, secured)
+		handover.give(&http1Conn{Conn: secured, conn: c})
 	}
 }
+
+// isPlainHTTP goes by the first byte: a TLS record starts with a control character, and a method with a letter.
+func isPlainHTTP(handshakeErr error) bool {
+	record, ok := errors.AsType[tls.RecordHeaderError](handshakeErr)
+	return ok && record.Conn != nil && record.RecordHeader[0] >= 'A' && record.RecordHeader[0] <= 'Z'
+}
+
+// handoverListener gives net/http connections that have been accepted already.
+type handoverListener struct {
+	addr      net.Addr
+	conns     chan net.Conn
+	closed    chan struct{}
+	closeOnce sync.Once
+}
+
+func newHandoverListener(addr net.Addr) *handoverListener {
+	return &handoverListener{addr: addr, conns: make(chan net.Conn), closed: make(chan struct{})}
+}
+
+func (h *handoverListener) give(served net.Conn) {
+	select {
+	case h.conns <- served:
+	case <-h.closed:
+		_ = connOf(served).Close()
+	}
+}
+
+func (h *handoverListener) Accept() (net.Conn, error) {
+	select {
+	case served := <-h.conns:
+		return served, nil
+	case <-h.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (h *handoverListener) Close() error {
+	h.closeOnce.Do(func() { close(h.closed) })
+	return nil
+}
+
+func (h *handoverListener) Addr() net.Addr { return h.addr }

@@ -1,7 +1,9 @@
-// Package server runs the listeners: the documents, the reviews and the admin endpoints. Call [Run].
+// Package server runs the listeners of the documents, the reviews and the admin endpoints. Call [Run].
 //
-// A limiter bounds the open connections, and makes room among them. A budget bounds the memory of those that
-// send more than an ordinary request.
+// net/http speaks HTTP, and applies the limits that it has settings for (endpoint.go). This package adds three:
+//   - a limiter bounds a listener's open connections, and makes room among them (limiter.go);
+//   - an HTTP/1.1 request can't go on sending header fields (http1.go);
+//   - only a few HTTP/2 connections can have requests in flight at once (http2.go).
 package server
 
 import (
@@ -12,6 +14,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,19 +24,16 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 )
 
-// DefaultMaxConnections fits a pod with a limit of 256 MiB.
+// DefaultMaxConnections fits the chart's memory limit.
 const DefaultMaxConnections = 2048
 
 const (
-	// How long requests under way may take to finish. With a shutdown delay of 5 s it fits a pod's default grace.
+	// drainTimeout is for the requests under way. With a shutdown delay of 5 s it fits a pod's default grace period.
 	drainTimeout = 15 * time.Second
 
-	sharedBudget = 16 << 20
-	// The admin listener has limits of its own, so that no crowd keeps a probe waiting.
 	adminConnections = 128
-	adminBudget      = 2 << 20
 	// A fleet's status and metrics are long.
-	adminAnswerTimeout = 2 * time.Minute
+	adminWriteTimeout = 2 * time.Minute
 	// reservedFiles are left for sources, stores and the admin listener.
 	reservedFiles = 1024
 )
@@ -52,8 +52,10 @@ type Config struct {
 	// Listener is that of Documents. Without one there are only the admin endpoints.
 	Listener  net.Listener
 	Documents http.Handler
-	// HealthCheckPath, if set, says on Listener whether the server is ready.
+	// HealthCheckPath, if set, says on Listener whether the server is ready. IsDocument tells whether a request for
+	// that path is for Documents after all.
 	HealthCheckPath string
+	IsDocument      func(*http.Request) bool
 	// ReviewListener, if set, is that of Reviews.
 	ReviewListener net.Listener
 	Reviews        http.Handler
@@ -63,7 +65,8 @@ type Config struct {
 	// AccessLog has the requests of both logged.
 	AccessLog bool
 
-	// MaxConnections bounds the open connections of both together. Zero means DefaultMaxConnections.
+	// MaxConnections bounds the open connections. With a ReviewListener, each of the two gets half. Zero means
+	// DefaultMaxConnections.
 	MaxConnections int
 
 	// ShutdownDelay is how long to fail /readyz and keep serving before the drain.
@@ -83,43 +86,31 @@ type server struct {
 // Run serves until ctx is done, then drains. It closes the listeners.
 func Run(ctx context.Context, config Config) error {
 	s := &server{Config: config}
-	defer s.Admin.Close()
-	defer s.closeListeners()
-	clients, admins := newLimiter(s.maxConnections(), sharedBudget, answerTimeout, s.Logger), newLimiter(adminConnections, adminBudget, adminAnswerTimeout, s.Logger)
-	admins.evicts = true
-	if err := s.registerMetrics(clients); err != nil {
+	metrics := newConnectionMetrics()
+	endpoints := s.clientEndpoints(metrics)
+	all := append(slices.Clone(endpoints), s.adminEndpoint())
+	for _, e := range all {
+		defer e.listener.Close()
+	}
+	if err := s.registerMetrics(metrics); err != nil {
 		return err
 	}
+
 	// The workers outlive ctx, so that keys stay current until the last request.
 	working, stopWorking := context.WithCancel(context.WithoutCancel(ctx))
-	var background, accepting sync.WaitGroup
+	var background sync.WaitGroup
 	defer background.Wait()
 	defer stopWorking()
-	for _, work := range append([]func(context.Context){clients.run, admins.run}, s.Workers...) {
+	for _, work := range s.Workers {
 		background.Go(func() { work(working) })
 	}
-
-	failed := make(chan error, 3)
-	admin := newEndpoint(s.Admin, s.adminHandler(), admins, s.Logger)
-	go func() { failed <- admin.accept(working) }()
+	failed := make(chan error, len(all))
 	var addresses []slog.Attr
-	serve := func(name string, listener net.Listener, handler http.Handler) {
-		if listener == nil {
-			return
-		}
-		e := newEndpoint(listener, handler, clients, s.Logger)
-		if s.AccessLog {
-			e.handler = logRequests(s.Logger, name, e.handler)
-		}
-		if s.GetCertificate != nil {
-			e.secure(s.GetCertificate)
-		}
-		addresses = append(addresses, slog.String(name, listener.Addr().String()))
-		accepting.Go(func() { failed <- e.accept(working) })
+	for _, e := range all {
+		background.Go(func() { e.run(working, failed) })
+		addresses = append(addresses, slog.String(e.name, e.listener.Addr().String()))
 	}
-	serve("documents", s.Listener, s.documentsHandler())
-	serve("reviews", s.ReviewListener, s.Reviews)
-	s.Logger.LogAttrs(ctx, slog.LevelInfo, "listening", append(addresses, slog.String("admin", s.Admin.Addr().String()))...)
+	s.Logger.LogAttrs(ctx, slog.LevelInfo, "listening", addresses...)
 	if s.Started != nil {
 		s.Started(s.Config)
 	}
@@ -128,48 +119,76 @@ func Run(ctx context.Context, config Config) error {
 	case err := <-failed:
 		return fmt.Errorf("accepting connections: %w", err)
 	case <-ctx.Done():
+		s.shutDown(working, endpoints)
+		return nil
 	}
-	s.drain(clients, &accepting)
-	return nil
 }
 
-func (s *server) closeListeners() {
-	for _, listener := range []net.Listener{s.Listener, s.ReviewListener} {
-		if listener != nil {
-			_ = listener.Close()
-		}
+// clientEndpoints gives each listener a limiter of its own, so that the clients of one can't delay those of the other.
+func (s *server) clientEndpoints(metrics connectionMetrics) []*endpoint {
+	if s.Listener == nil {
+		return nil
 	}
+	connections := s.maxConnections()
+	if s.ReviewListener == nil {
+		return []*endpoint{s.clientEndpoint("documents", s.Listener, s.documentsHandler(), connections, metrics)}
+	}
+	half := max(connections/2, 1)
+	return []*endpoint{
+		s.clientEndpoint("documents", s.Listener, s.documentsHandler(), half, metrics),
+		s.clientEndpoint("reviews", s.ReviewListener, s.Reviews, half, metrics),
+	}
+}
+
+func (s *server) clientEndpoint(name string, l net.Listener, handler http.Handler, connections int, metrics connectionMetrics) *endpoint {
+	logger := s.Logger.With("listener", name)
+	e := newEndpoint(name, l, handler, newLimiter(connections, metrics, logger), logger)
+	if s.AccessLog {
+		e.server.Handler = logRequests(s.Logger, name, e.server.Handler)
+	}
+	if s.GetCertificate != nil {
+		e.tls = newTLSConfig(s.GetCertificate)
+	}
+	return e
+}
+
+// adminEndpoint's connections count against no flag, and are in no metric.
+func (s *server) adminEndpoint() *endpoint {
+	logger := s.Logger.With("listener", "admin")
+	e := newEndpoint("admin", s.Admin, s.adminHandler(), newLimiter(adminConnections, newConnectionMetrics(), logger), logger)
+	e.limiter.evicts = true
+	e.server.WriteTimeout = adminWriteTimeout
+	return e
 }
 
 // maxConnections keeps clients from taking the file descriptors that keys are read with.
 func (s *server) maxConnections() int {
-	wanted, files := cmp.Or(s.MaxConnections, DefaultMaxConnections), openFileLimit()
+	wanted := cmp.Or(s.MaxConnections, DefaultMaxConnections)
+	files := openFileLimit()
 	possible := max(files-reservedFiles, files/2)
-	if wanted > possible && s.Listener != nil {
+	if wanted > possible {
 		s.Logger.Warn("the limit on open files lowers --max-connections; raise it with ulimit -n, or LimitNOFILE in systemd",
 			"connections", possible, "openFiles", files, "neededOpenFiles", wanted+min(wanted, reservedFiles))
 	}
 	return min(wanted, possible)
 }
 
-func (s *server) drain(clients *limiter, accepting *sync.WaitGroup) {
+func (s *server) shutDown(ctx context.Context, endpoints []*endpoint) {
+	for _, e := range endpoints {
+		e.stopping.Store(true)
+	}
 	s.stopping.Store(true)
 	s.Logger.Info("shutting down", "delay", s.ShutdownDelay.String())
 	time.Sleep(s.ShutdownDelay)
-	clients.draining.Store(true)
-	start := time.Now()
-	// Closing the port would reset the connections that wait in the kernel's queue.
-	for clients.queued() && time.Since(start) < drainTimeout/2 {
-		time.Sleep(sweepInterval)
+
+	ctx, cancel := context.WithTimeout(ctx, drainTimeout)
+	defer cancel()
+	var draining sync.WaitGroup
+	for _, e := range endpoints {
+		draining.Go(func() { e.drain(ctx) })
 	}
-	s.closeListeners()
-	// A connection that was accepted may still be waiting for its place.
-	var allAdmitted atomic.Bool
-	go func() { accepting.Wait(); allAdmitted.Store(true) }()
-	for ; !allAdmitted.Load() || len(clients.places) > 0; time.Sleep(sweepInterval / 10) {
-		if time.Since(start) >= drainTimeout {
-			s.Logger.Warn("closing connections that didn't finish in time", "limit", drainTimeout.String())
-			return
-		}
+	draining.Wait()
+	if ctx.Err() != nil {
+		s.Logger.Warn("closed the connections that didn't finish in time", "limit", drainTimeout.String())
 	}
 }

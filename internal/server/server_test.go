@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -28,8 +29,9 @@ import (
 )
 
 const (
-	serverName = "oidc.example.com"
-	get        = "GET / HTTP/1.1\r\nHost: " + serverName + "\r\n\r\n"
+	serverName  = "oidc.example.com"
+	get         = "GET / HTTP/1.1\r\nHost: " + serverName + "\r\n\r\n"
+	getAndClose = "GET / HTTP/1.1\r\nConnection: close\r\nHost: " + serverName + "\r\n\r\n"
 	// margin is "just", as in just under a limit.
 	margin = 3 * sweepInterval
 )
@@ -76,44 +78,39 @@ type running struct {
 	t                *testing.T
 	ca               *harness.CA
 	documents, admin *pipes
-	registry         *prometheus.Registry
-	log              strings.Builder
-	handlers, begun  atomic.Int32
-	stop             func()
-	done             chan struct{}
+	// reviews is nil unless the test asks for it.
+	reviews  *pipes
+	registry *prometheus.Registry
+	log      harness.Buffer
+	begun    atomic.Int32
+	stop     func()
+	done     chan struct{}
 }
 
-func start(t *testing.T, shutdownDelay time.Duration) *running {
-	return startWith(t, shutdownDelay, 0)
-}
-
-func startWith(t *testing.T, shutdownDelay time.Duration, maxConnections int) *running {
+func start(t *testing.T, options ...func(*Config)) *running {
 	ctx, stop := context.WithCancel(t.Context())
-	r := &running{t: t, ca: harness.NewCA(t), documents: newPipes(), admin: newPipes(), registry: prometheus.NewRegistry(), stop: stop, done: make(chan struct{})}
+	r := &running{t: t, ca: harness.NewCA(t), registry: prometheus.NewRegistry(), stop: stop, done: make(chan struct{})}
+	r.documents = newPipes()
+	r.admin = newPipes()
 	pair := r.ca.Issue(t, serverName).TLS
+	config := Config{
+		Ready:          func() error { return nil },
+		Status:         func(string) status.Report { return status.Report{} },
+		Admin:          r.admin,
+		Listener:       r.documents,
+		Documents:      r,
+		Reviews:        r,
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &pair, nil },
+		Registry:       r.registry,
+		Logger:         slog.New(slog.NewTextHandler(&r.log, nil)),
+	}
+	for _, option := range options {
+		option(&config)
+	}
+	r.reviews, _ = config.ReviewListener.(*pipes)
 	go func() {
 		defer close(r.done)
-		err := Run(ctx, Config{
-			Ready: func() error { return nil }, Status: func(string) status.Report { return status.Report{} },
-			Admin: r.admin, Listener: r.documents, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &pair, nil },
-			ShutdownDelay: shutdownDelay, MaxConnections: maxConnections, Registry: r.registry, Logger: slog.New(slog.NewTextHandler(&r.log, nil)),
-			Documents: http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-				r.begun.Add(1)
-				r.handlers.Add(1)
-				defer r.handlers.Add(-1)
-				if request.URL.Path == "/read" {
-					_, _ = io.Copy(io.Discard, request.Body)
-				}
-				delay, _ := time.ParseDuration(strings.TrimPrefix(request.URL.Path, "/"))
-				select {
-				case <-time.After(delay):
-					_, _ = io.WriteString(w, "document")
-				case <-request.Context().Done():
-					w.WriteHeader(http.StatusServiceUnavailable)
-				}
-			}),
-		})
-		if err != nil {
+		if err := Run(ctx, config); err != nil {
 			t.Error(err)
 		}
 	}()
@@ -123,6 +120,28 @@ func startWith(t *testing.T, shutdownDelay time.Duration, maxConnections int) *r
 		time.Sleep(time.Minute)
 	})
 	return r
+}
+
+func withBound(connections int) func(*Config) {
+	return func(c *Config) { c.MaxConnections = connections }
+}
+
+func withDelay(delay time.Duration) func(*Config) { return func(c *Config) { c.ShutdownDelay = delay } }
+
+func withReviews(c *Config) { c.ReviewListener = newPipes() }
+
+func (r *running) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	r.begun.Add(1)
+	if request.URL.Path == "/read" {
+		_, _ = io.Copy(io.Discard, request.Body)
+	}
+	delay, _ := time.ParseDuration(strings.TrimPrefix(request.URL.Path, "/"))
+	select {
+	case <-time.After(delay):
+		_, _ = io.WriteString(w, "document")
+	case <-request.Context().Done():
+		w.WriteHeader(http.StatusServiceUnavailable)
+	}
 }
 
 func (r *running) secure(conn net.Conn, protocols ...string) *tls.Conn {
@@ -151,6 +170,10 @@ func (r *running) dialHTTP2() *rawhttp.HTTP2 { return rawhttp.NewHTTP2(r.dial("h
 
 // finish sends the rest of a request, and returns the status code, or 0 if there is no whole answer.
 func finish(conn net.Conn, rest string) int {
+	// A read and a write would wait for one handshake on a mutex, which stops synctest's clock.
+	if secured, ok := conn.(*tls.Conn); ok && secured.Handshake() != nil {
+		return 0
+	}
 	if rest != "" {
 		go func() { _, _ = io.WriteString(conn, rest) }()
 	}
@@ -163,6 +186,23 @@ func finish(conn net.Conn, rest string) int {
 		return 0
 	}
 	return response.StatusCode
+}
+
+// asksToClose sends the rest of a request, and returns whether the answer has "Connection: close".
+func asksToClose(t *testing.T, conn net.Conn, rest string) bool {
+	t.Helper()
+	if rest != "" {
+		_, _ = io.WriteString(conn, rest)
+	}
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	if response.Close {
+		go hangUpTime(conn)
+	}
+	return response.Close
 }
 
 func expect[T comparable](t *testing.T, what string, got, want T) {
@@ -191,13 +231,45 @@ func hangUpTime(conn net.Conn) time.Duration {
 
 func TestHeadersOf64KiBAreAnsweredAndLargerOnesRefused(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := start(t, 0)
+		r := start(t)
 		for size, want := range map[int]int{64 << 10: 200, 64<<10 + 1: 431, 1 << 20: 431} {
 			padding := strings.Repeat("x", size-len(get)-len("Padding: \r\n"))
 			expect(t, "HTTP/1.1", finish(r.dial(), strings.Replace(get, "\r\n", "\r\nPadding: "+padding+"\r\n", 1)), want)
 			if size < 1<<20 {
 				expect(t, "HTTP/2", r.dialHTTP2().Get("/", "padding", padding), want)
 			}
+		}
+	})
+}
+
+func TestOverAHundredHeaderFieldsAreRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t)
+		for count, want := range map[int]int{100: 200, 101: 431, 200: 431} {
+			fields := strings.Repeat("Field: "+strings.Repeat("x", 100)+"\r\n", count)
+			expect(t, "HTTP/1.1", finish(r.dial(), strings.Replace(get, "\r\n", "\r\n"+fields, 1)), want)
+			expect(t, "HTTP/2", r.dialHTTP2().Get("/", slices.Repeat([]string{"field", "x"}, count)...), want)
+		}
+	})
+}
+
+func TestUnfinishedHeadersAreReadForFewLines(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		conn := start(t).dial()
+		expect(t, "an earlier request", finish(conn, get), 200)
+		took := timeOf(func() {
+			expect(t, "the answer", finish(conn, get[:16]+strings.Repeat("Field: "+strings.Repeat("x", 100)+"\r\n", 250)), 400)
+		})
+		expect(t, "the time", took, 0)
+	})
+}
+
+func TestLinesOfBodiesAndOfEarlierRequestsAreNoHeaderLines(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		conn := start(t).dial()
+		post := "POST /read HTTP/1.1\r\nHost: a\r\nContent-Length: 10000\r\n\r\n" + strings.Repeat("\n", 10000)
+		for range 200 {
+			expect(t, "the answers", finish(conn, post)+finish(conn, get), 400)
 		}
 	})
 }
@@ -227,19 +299,11 @@ func TestAClientHasThirtySecondsForEachStep(t *testing.T) {
 			stall()
 			return finish(conn, get[16:])
 		},
-		"the headers of HTTP/2": func(r *running, stall func()) int {
-			conn := r.dialHTTP2()
-			conn.Get("/")
-			stream, _ := conn.Begin("GET", "/")
-			stall()
-			_ = conn.Write(func(f *http2.Framer) error { return f.WriteContinuation(stream, true, nil) })
-			return conn.Status()
-		},
 	}
 	for name, step := range steps {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				r := start(t, 0)
+				r := start(t)
 				expect(t, "just under", step(r, func() { time.Sleep(30*time.Second - margin) }), 200)
 				expect(t, "just over", step(r, func() { time.Sleep(30*time.Second + margin) }), 0)
 			})
@@ -249,7 +313,7 @@ func TestAClientHasThirtySecondsForEachStep(t *testing.T) {
 
 func TestDrippingHeadersGainsNoTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		conn := start(t, 0).send(get[:16])
+		conn := start(t).send(get[:16])
 		go func() {
 			for err := error(nil); err == nil; time.Sleep(900 * time.Millisecond) {
 				_, err = io.WriteString(conn, "Drip: 1\r\n")
@@ -261,7 +325,7 @@ func TestDrippingHeadersGainsNoTime(t *testing.T) {
 
 func TestAConnectionMayBeIdleForNinetySeconds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := start(t, 0)
+		r := start(t)
 		for idle, want := range map[time.Duration]int{90*time.Second - margin: 200, 90*time.Second + margin: 0} {
 			first, second := r.dial(), r.dialHTTP2()
 			expect(t, "the first answers", finish(first, get)+second.Get("/"), 400)
@@ -275,16 +339,15 @@ func TestAConnectionMayBeIdleForNinetySeconds(t *testing.T) {
 func TestABodyThatNeverComesHoldsAConnectionForThirtySecondsAtMost(t *testing.T) {
 	for _, head := range []string{
 		"POST / HTTP/1.1\r\nContent-Length: 100",
+		"POST /read HTTP/1.1\r\nContent-Length: 100",
 		"GET / HTTP/1.1\r\nTransfer-Encoding: chunked",
 		"POST / HTTP/1.1\r\nContent-Length: 100\r\nExpect: 100-continue",
-		// net/http would answer these two by itself.
 		"POST / HTTP/1.1\r\nContent-Length: 100\r\nExpect: else",
 		"OPTIONS * HTTP/1.1\r\nContent-Length: 100",
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			conn := start(t, 0).send(head + "\r\nHost: a\r\n\r\n")
-			expect(t, head+": the time to the answer", timeOf(func() { _, _ = conn.Read(make([]byte, 1)) }), 0)
-			if held := hangUpTime(conn); held > 30*time.Second+margin {
+			held := hangUpTime(start(t).send(head + "\r\nHost: a\r\n\r\n"))
+			if held > 31*time.Second {
 				t.Errorf("%s: held for %s", head, held)
 			}
 		})
@@ -293,7 +356,7 @@ func TestABodyThatNeverComesHoldsAConnectionForThirtySecondsAtMost(t *testing.T)
 
 func TestASlowAnswerOutlastsTheTimeForHeaders(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := start(t, 0)
+		r := start(t)
 		conn := r.send("GET /25s")
 		time.Sleep(20 * time.Second)
 		expect(t, "HTTP/1.1", finish(conn, get[len("GET /"):]), 200)
@@ -303,7 +366,7 @@ func TestASlowAnswerOutlastsTheTimeForHeaders(t *testing.T) {
 
 func TestAClientHasThirtySecondsToReadItsAnswer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := start(t, 0)
+		r := start(t)
 		for wait, want := range map[time.Duration]int{30*time.Second - margin: 200, 30*time.Second + margin: 0} {
 			first, second := r.send(get), r.dialHTTP2()
 			_ = second.CloseWindow()
@@ -318,7 +381,7 @@ func TestAClientHasThirtySecondsToReadItsAnswer(t *testing.T) {
 
 func TestTheDrainAnswersEveryRequestUnderWay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := start(t, 0)
+		r := start(t)
 		slow, slowHTTP2 := r.send(strings.Replace(get, "/", "/14s", 1)), r.dialHTTP2()
 		_, _ = slowHTTP2.Send("GET", "/14s")
 		halfSent, justAccepted := r.send(get[:16]), r.secure(r.documents.dial(t))
@@ -332,13 +395,28 @@ func TestTheDrainAnswersEveryRequestUnderWay(t *testing.T) {
 	})
 }
 
+func TestFromSIGTERMOnEveryHTTP1AnswerAsksToClose(t *testing.T) {
+	for _, delay := range []time.Duration{0, 5 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			r := start(t, withDelay(delay))
+			underWay, idle := r.send(strings.Replace(get, "/", "/2s", 1)), r.dial()
+			expect(t, "before", asksToClose(t, idle, get), false)
+			r.stop()
+			time.Sleep(standstillTime / 2)
+			expect(t, "a request that was on its way", asksToClose(t, idle, get), true)
+			expect(t, "a request under way", asksToClose(t, underWay, ""), true)
+			expect(t, "counted as making room", r.closed(), "0 0 0")
+		})
+	}
+}
+
 func TestTheDrainIsBounded(t *testing.T) {
 	for name, test := range map[string]struct {
 		client func(*running)
 		most   time.Duration
 	}{
-		"no client":           {func(*running) {}, margin},
-		"an idle client":      {func(r *running) { conn := r.dial(); finish(conn, get); go hangUpTime(conn) }, margin},
+		"no client":           {func(*running) {}, 0},
+		"an idle client":      {func(r *running) { r.keepAlive() }, time.Second},
 		"an idle HTTP/2 one":  {func(r *running) { r.dialHTTP2().Get("/") }, 2 * time.Second},
 		"a silent one":        {func(r *running) { r.documents.dial(r.t) }, 7 * time.Second},
 		"one that won't read": {func(r *running) { r.send(get) }, 15 * time.Second},
@@ -351,10 +429,10 @@ func TestTheDrainIsBounded(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				r := start(t, 0)
+				r := start(t)
 				test.client(r)
 				synctest.Wait()
-				if took := timeOf(func() { r.stop(); <-r.done }); took > test.most {
+				if took := timeOf(func() { r.stop(); <-r.done }); took > test.most+margin {
 					t.Errorf("the drain took %s, not %s at most", took, test.most)
 				}
 			})
@@ -364,7 +442,7 @@ func TestTheDrainIsBounded(t *testing.T) {
 
 func TestDuringTheShutdownDelayOnlyReadinessFails(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := start(t, 5*time.Second)
+		r := start(t, withDelay(5*time.Second))
 		probe := func(path string) int { return finish(r.admin.dial(t), strings.Replace(get, "/", path, 1)) }
 		expect(t, "/readyz before", probe("/readyz"), 200)
 		r.stop()
@@ -382,7 +460,7 @@ func TestDuringTheShutdownDelayOnlyReadinessFails(t *testing.T) {
 
 func TestAConnectionThatClosesWithAStreamOpenIsFreed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := start(t, 0)
+		r := start(t)
 		client, server := net.Pipe()
 		held := &struct{ net.Conn }{server}
 		pointer := weak.Make(held)

@@ -3,7 +3,6 @@ package bench
 import (
 	"fmt"
 	"net/http"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -70,10 +69,6 @@ func BenchmarkServe(b *testing.B) {
 
 	openServer := harness.Serve(b, append(serveFlags(b, certificate, keys), "--authorization-mode=AlwaysAllow")...)
 	guardedServer := harness.Serve(b, append(serveFlags(b, certificate, keys), "--kubeconfig="+api.Kubeconfig(b, api.AdminToken))...)
-	floorPath := filepath.Join(b.TempDir(), "floor")
-	if output, err := exec.Command("go", "build", "-o", floorPath, "./floor").CombinedOutput(); err != nil {
-		b.Fatalf("%v: %s", err, output)
-	}
 
 	open := &target{name: "issuer-discovery, open", process: openServer.Process, url: jwksAt(openServer.Address)}
 	guarded := &target{name: "issuer-discovery, RBAC", process: guardedServer.Process, url: jwksAt(guardedServer.Address), headers: bearer}
@@ -82,7 +77,7 @@ func BenchmarkServe(b *testing.B) {
 	nginx := &target{name: "nginx", url: jwksAt(nginxAddress), process: nginxProcess}
 	startFloor := func(name string, flags ...string) *target {
 		address := harness.FreeAddress(b)
-		command := harness.Command{Path: floorPath, Args: append(flags, address, certificate.CertFile, certificate.KeyFile, file)}
+		command := harness.Command{Path: harness.Floor(b), Args: append(flags, address, certificate.CertFile, certificate.KeyFile, file)}
 		return &target{name: name, url: jwksAt(address), process: command.Start(b)}
 	}
 	floor, complete := startFloor("bare net/http"), startFloor("net/http, our headers and timeouts", "-complete")
@@ -108,7 +103,7 @@ func BenchmarkServe(b *testing.B) {
 	atLeast("open, rate over kube-apiserver's", ratio(open.rate, stock.rate), 9)
 	atMost("open, CPU over bare net/http's", ratio(open.cpu, floor.cpu), 1.15)
 	fmt.Printf("open, CPU over net/http's with our headers and timeouts: %.2f\n", ratio(open.cpu, complete.cpu))
-	atMost("open, CPU over nginx's", ratio(open.cpu, nginx.cpu), 1.5)
+	atMost("open, CPU over nginx's", ratio(open.cpu, nginx.cpu), 1.25)
 	atLeast("RBAC, rate over kube-apiserver's", ratio(guarded.rate, stock.rate), 5)
 	atMost("peak resident MiB", max(memory(open.process, "VmHWM"), memory(guarded.process, "VmHWM")), 64)
 

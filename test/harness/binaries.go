@@ -90,41 +90,55 @@ func Tool(t testing.TB, name string) string {
 	return path
 }
 
-var binary struct {
+// program is a main package of this tree, which is built once per run.
+type program struct {
 	once    sync.Once
 	path    string
 	failure string
 }
 
-// Binary returns the path of issuer-discovery, built from this tree once per run. It has the race detector
-// if the test has.
+var binary, floor program
+
+// Binary returns the path of issuer-discovery, built from this tree. It has the race detector if the test has.
 func Binary(t testing.TB) string {
 	t.Helper()
+	return binary.build(t, "./cmd/issuer-discovery")
+}
+
+// Floor returns the path of test/floor, a bare net/http server.
+func Floor(t testing.TB) string {
+	t.Helper()
+	return floor.build(t, "./test/floor")
+}
+
+func (p *program) build(t testing.TB, pkg string) string {
+	t.Helper()
 	root := Root(t)
-	binary.once.Do(func() {
-		binary.failure = "see the first test that needed it"
+	p.once.Do(func() {
+		p.failure = "see the first test that needed it"
 		// go test keeps a result until a file that the test looked at changes.
-		for _, dir := range []string{"cmd", "internal", "pkg"} {
+		for _, dir := range []string{pkg, "internal", "pkg"} {
 			check(t, filepath.WalkDir(filepath.Join(root, dir), func(_ string, _ fs.DirEntry, err error) error { return err }))
 		}
 		_, err := os.Stat(filepath.Join(root, "go.mod"))
 		check(t, err)
 
-		path := filepath.Join(forSuite{t}.TempDir(), executable("issuer-discovery"))
-		build := exec.Command("go", "build", "-ldflags=-w", "-race="+strconv.FormatBool(raceDetector), "-o", path, "./cmd/issuer-discovery")
-		if build.Dir = root; !raceDetector {
+		path := filepath.Join(forSuite{t}.TempDir(), executable(filepath.Base(pkg)))
+		build := exec.Command("go", "build", "-ldflags=-w", "-race="+strconv.FormatBool(raceDetector), "-o", path, pkg)
+		build.Dir = root
+		if !raceDetector {
 			build.Env = append(os.Environ(), "CGO_ENABLED=0")
 		}
 		if output, err := build.CombinedOutput(); err != nil {
-			binary.failure = err.Error() + "\n" + string(output)
+			p.failure = err.Error() + "\n" + string(output)
 			return
 		}
-		binary.path = path
+		p.path = path
 	})
-	if binary.path == "" {
-		t.Fatalf("building issuer-discovery: %s", binary.failure)
+	if p.path == "" {
+		t.Fatalf("building %s: %s", pkg, p.failure)
 	}
-	return binary.path
+	return p.path
 }
 
 func executable(name string) string {

@@ -5,8 +5,12 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"fmt"
+	"io"
+	"maps"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,15 +25,20 @@ type Herd struct {
 	Address string
 	URL     string
 	Clients int
-	// Rounds is how many times each asks, one by default, with Pause in between.
-	Rounds int
-	Pause  time.Duration
+	// Rounds is how many times each asks, one by default, with Pause in between. Each client adds its own part of Spread.
+	Rounds        int
+	Pause, Spread time.Duration
 	// Streams is how many requests each makes at once in a round, one by default.
 	Streams int
 	// Only is the one protocol that they speak, "h2" or "http/1.1". By default they offer both.
 	Only string
 	// Tokens, if set, has one for each client.
 	Tokens []string
+	// Header is sent with each request. With a Body that is a POST, which Go's client doesn't repeat by itself either.
+	Header http.Header
+	Body   string
+	// Link is what lies between each client and the server.
+	Link Link
 }
 
 // Result counts what happened to a herd.
@@ -48,10 +57,10 @@ func (h Herd) Run() (result Result) {
 	roots, start := h.CA.Pool(), time.Now()
 	for n := range h.Clients {
 		transport := &http.Transport{
-			TLSClientConfig: &tls.Config{RootCAs: roots}, Protocols: h.protocols(), MaxConnsPerHost: 1,
-			DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+			TLSClientConfig: &tls.Config{RootCAs: roots}, Protocols: h.Protocols(), MaxConnsPerHost: 1,
+			DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 				dials.Add(1)
-				return harness.Hosts{"*": h.Address}.DialContext(ctx, network, address)
+				return h.Link.Dial(ctx, h.Address)
 			},
 		}
 		defer transport.CloseIdleConnections()
@@ -59,11 +68,12 @@ func (h Herd) Run() (result Result) {
 		if h.Tokens != nil {
 			client = harness.WithToken(client, h.Tokens[n])
 		}
+		pause := h.Pause + h.Spread*time.Duration(n)/time.Duration(h.Clients)
 		for range max(h.Streams, 1) {
 			clients.Go(func() {
 				for round := range max(h.Rounds, 1) {
-					time.Sleep(time.Duration(min(round, 1)) * h.Pause)
-					if err := harness.Expect(http.StatusOK, client, h.URL); err != nil {
+					time.Sleep(time.Duration(min(round, 1)) * pause)
+					if err := h.Ask(context.Background(), client); err != nil {
 						mu.Lock()
 						result.Failed, result.Err = result.Failed+1, cmp.Or(result.Err, err)
 						mu.Unlock()
@@ -77,7 +87,31 @@ func (h Herd) Run() (result Result) {
 	return result
 }
 
-func (h Herd) protocols() *http.Protocols {
+// Ask makes one of the herd's requests, and returns an error unless the answer is a success.
+func (h Herd) Ask(ctx context.Context, client *http.Client) error {
+	method := http.MethodGet
+	if h.Body != "" {
+		method = http.MethodPost
+	}
+	request, err := http.NewRequestWithContext(ctx, method, h.URL, strings.NewReader(h.Body))
+	if err != nil {
+		return err
+	}
+	maps.Copy(request.Header, h.Header)
+	response, err := client.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK && response.StatusCode != http.StatusCreated {
+		return fmt.Errorf("%s answered %d: %s", h.URL, response.StatusCode, body)
+	}
+	return err
+}
+
+// Protocols returns those that the clients speak.
+func (h Herd) Protocols() *http.Protocols {
 	var protocols http.Protocols
 	protocols.SetHTTP1(h.Only != "h2")
 	protocols.SetHTTP2(h.Only != "http/1.1")

@@ -3,7 +3,6 @@ package rawhttp
 
 import (
 	"bytes"
-	"io"
 	"net"
 	"slices"
 	"strconv"
@@ -55,9 +54,11 @@ func newHTTP2(conn net.Conn, host string) *HTTP2 {
 
 // greet leaves a failure for the next call to find.
 func (c *HTTP2) greet(conn net.Conn) {
-	_ = c.Write(func(f *http2.Framer) error {
-		_, _ = io.WriteString(conn, http2.ClientPreface)
-		return f.WriteSettings()
+	greeting := bytes.NewBufferString(http2.ClientPreface)
+	_ = http2.NewFramer(greeting, nil).WriteSettings()
+	_ = c.Write(func(*http2.Framer) error {
+		_, err := greeting.WriteTo(conn)
+		return err
 	})
 }
 

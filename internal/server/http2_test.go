@@ -1,0 +1,179 @@
+package server
+
+import (
+	"bytes"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"golang.org/x/net/http2"
+
+	"github.com/issuerdiscovery/issuer-discovery/test/rawhttp"
+)
+
+// fewTurns is a bound with minTurns, and with slots to spare.
+const fewTurns = minTurns * connectionsPerTurn
+
+// stallHTTP2 makes a request whose answer can't be sent.
+func (r *running) stallHTTP2() { r.stallHTTP2With() }
+
+func (r *running) stallHTTP2With(headers ...string) {
+	conn := r.dial("h2")
+	// A pipe takes no bytes until the server reads, which it doesn't without a turn.
+	go func() {
+		client := rawhttp.NewHTTP2(conn, serverName)
+		_ = client.CloseWindow()
+		_, _ = client.Send("GET", "/", headers...)
+	}()
+	synctest.Wait()
+}
+
+func (r *running) waitOfAnHTTP2Newcomer() time.Duration {
+	return timeOf(func() { expect(r.t, "the newcomer's answer", r.dialHTTP2().Get("/"), 200) })
+}
+
+func TestHTTP2IsForClientsThatSpeakNothingElse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t)
+		expect(t, "with a choice", r.dial("h2", "http/1.1").ConnectionState().NegotiatedProtocol, "http/1.1")
+		expect(t, "with no choice", r.dialHTTP2().Get("/"), 200)
+	})
+}
+
+func TestFewHTTP2ConnectionsHaveRequestsInFlightAndTheOthersAreServedInTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, withBound(fewTurns))
+		var clients sync.WaitGroup
+		for range 3 * minTurns {
+			clients.Go(func() { expect(t, "an answer", r.dialHTTP2().Get("/3s"), 200) })
+		}
+		synctest.Wait()
+		expect(t, "requests in flight", r.begun.Load(), minTurns)
+		expect(t, "HTTP/1.1 waits", r.waitOfANewcomer(get), 0)
+		clients.Wait()
+	})
+}
+
+func TestAnHTTP2ConnectionWithNoOpenStreamHoldsNoTurn(t *testing.T) {
+	for name, use := range map[string]func(*rawhttp.HTTP2){
+		"unused":   func(*rawhttp.HTTP2) {},
+		"answered": func(client *rawhttp.HTTP2) { client.Get("/") },
+		"cancelled": func(client *rawhttp.HTTP2) {
+			stream, _ := client.Send("GET", "/1h")
+			_ = client.Write(func(f *http2.Framer) error { return f.WriteRSTStream(stream, http2.ErrCodeCancel) })
+		},
+		"in its headers": func(client *rawhttp.HTTP2) { _, _ = client.Begin("GET", "/") },
+		"broken off": func(client *rawhttp.HTTP2) {
+			_, _ = client.Send("GET", "/1h")
+			_ = client.Write(func(f *http2.Framer) error { return f.WriteContinuation(9, true, nil) })
+			time.Sleep(2 * time.Second)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := start(t, withBound(fewTurns))
+				for range minTurns {
+					use(r.dialHTTP2())
+				}
+				expect(t, "the wait", r.waitOfAnHTTP2Newcomer(), 0)
+			})
+		})
+	}
+}
+
+func TestAStalledHTTP2ConnectionLosesATurnThatIsWanted(t *testing.T) {
+	for name, headers := range map[string][]string{
+		"an answer of the handler": nil,
+		"a refusal of net/http":    {"connection", "close"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := start(t, withBound(fewTurns))
+				slow := r.send(get[:16])
+				for range minTurns {
+					r.stallHTTP2With(headers...)
+				}
+				expectAbout(t, "the wait", r.waitOfAnHTTP2Newcomer(), maxQuietTime)
+				expect(t, "the reasons", r.closed(), "0 0 4")
+				expect(t, "a slow client that held no turn", finish(slow, get[16:]), 200)
+				expect(t, "logged", strings.Contains(r.log.String(), "HTTP/2 clients wait"), true)
+			})
+		})
+	}
+}
+
+// keepBusy sends a request of a second every 400 ms, until the server says to go or time is up.
+func keepBusy(t *testing.T, client *rawhttp.HTTP2, duration time.Duration) {
+	sent := 0
+	for end := time.Now().Add(duration); time.Now().Before(end) && !client.ToldToGo(); sent++ {
+		_, _ = client.Send("GET", "/1s")
+		time.Sleep(400 * time.Millisecond)
+	}
+	for range sent {
+		expect(t, "an answer to a busy client", client.Status(), 200)
+	}
+}
+
+func TestAnHTTP2ConnectionThatIsNeverIdleLastsUntilItsTurnIsWanted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, withBound(fewTurns))
+		var busy sync.WaitGroup
+		var toldToGo atomic.Int32
+		for range minTurns {
+			client := r.dialHTTP2()
+			busy.Go(func() {
+				keepBusy(t, client, 39*time.Second)
+				if client.ToldToGo() {
+					toldToGo.Add(1)
+				}
+			})
+		}
+		time.Sleep(35 * time.Second)
+		expect(t, "told to go with nobody waiting", toldToGo.Load(), 0)
+		if wait := r.waitOfAnHTTP2Newcomer(); wait > 2*time.Second {
+			t.Errorf("the newcomer waited %s", wait)
+		}
+		busy.Wait()
+	})
+}
+
+func TestFramesThatAreNoRequestKeepASlotForThirtySecondsAtMost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, withBound(1))
+		client := r.dialHTTP2()
+		go func() {
+			for err := error(nil); err == nil; time.Sleep(time.Second) {
+				_, err = client.Send("GET", "/", "connection", strings.Repeat("x", 2*minTraffic))
+			}
+		}()
+		if wait := r.waitOfANewcomer(get); wait > readTimeout+maxQuietTime {
+			t.Errorf("the newcomer waited %s", wait)
+		}
+	})
+}
+
+func TestAnHTTP2ClientThatDoesNotReadIsNotReadFrom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		conn := start(t).dial("h2")
+		var ping bytes.Buffer
+		_ = http2.NewFramer(&ping, nil).WritePing(false, [8]byte{})
+		var sent atomic.Int32
+		go func() {
+			rawhttp.NewDeafHTTP2(conn, serverName)
+			time.Sleep(time.Second)
+			for range 1000 {
+				if _, err := conn.Write(ping.Bytes()); err != nil {
+					return
+				}
+				sent.Add(1)
+			}
+		}()
+		time.Sleep(2 * time.Second)
+		if sent.Load() > 1 {
+			t.Errorf("the server took %d pings", sent.Load())
+		}
+	})
+}
