@@ -16,12 +16,13 @@ import (
 
 // recoveryFromPause has a proxy send 500 reviews a second over HTTP/2, and cancel each after 200 ms. It stops the server
 // for 0.5 s, and returns how long after that the first of 100 reviews in a row was sent that were all answered.
-func recoveryFromPause(t testing.TB, s target) time.Duration {
+func recoveryFromPause(t testing.TB, s target, oneConnection bool) time.Duration {
 	const inARow = 100
 	reviews := s.proxies(herd.Herd{Only: "h2"})
 	transport := &http.Transport{
 		TLSClientConfig: s.tlsConfig(),
 		Protocols:       reviews.Protocols(),
+		HTTP2:           &http.HTTP2Config{StrictMaxConcurrentRequests: oneConnection},
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return reviews.Link.Dial(ctx, reviews.Address)
 		},
@@ -70,10 +71,21 @@ func recoveryFromPause(t testing.TB, s target) time.Duration {
 	return 0
 }
 
+// A proxy whose connection has no stream free either waits for one, or opens another connection.
+var proxyKinds = map[string]bool{"one connection": true, "a pool": false}
+
 func TestAProxyThatCancelsIsAnsweredAgainAfterAPause(t *testing.T) {
-	onEachServer(t, func(t *testing.T, start starter) { recoveryFromPause(t, start(t, 0)) })
+	for name, oneConnection := range proxyKinds {
+		t.Run(name, func(t *testing.T) {
+			onEachServer(t, func(t *testing.T, start starter) { recoveryFromPause(t, start(t, 0), oneConnection) })
+		})
+	}
 }
 
 func BenchmarkRecoveryFromPause(b *testing.B) {
-	compareTimes(b, time.Second, func(start starter) time.Duration { return recoveryFromPause(b, start(b, 0)) })
+	for name, oneConnection := range proxyKinds {
+		b.Run(name, func(b *testing.B) {
+			compareTimes(b, time.Second, func(start starter) time.Duration { return recoveryFromPause(b, start(b, 0), oneConnection) })
+		})
+	}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/test/herd"
 )
 
-// reviewBesideUnfinishedRequests returns how long a review with a 12 kB cookie takes while eight large requests for the
+// reviewBesideUnfinishedRequests returns how long a review with a 12 kB cookie takes while large requests for the
 // documents are unfinished. None of those may be cut off for its sake.
 func reviewBesideUnfinishedRequests(t testing.TB, s target) time.Duration {
 	var unfinished []net.Conn
@@ -23,9 +23,10 @@ func reviewBesideUnfinishedRequests(t testing.TB, s target) time.Duration {
 		unfinished = append(unfinished, conn)
 	}
 	// These are past the limit on fields, so the server may hang up.
-	for range 8 {
+	for range 16 {
 		_, _ = io.WriteString(s.dial(t, "http/1.1"), requestHead+tinyFields(13000))
 	}
+	time.Sleep(500 * time.Millisecond) // Nothing tells when the server has read them.
 	took := expectServed(t, s.proxies(herd.Herd{Clients: 1, Header: cookie(12_000)})).Took
 	for _, conn := range unfinished {
 		_, err := io.WriteString(conn, "\r\n")

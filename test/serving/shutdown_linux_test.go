@@ -62,7 +62,7 @@ func TestTheShutdownDelayMovesKeepAliveClientsWithoutAReset(t *testing.T) {
 		defer asking.Wait()
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()
-		for range clients {
+		for n := range clients {
 			transport := &http.Transport{DialTLSContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 				return backend.Load().dialOver(ctx, reviews.Link)
 			}}
@@ -76,6 +76,7 @@ func TestTheShutdownDelayMovesKeepAliveClientsWithoutAReset(t *testing.T) {
 						return
 					}
 					countConnected()
+					time.Sleep(time.Duration(n) * 2 * time.Millisecond)
 				}
 			})
 		}
