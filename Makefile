@@ -8,6 +8,7 @@ BIN     := $(CURDIR)/bin
 GOLANGCI_LINT_VERSION := v2.15.0
 FAKE_GCS_VERSION      := v1.56.1
 HELM_VERSION          := v4.3.2
+NEXT_GO               := go1.27.0
 
 # The commits of the releases, oldest first. test/released/main_test.go has the same ones.
 RELEASED          := 94e07f9 c33454c
@@ -49,6 +50,12 @@ test: tools ## Run the unit and integration tests; narrow with PACKAGES= and TES
 	@echo "==> testing"
 	@$(GO_TEST) -parallel=8 -timeout=30m $(PACKAGES) $(TESTFLAGS)
 
+# net/http changes between releases, and go install may use a later one. Go fetches the toolchain as a module.
+.PHONY: test-next-go
+test-next-go: ## Run the server's tests with the next release of Go
+	@echo "==> testing the server with $(NEXT_GO)"
+	@GOTOOLCHAIN=$(NEXT_GO) $(GO_TEST) -parallel=8 -timeout=30m ./internal/server ./test/serving $(TESTFLAGS)
+
 .PHONY: tools
 tools: bin/kube-apiserver bin/etcd bin/helm ## Build kube-apiserver, etcd and helm for the tests
 
@@ -69,7 +76,7 @@ fuzz: ## Run each fuzz target for FUZZTIME=
 
 .PHONY: bench
 bench: bin/kube-apiserver bin/etcd ## Measure on Linux, after make programs; narrow with BENCH= and BENCHFLAGS=
-	@$(GO_TEST) -timeout=90m ./test/bench -run='^$$' -bench='$(BENCH)' -benchtime=1x $(BENCHFLAGS)
+	@$(GO_TEST) -p=1 -timeout=90m ./test/bench ./test/serving -run='^$$' -bench='$(BENCH)' -benchtime=1x $(BENCHFLAGS)
 	@$(GO_TEST) -p=1 ./pkg/... -run='^$$' -bench='$(BENCH)' -benchtime=3s -benchmem
 
 .PHONY: dist

@@ -50,7 +50,7 @@ revokedKeyIDs: []
 # A ConfigMap of your own with more, one key ID a line under the key revoked-keys. It must exist before the pods start.
 revokedKeysConfigMap: ""
 
-# How many connections each pod holds at once. More wait their turn. Raise the memory limit with it.
+# How many connections each pod holds at once, of which reviews get half. More wait their turn. Allow 400 kB of the memory limit for each.
 maxConnections: 2048
 # false keeps /metrics small for a large fleet. The alerts then count issuers instead of naming them.
 metricsPerIssuer: true

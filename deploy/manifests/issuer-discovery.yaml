@@ -149,7 +149,7 @@ spec:
         imagePullPolicy: IfNotPresent
         resources:
           limits:
-            memory: 256Mi
+            memory: 1Gi
           requests:
             cpu: 20m
             memory: 64Mi
@@ -178,7 +178,7 @@ spec:
         - --from-apiserver
         env:
         - name: GOMEMLIMIT
-          value: 192MiB
+          value: 768MiB
         ports:
         - {name: documents, containerPort: 8443}
         - {name: admin, containerPort: 8081}

@@ -93,7 +93,8 @@ func (o *serveFlags) add(flags *pflag.FlagSet) {
 	o.issuers.add(flags)
 	flags.StringVar(&o.listenAddress, "listen-address", ":8443", "`[HOST]:PORT` of the documents")
 	flags.StringVar(&o.adminAddress, "admin-address", defaultAdminAddress, "`[HOST]:PORT` of /livez, /readyz, /metrics and /status, over plain HTTP")
-	flags.IntVar(&o.maxConnections, "max-connections", server.DefaultMaxConnections, "how many connections may be open at once; more wait their turn")
+	flags.IntVar(&o.maxConnections, "max-connections", server.DefaultMaxConnections,
+		"how many connections may be open at once, half of them for any --review-address; more wait their turn")
 	flags.BoolVar(&o.metricsPerIssuer, "metrics-per-issuer", true, "include the series that have an issuer label in /metrics")
 	flags.StringVar(&o.healthCheckPath, "health-check-path", "", "`PATH` at --listen-address that answers 200 while ready, for a load balancer")
 	o.reviews.add(flags)

@@ -2,7 +2,6 @@ package bench
 
 import (
 	"fmt"
-	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -59,7 +58,8 @@ func BenchmarkObjects(b *testing.B) {
 		if err := create("kube-public", "new", workload.Key.PublicPEM); err != nil {
 			b.Fatal(err)
 		}
-		server.Await(b, "the new issuer", func() error { return harness.Expect(http.StatusOK, client, issuer+"new"+route.JWKSPath) })
+		// With the state of an earlier run, the issuer has ended, and answers with no keys until the object is seen.
+		harness.WaitForKeys(b, client, issuer+"new"+route.JWKSPath, workload.Key)
 		ctx := oidc.ClientContext(b.Context(), client)
 		must(must(oidc.NewProvider(ctx, issuer+"new")).Verifier(&oidc.Config{ClientID: "vault"}).Verify(ctx, token))
 		verified := time.Since(created)

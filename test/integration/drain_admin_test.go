@@ -1,11 +1,6 @@
 package integration
 
 import (
-	"bufio"
-	"crypto/tls"
-	"errors"
-	"io"
-	"net"
 	"net/http"
 	"syscall"
 	"testing"
@@ -53,40 +48,7 @@ func TestTheShutdownDelayKeepsServingUntilASecondSignal(t *testing.T) {
 	server.Wait(t)
 }
 
-func TestTheDrainAnswersARequestUnderWayAndOutlastsAStalledClient(t *testing.T) {
-	t.Parallel()
-	ca := harness.NewCA(t)
-	server := tlsServe(t, ca.Issue(t).Flags()...)
-	begin := func() net.Conn {
-		conn, err := tls.Dial("tcp", server.Address, &tls.Config{RootCAs: ca.Pool()})
-		tlsCheck(t, err)
-		t.Cleanup(func() { _ = conn.Close() })
-		_, err = io.WriteString(conn, "GET "+route.JWKSPath+" HTTP/1.1\r\n")
-		tlsCheck(t, err)
-		return conn
-	}
-	begin()
-	underWay := begin()
-	server.Signal(t, syscall.SIGTERM)
-	server.Await(t, "the listener to close", func() error {
-		conn, err := net.Dial("tcp", server.Address)
-		if err != nil {
-			return nil
-		}
-		return errors.Join(conn.Close(), errors.New("it is open"))
-	})
-	_, err := io.WriteString(underWay, "Host: "+tlsHost+"\r\n\r\n")
-	tlsCheck(t, err)
-	response, err := http.ReadResponse(bufio.NewReader(underWay), nil)
-	tlsCheck(t, err)
-	defer response.Body.Close()
-	if _, err := io.ReadAll(response.Body); err != nil || response.StatusCode != http.StatusOK || !response.Close {
-		t.Errorf("the answer is %+v: %v", response, err)
-	}
-	if result := server.Wait(t); result.Code != 0 {
-		t.Errorf("the end is %+v", result)
-	}
-}
+const notFoundRequests = `issuer_discovery_requests_total{code="404",document="other"}`
 
 func TestALoadBalancersHealthCheckFollowsReadinessAndHidesNoDocument(t *testing.T) {
 	t.Parallel()
@@ -95,6 +57,9 @@ func TestALoadBalancersHealthCheckFollowsReadinessAndHidesNoDocument(t *testing.
 	server := harness.Serve(t, flags...)
 	rbacCheck(t, harness.Expect(http.StatusOK, ca.Client(server.Address), publicIssuer+"/"))
 	rbacCheck(t, harness.Expect(http.StatusNotFound, ca.Client(server.Address), publicIssuer+"/other"))
+	if counted := server.Metric(t, notFoundRequests); counted != 1 {
+		t.Errorf("%v requests are counted as 404", counted)
+	}
 	server.Signal(t, syscall.SIGTERM)
 	server.Await(t, "the check to fail", func() error {
 		return harness.Expect(http.StatusServiceUnavailable, ca.Client(server.Address), publicIssuer+"/")
@@ -102,4 +67,22 @@ func TestALoadBalancersHealthCheckFollowsReadinessAndHidesNoDocument(t *testing.
 
 	server.Restart(t, append(flags, "--service-account-jwks-uri="+publicIssuer+"/")...)
 	harness.WaitForKeys(t, ca.Client(server.Address), publicIssuer+"/", key)
+}
+
+func TestInAFleetTheHealthCheckYieldsOnlyToADocumentOfThatHost(t *testing.T) {
+	t.Parallel()
+	ca, key := harness.NewCA(t), harness.ECKey(t)
+	file := harness.TempFile(t, "fleet.yaml", publishConfiguration(
+		"url: 'https://blue.example', jwksURI: 'https://blue.example/', sources: [{file: {path: '"+harness.KeyFile(t, key)+"'}}]",
+	))
+	server := harness.Serve(t, append(openServeFlags(t, ca, "blue.example", "balancer.example"), "--config="+file, "--health-check-path=/")...)
+	client := ca.Client(server.Address)
+	harness.WaitForKeys(t, client, "https://blue.example/", key)
+	if got := harness.Get(t, client, "https://balancer.example/"); got.Body != "ok\n" {
+		t.Errorf("the check answers %+v", got)
+	}
+	rbacCheck(t, harness.Expect(http.StatusNotFound, client, "https://balancer.example/other"))
+	if counted := server.Metric(t, notFoundRequests); counted != 1 {
+		t.Errorf("%v requests are counted as 404", counted)
+	}
 }

@@ -2,58 +2,16 @@ package integration
 
 import (
 	"encoding/json"
-	"errors"
 	"net/http"
 	"os/exec"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
 	"github.com/issuerdiscovery/issuer-discovery/test/herd"
 )
-
-func TestAHerdLosesNoRequest(t *testing.T) {
-	t.Parallel()
-	for name, c := range map[string]struct {
-		herd  herd.Herd
-		bound string
-		// dials is zero where clients may be asked to close.
-		dials int
-	}{
-		"new clients, far past the bound": {herd.Herd{Clients: 200}, "16", 0},
-		"keep-alive, past the bound":      {herd.Herd{Clients: 50, Only: "http/1.1", Rounds: 5}, "16", 0},
-		"only HTTP/2":                     {herd.Herd{Clients: 100, Only: "h2", Streams: 8, Rounds: 2}, "200", 100},
-		"only HTTP/2, past the bound":     {herd.Herd{Clients: 40, Only: "h2", Rounds: 2}, "16", 0},
-		"keep-alive, within the bound":    {herd.Herd{Clients: 100, Only: "http/1.1", Rounds: 2, Pause: 1500 * time.Millisecond}, "100", 100},
-	} {
-		t.Run(name, func(t *testing.T) {
-			ca, h := harness.NewCA(t), c.herd
-			server := harness.Serve(t, publicFlags(t, ca, publishKeyFlag(t, harness.ECKey(t)), "--max-connections="+c.bound)...)
-			h.CA, h.Address, h.URL = ca, server.Address, publicJWKS
-			// Go's client drops a connection by itself if a busy machine holds up its writing goroutine for 50 ms.
-			if got := h.Run(); got.Failed > 0 || c.dials > 0 && got.Dials > c.dials+c.dials/10 {
-				t.Errorf("%+v", got)
-			}
-			for _, reason := range []string{"answered", "idle", "stalled"} {
-				if closed := server.Metric(t, `issuer_discovery_connections_closed_total{reason="`+reason+`"}`); c.dials > 0 && closed > 0 {
-					t.Errorf("the server closed %v connections as %s", closed, reason)
-				}
-			}
-			if logged := strings.Contains(server.Log(), "raise --max-connections"); logged != (c.dials == 0) {
-				t.Errorf("reaching the bound is logged: %t", logged)
-			}
-			harness.Eventually(t, "the gauge to fall", func() error {
-				if server.Metric(t, "issuer_discovery_connections") > 0 {
-					return errors.New("connections are open")
-				}
-				return nil
-			})
-		})
-	}
-}
 
 func TestWithFewOpenFilesAHerdIsServedAndTheLogSaysWhatToRaise(t *testing.T) {
 	t.Parallel()

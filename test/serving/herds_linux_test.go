@@ -1,11 +1,14 @@
 package serving
 
 import (
+	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/test/harness"
 	"github.com/issuerdiscovery/issuer-discovery/test/herd"
 )
 
@@ -43,4 +46,44 @@ func TestAHerdPastTheBoundIsServedWithTheLargestHeaders(t *testing.T) {
 func TestAnHTTP2ClientWithMoreRequestsThanStreamsIsServed(t *testing.T) {
 	t.Parallel()
 	expectServed(t, serve(t, nil).proxies(herd.Herd{Clients: 1, Only: "h2", Streams: 300, Rounds: 5}))
+}
+
+func TestAHerdLosesNoRequest(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		herd herd.Herd
+		// bound is that of the documents. dials is zero where clients may be asked to close.
+		bound, dials int
+	}{
+		"new clients, far past the bound": {herd.Herd{Clients: 200}, 16, 0},
+		"keep-alive, past the bound":      {herd.Herd{Clients: 50, Only: "http/1.1", Rounds: 5}, 16, 0},
+		"only HTTP/2":                     {herd.Herd{Clients: 100, Only: "h2", Streams: 8, Rounds: 2}, 200, 100},
+		"only HTTP/2, past the bound":     {herd.Herd{Clients: 40, Only: "h2", Rounds: 2}, 16, 0},
+		"keep-alive, within the bound":    {herd.Herd{Clients: 100, Only: "http/1.1", Rounds: 2, Pause: 1500 * time.Millisecond}, 100, 100},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := serve(t, nil, fmt.Sprint("--max-connections=", 2*c.bound))
+			dials := expectServed(t, s.relyingParties(c.herd)).Dials
+			isWithinBound := c.dials > 0
+			// Go's client drops a connection by itself if a busy machine holds up its writing goroutine for 50 ms.
+			if isWithinBound && dials > c.dials+c.dials/10 {
+				t.Errorf("the clients dialed %d times", dials)
+			}
+			for _, reason := range []string{"answered", "idle", "stalled"} {
+				closed := s.Metric(t, `issuer_discovery_connections_closed_total{reason="`+reason+`"}`)
+				if isWithinBound && closed > 0 {
+					t.Errorf("the server closed %v connections as %s", closed, reason)
+				}
+			}
+			if logged := strings.Contains(s.Log(), "the limit on connections is reached"); logged == isWithinBound {
+				t.Errorf("reaching the bound is logged: %t", logged)
+			}
+			harness.Eventually(t, "the gauge to fall", func() error {
+				if s.Metric(t, "issuer_discovery_connections") > 0 {
+					return errors.New("connections are open")
+				}
+				return nil
+			})
+		})
+	}
 }

@@ -3,10 +3,15 @@
 package serving
 
 import (
+	"bufio"
 	"crypto/tls"
 	"flag"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
+	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -27,6 +32,14 @@ policies: [{name: all, audiences: [` + fakeissuer.Audience + `], allow: [{namesp
 var otherBinary = flag.String("binary", "", "the absolute path of another build of issuer-discovery, to test in place of this tree's")
 
 func TestMain(m *testing.M) { harness.Main(m) }
+
+// Otherwise a run with the next release of Go could pass on a server that was built with this one.
+func TestTheServerIsBuiltWithTheGoOfTheTests(t *testing.T) {
+	t.Parallel()
+	if metrics := serve(t, nil).Admin(t, "/metrics").Body; !strings.Contains(metrics, `go_version="`+runtime.Version()+`"`) {
+		t.Errorf("the metrics don't name %s:\n%s", runtime.Version(), metrics)
+	}
+}
 
 // target is a running server: issuer-discovery, or bare net/http, which gives one answer to every request.
 type target struct {
@@ -113,6 +126,25 @@ func (s target) dial(t testing.TB, protocol string) *tls.Conn {
 	check(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	return conn
+}
+
+// answer is the head of an HTTP/1.1 response.
+type answer struct {
+	StatusCode int
+	Close      bool
+}
+
+// finish sends the rest of a request, and reads all of its answer.
+func finish(t testing.TB, conn net.Conn, rest string) answer {
+	t.Helper()
+	_, err := io.WriteString(conn, rest)
+	check(t, err)
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	check(t, err)
+	defer response.Body.Close()
+	_, err = io.ReadAll(response.Body)
+	check(t, err)
+	return answer{StatusCode: response.StatusCode, Close: response.Close}
 }
 
 func expectServed(t testing.TB, h herd.Herd) herd.Result {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"io"
 	"net"
 	"net/http"
 	"strings"
@@ -45,6 +46,30 @@ func TestOnSIGTERMAnIdleHTTP2ClientIsSentGoAway(t *testing.T) {
 
 func BenchmarkExitBesideIdleHTTP2Client(b *testing.B) {
 	compareTimes(b, time.Second/2, func(start starter) time.Duration { return exitBesideIdleHTTP2Client(b, start(b, 0)) })
+}
+
+func TestTheDrainAnswersARequestUnderWayAndOutlastsAStalledClient(t *testing.T) {
+	t.Parallel()
+	s := serve(t, nil)
+	stalled, underWay := s.dial(t, "http/1.1"), s.dial(t, "http/1.1")
+	for _, conn := range []net.Conn{stalled, underWay} {
+		_, err := io.WriteString(conn, requestHead)
+		check(t, err)
+	}
+	s.Signal(t, syscall.SIGTERM)
+	s.Await(t, "the listener to close", func() error {
+		conn, err := net.Dial("tcp", s.Address)
+		if err != nil {
+			return nil
+		}
+		return errors.Join(conn.Close(), errors.New("it is open"))
+	})
+	if response := finish(t, underWay, "\r\n"); response.StatusCode != http.StatusOK || !response.Close {
+		t.Errorf("the answer is %+v", response)
+	}
+	if result := s.Wait(t); result.Code != 0 {
+		t.Errorf("the end is %+v", result)
+	}
 }
 
 // A balancer sends new connections to the next replica as soon as the first is told to stop, and leaves open ones alone.

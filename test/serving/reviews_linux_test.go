@@ -1,7 +1,6 @@
 package serving
 
 import (
-	"bufio"
 	"io"
 	"net"
 	"net/http"
@@ -29,13 +28,8 @@ func reviewBesideUnfinishedRequests(t testing.TB, s target) time.Duration {
 	time.Sleep(500 * time.Millisecond) // Nothing tells when the server has read them.
 	took := expectServed(t, s.proxies(herd.Herd{Clients: 1, Header: cookie(12_000)})).Took
 	for _, conn := range unfinished {
-		_, err := io.WriteString(conn, "\r\n")
-		check(t, err)
-		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
-		check(t, err)
-		check(t, response.Body.Close())
-		if response.StatusCode != http.StatusOK {
-			t.Errorf("a request that was finished late got %s", response.Status)
+		if response := finish(t, conn, "\r\n"); response.StatusCode != http.StatusOK {
+			t.Errorf("a request that was finished late got %+v", response)
 		}
 	}
 	return took
@@ -53,4 +47,18 @@ func TestAReviewNeedsNothingThatUnfinishedRequestsHold(t *testing.T) {
 
 func BenchmarkReviewBesideUnfinishedRequests(b *testing.B) {
 	compareTimes(b, time.Second/10, func(start starter) time.Duration { return reviewBesideUnfinishedRequests(b, start(b, 0)) })
+}
+
+// nginx does this when it is told to drop the body, but not the header.
+func TestAProxyThatAnnouncesABodyAndSendsNoneIsAnsweredAndAskedToClose(t *testing.T) {
+	t.Parallel()
+	s := serve(t, nil)
+	conn, err := s.dialOver(t.Context(), herd.Link{})
+	check(t, err)
+	defer conn.Close()
+	// Without the request to close, net/http would wait out its read timeout, and with it the time to write an answer.
+	response := finish(t, conn, "GET /policies/all/auth HTTP/1.1\r\nHost: "+host+"\r\nContent-Length: 100\r\n\r\n")
+	if response != (answer{StatusCode: http.StatusUnauthorized, Close: true}) {
+		t.Errorf("the answer is %+v", response)
+	}
 }
