@@ -35,7 +35,7 @@ func (h trackingHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // hasTooLargeHeaders is exact, and the same for both protocols and every version of Go. net/http's own limits are looser.
 func hasTooLargeHeaders(r *http.Request) bool {
 	size := len(r.Method) + len(r.RequestURI) + len(r.Host) + len("  HTTP/1.1\r\nHost: \r\n\r\n")
-	fields := 0
+	fields := len(r.Trailer)
 	for name, values := range r.Header {
 		fields += len(values)
 		for _, value := range values {

@@ -8,40 +8,62 @@ import (
 )
 
 const (
-	// maxHeaderLines is above maxHeaderFields, so that a request with a few too many gets a 431 that says so.
-	maxHeaderLines = 2 * maxHeaderFields
-	// maxHTTP1Read bounds how many more lines than that one read can deliver.
+	// maxFieldsRead is above maxHeaderFields, so that a request with a few too many gets a 431 that says so.
+	maxFieldsRead = 2 * maxHeaderFields
+	// maxHTTP1Read bounds how many more fields than that one read can deliver.
 	maxHTTP1Read = 2 << 10
+
+	trailerField = "trailer:"
 )
 
-var errTooManyHeaderLines = errors.New("the request has too many header lines")
+var errTooManyFields = errors.New("the request has too many header fields")
 
-// http1Conn is the plain text of an HTTP/1.1 connection. It stops a request that goes on sending header fields:
-// 64 KiB of tiny ones take 1.3 MiB once parsed, and Go 1.26 has no setting for their number.
+// http1Conn is the plain text of an HTTP/1.1 connection, so its requests have no TLS field. It stops a request that goes
+// on sending header fields: 64 KiB of tiny ones take 1.3 MiB once parsed, and Go 1.26 has no setting for their number.
 type http1Conn struct {
 	net.Conn
 	conn *conn
-	// lines counts those of the request whose headers are being read.
-	lines int
+	// fields counts those that have been read since the connection was last idle.
+	fields int
+	// lineStart is as much of the current line as tells whether it is a Trailer field.
+	lineStart []byte
+	// sentTrailer is never cleared, since a request can begin in the last read of the one before.
+	sentTrailer bool
 }
 
 func (h *http1Conn) Read(buffer []byte) (int, error) {
-	if h.conn.hasState(http.StateActive) {
-		return h.Conn.Read(buffer[:min(len(buffer), maxHTTP1Read)])
-	}
 	if h.conn.hasState(http.StateIdle) {
-		h.lines = 0
+		h.fields = 0
 	}
-	// The last read may have held a body too. Only now that net/http wants more is it sure to have been all headers.
-	if h.lines > maxHeaderLines {
-		return 0, errTooManyHeaderLines
+	// The last read may have held a body too. Only if net/http still wants headers is it sure to have been all headers.
+	if h.fields > maxFieldsRead && h.conn.hasState(http.StateNew) {
+		return 0, errTooManyFields
 	}
 	n, err := h.Conn.Read(buffer[:min(len(buffer), maxHTTP1Read)])
-	if n > 0 {
+	if n > 0 && h.conn.hasState(http.StateIdle) {
 		h.conn.setState(http.StateNew)
-		h.lines += bytes.Count(buffer[:n], []byte("\n"))
 	}
+	h.countFields(buffer[:n])
 	return n, err
+}
+
+// countFields counts lines. Once it has seen a Trailer field it counts commas too, since net/http makes a field of
+// each name in that list.
+func (h *http1Conn) countFields(data []byte) {
+	for line := range bytes.Lines(data) {
+		missing := len(trailerField) - len(h.lineStart)
+		h.lineStart = append(h.lineStart, line[:min(len(line), missing)]...)
+		if bytes.EqualFold(h.lineStart, []byte(trailerField)) {
+			h.sentTrailer = true
+		}
+		if h.sentTrailer {
+			h.fields += bytes.Count(line, []byte(","))
+		}
+		if bytes.HasSuffix(line, []byte("\n")) {
+			h.fields++
+			h.lineStart = h.lineStart[:0]
+		}
+	}
 }
 
 func (h *http1Conn) CloseWrite() error { return closeWrite(h.Conn) }

@@ -4,13 +4,17 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"time"
 )
 
+// A stream can hold 1.5 MiB, so a turn can hold 24.
 const (
 	maxStreams = 16
 	// A listener has one turn for this many of its connections, and at least minTurns.
-	connectionsPerTurn = 32
-	minTurns           = 4
+	connectionsPerTurn = 160
+	minTurns           = 2
+	// maxQuietTimeInTurn is less than maxQuietTime, because turns are few.
+	maxQuietTimeInTurn = time.Second
 )
 
 // http2Turn bounds the requests in flight over HTTP/2, by bounding the connections that can have any.
@@ -38,15 +42,28 @@ func (c *conn) startHTTP2() bool {
 	return turn.acquire()
 }
 
-func (c *conn) holdsTurn() bool {
+// turnState returns whether the connection has a turn, and whether it has input that needs one.
+func (c *conn) turnState() (held, hasInput bool) {
 	turn := c.turn.Load()
 	if turn == nil {
-		return false
+		return false, false
 	}
 	turn.mu.Lock()
 	defer turn.mu.Unlock()
-	return turn.held
+	return turn.held, turn.hasInput
 }
+
+func (c *conn) holdsTurn() bool {
+	held, _ := c.turnState()
+	return held
+}
+
+func (c *conn) waitsForTurn() bool {
+	held, hasInput := c.turnState()
+	return hasInput && !held
+}
+
+func (c *conn) worksInTurn() bool { return c.working.Load() > 0 && c.holdsTurn() }
 
 func (t *http2Turn) read(buffer []byte) (int, error) {
 	// A client that doesn't read can't go on sending, or net/http would queue the answers to 10,000 pings.

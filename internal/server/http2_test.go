@@ -57,6 +57,31 @@ func TestFewHTTP2ConnectionsHaveRequestsInFlightAndTheOthersAreServedInTurn(t *t
 	})
 }
 
+func TestAtTheBoundThoseThatWaitForATurnBehindSlowAnswersAreNotCutOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, withBound(6))
+		var clients sync.WaitGroup
+		for range 8 {
+			clients.Go(func() { expect(t, "an answer", r.dialHTTP2().Get("/2500ms"), 200) })
+		}
+		clients.Wait()
+		expect(t, "cut off", strings.HasSuffix(r.closed(), " 0"), true)
+	})
+}
+
+func TestThoseThatWaitForATurnBehindStalledOnesGiveUpTheirSlots(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, withBound(fewTurns))
+		for range fewTurns {
+			r.stallHTTP2()
+		}
+		// The herd needs every slot. To cut off only those that have a turn would take two minutes.
+		if took := timeOf(func() { r.herd(fewTurns, "/20s") }); took > 40*time.Second {
+			t.Errorf("a herd of HTTP/1.1 took %s", took)
+		}
+	})
+}
+
 func TestAnHTTP2ConnectionWithNoOpenStreamHoldsNoTurn(t *testing.T) {
 	for name, use := range map[string]func(*rawhttp.HTTP2){
 		"unused":   func(*rawhttp.HTTP2) {},
@@ -96,8 +121,8 @@ func TestAStalledHTTP2ConnectionLosesATurnThatIsWanted(t *testing.T) {
 				for range minTurns {
 					r.stallHTTP2With(headers...)
 				}
-				expectAbout(t, "the wait", r.waitOfAnHTTP2Newcomer(), maxQuietTime)
-				expect(t, "the reasons", r.closed(), "0 0 4")
+				expectAbout(t, "the wait", r.waitOfAnHTTP2Newcomer(), maxQuietTimeInTurn)
+				expect(t, "the reasons", r.closed(), "0 0 2")
 				expect(t, "a slow client that held no turn", finish(slow, get[16:]), 200)
 				expect(t, "logged", strings.Contains(r.log.String(), "HTTP/2 clients wait"), true)
 			})

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -97,6 +98,8 @@ func (l *limiter) run(ctx context.Context) {
 	for {
 		select {
 		case <-ticker.C:
+			// Where the CPU is short, a tick waits behind the connections' goroutines, so that those don't seem quiet.
+			runtime.Gosched()
 			l.sweep()
 		case <-ctx.Done():
 			return
@@ -107,55 +110,63 @@ func (l *limiter) run(ctx context.Context) {
 func (l *limiter) sweep() {
 	l.slots.tick()
 	l.turns.tick()
-	var quiet []*conn
-	for _, c := range l.conns() {
+	conns := l.conns()
+	// While those that have a turn wait for the server, as in RBAC mode, so do those that wait for a turn.
+	if slices.ContainsFunc(conns, (*conn).worksInTurn) {
+		conns = slices.DeleteFunc(conns, (*conn).waitsForTurn)
+	}
+	for _, c := range conns {
 		c.tick()
 		if c.quietTime() >= idleTimeout {
 			_ = c.Close()
-		} else if c.quietTime() >= maxQuietTime {
-			quiet = append(quiet, c)
 		}
 	}
 	if l.slots.standsStill() {
-		l.freeSlots(quiet)
-	} else if l.turns.standsStill() {
+		l.freeSlots(conns)
+	}
+	if l.turns.standsStill() {
 		l.warn(&l.turnsLog, "HTTP/2 clients wait for others to finish; if this lasts, raise --max-connections or let them use HTTP/1.1")
-		l.freeTurns(quiet)
+		l.freeTurns(conns)
 	}
 }
 
 // freeSlots closes idle connections last, and few at a time. Closing one races with its next request, which most
 // clients don't retry.
-func (l *limiter) freeSlots(quiet []*conn) {
-	var idle []*conn
-	for _, c := range quiet {
-		if c.hasState(http.StateIdle) {
+func (l *limiter) freeSlots(conns []*conn) {
+	var idle, stalled []*conn
+	for _, c := range conns {
+		switch {
+		case c.quietTime() < maxQuietTime:
+		case c.hasState(http.StateIdle):
 			idle = append(idle, c)
-		} else {
-			l.closeForRoom(c, reasonStalled)
+		default:
+			stalled = append(stalled, c)
 		}
 	}
-	if len(idle) < len(quiet) {
+	if len(stalled) > 0 {
+		l.closeForRoom(stalled, reasonStalled)
 		return
 	}
 	// Nothing tells how long the kernel's queue is.
 	batch := max(cap(l.slots.held)/8, 1)
-	for _, c := range idle[:min(batch, len(idle))] {
-		l.closeForRoom(c, reasonIdle)
-	}
+	l.closeForRoom(idle[:min(batch, len(idle))], reasonIdle)
 }
 
-func (l *limiter) freeTurns(quiet []*conn) {
-	// The holders are picked first, since closing one makes a holder of a connection that was only waiting.
-	holders := slices.DeleteFunc(quiet, func(c *conn) bool { return !c.holdsTurn() })
-	for _, c := range holders {
-		l.closeForRoom(c, reasonStalled)
+func (l *limiter) freeTurns(conns []*conn) {
+	var stalled []*conn
+	for _, c := range conns {
+		if c.holdsTurn() && c.quietTime() >= maxQuietTimeInTurn {
+			stalled = append(stalled, c)
+		}
 	}
+	l.closeForRoom(stalled, reasonStalled)
 }
 
-func (l *limiter) closeForRoom(c *conn, reason closeReason) {
-	l.metrics.countClosed(reason)
-	_ = c.Close()
+func (l *limiter) closeForRoom(conns []*conn, reason closeReason) {
+	for _, c := range conns {
+		l.metrics.countClosed(reason)
+		_ = c.Close()
+	}
 }
 
 // evict closes the oldest connection that isn't being answered, or else the oldest of all.

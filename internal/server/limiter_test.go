@@ -125,6 +125,26 @@ func TestWhileTheQueueMovesNoIdleConnectionIsClosed(t *testing.T) {
 	})
 }
 
+func TestAHerdDoesNotFileThroughOneSlotBesideQuietConnections(t *testing.T) {
+	for name, open := range map[string]func(*running){
+		"idle":   func(r *running) { r.keepAlive() },
+		"silent": func(r *running) { r.documents.dial(r.t) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := start(t, withBound(128))
+				for range 127 {
+					open(r)
+				}
+				time.Sleep(maxQuietTime)
+				if took := timeOf(func() { r.herd(150, "/400ms") }); took > 5*time.Second {
+					t.Errorf("the herd took %s", took)
+				}
+			})
+		})
+	}
+}
+
 func TestAtTheBoundASlowButSteadyClientIsNotCutOff(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := start(t, withBound(1))
@@ -146,6 +166,7 @@ func TestClientsOfTheDocumentsCannotDelayAReview(t *testing.T) {
 			r.stallHTTP2()
 		}
 		r.documents.dial(t)
+		synctest.Wait()
 		took := timeOf(func() {
 			expect(t, "HTTP/1.1", finish(r.secure(r.reviews.dial(t)), get), 200)
 			expect(t, "HTTP/2", rawhttp.NewHTTP2(r.secure(r.reviews.dial(t), "h2"), serverName).Get("/"), 200)
@@ -182,7 +203,8 @@ func TestOnlyAStalledClientIsCutOffToMakeRoom(t *testing.T) {
 				stall(r)
 				expectAbout(t, "the wait", r.waitOfANewcomer(get), maxQuietTime-sweepInterval)
 				expect(t, "stalled", strings.Fields(r.closed())[2], "1")
-				expect(t, "the patient ones", finish(patient, "")+patientHTTP2.Status(), 400)
+				expect(t, "the patient one", finish(patient, ""), 200)
+				expect(t, "the patient one over HTTP/2", patientHTTP2.Status(), 200)
 			})
 		})
 	}

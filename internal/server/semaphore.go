@@ -5,26 +5,29 @@ import (
 	"time"
 )
 
-// standstillTime is how long a queue may fail to move before connections are closed for its sake.
-const standstillTime = 500 * time.Millisecond
+// A queue stands still if less than one in minTurnover of the semaphore has changed hands for standstillTime. Otherwise
+// a herd could be left to file through a single slot.
+const (
+	standstillTime = 500 * time.Millisecond
+	minTurnover    = 32
+)
 
 // semaphore serves waiters in the order that they came, and knows whether their queue is moving.
 type semaphore struct {
 	held    chan struct{}
 	waiting atomic.Int32
-	// sinceMoved is the time.Duration since the queue began, or since a waiter was served.
-	sinceMoved atomic.Int64
+	// recentWait is for how many more ticks a waiter that was served counts as a queue.
+	recentWait atomic.Int32
+	// standstill is the time.Duration since the queue began or last moved, and acquired counts the acquisitions since.
+	standstill, acquired atomic.Int64
 }
 
-func newSemaphore(size int) *semaphore {
-	s := &semaphore{held: make(chan struct{}, size)}
-	s.sinceMoved.Store(int64(standstillTime))
-	return s
-}
+func newSemaphore(size int) *semaphore { return &semaphore{held: make(chan struct{}, size)} }
 
 func (s *semaphore) tryAcquire() bool {
 	select {
 	case s.held <- struct{}{}:
+		s.acquired.Add(1)
 		return true
 	default:
 		return false
@@ -36,14 +39,12 @@ func (s *semaphore) acquire(cancel <-chan struct{}) bool {
 	if s.tryAcquire() {
 		return true
 	}
-	if s.waiting.Load() == 0 {
-		s.sinceMoved.Store(0)
-	}
 	s.waiting.Add(1)
 	defer s.waiting.Add(-1)
 	select {
 	case s.held <- struct{}{}:
-		s.sinceMoved.Store(0)
+		s.acquired.Add(1)
+		s.recentWait.Store(2)
 		return true
 	case <-cancel:
 		return false
@@ -52,13 +53,22 @@ func (s *semaphore) acquire(cancel <-chan struct{}) bool {
 
 func (s *semaphore) release() { <-s.held }
 
-func (s *semaphore) tick() { s.sinceMoved.Add(int64(sweepInterval)) }
-
-// hasQueue stays true for a moment after a waiter was served, since the next may be in the kernel's queue, out of sight.
-func (s *semaphore) hasQueue() bool {
-	return s.waiting.Load() > 0 || time.Duration(s.sinceMoved.Load()) <= sweepInterval
+func (s *semaphore) tick() {
+	if s.recentWait.Load() > 0 {
+		s.recentWait.Add(-1)
+	}
+	hasMoved := s.acquired.Load()*minTurnover >= int64(cap(s.held))
+	if s.hasQueue() && !hasMoved {
+		s.standstill.Add(int64(sweepInterval))
+		return
+	}
+	s.standstill.Store(0)
+	s.acquired.Store(0)
 }
 
+// hasQueue stays true for a moment after a waiter was served, since the next may be in the kernel's queue, out of sight.
+func (s *semaphore) hasQueue() bool { return s.waiting.Load() > 0 || s.recentWait.Load() > 0 }
+
 func (s *semaphore) standsStill() bool {
-	return s.waiting.Load() > 0 && time.Duration(s.sinceMoved.Load()) >= standstillTime
+	return s.waiting.Load() > 0 && time.Duration(s.standstill.Load()) >= standstillTime
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"log"
 	"log/slog"
@@ -264,12 +265,34 @@ func TestUnfinishedHeadersAreReadForFewLines(t *testing.T) {
 	})
 }
 
+func TestTheNamesOfTrailersCountAsFields(t *testing.T) {
+	const head = "POST /read HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n"
+	names := func(count int) (list string) {
+		for i := range count {
+			list += fmt.Sprint(i, ",")
+		}
+		return list
+	}
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t)
+		expect(t, "a few", finish(r.dial(), head+"Trailer: "+names(3)+"\r\n\r\n0\r\n\r\n"), 200)
+		expect(t, "too many", finish(r.dial(), head+"Trailer: "+names(101)+"\r\n\r\n0\r\n\r\n"), 431)
+		expect(t, "unfinished", finish(r.dial(), head+"Trailer: "+names(5000)), 400)
+		expect(t, "commas in another field", finish(r.dial(), head+"Cookie: "+names(5000)+"\r\n\r\n0\r\n\r\n"), 200)
+
+		conn := r.dial()
+		expect(t, "a request with the start of the next", finish(conn, get+head+"tRAI"), 200)
+		expect(t, "the rest of that", finish(conn, "ler: "+names(5000)), 400)
+	})
+}
+
 func TestLinesOfBodiesAndOfEarlierRequestsAreNoHeaderLines(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		conn := start(t).dial()
 		post := "POST /read HTTP/1.1\r\nHost: a\r\nContent-Length: 10000\r\n\r\n" + strings.Repeat("\n", 10000)
 		for range 200 {
-			expect(t, "the answers", finish(conn, post)+finish(conn, get), 400)
+			expect(t, "a POST", finish(conn, post), 200)
+			expect(t, "a GET", finish(conn, get), 200)
 		}
 	})
 }
@@ -328,7 +351,8 @@ func TestAConnectionMayBeIdleForNinetySeconds(t *testing.T) {
 		r := start(t)
 		for idle, want := range map[time.Duration]int{90*time.Second - margin: 200, 90*time.Second + margin: 0} {
 			first, second := r.dial(), r.dialHTTP2()
-			expect(t, "the first answers", finish(first, get)+second.Get("/"), 400)
+			expect(t, "the first answer", finish(first, get), 200)
+			expect(t, "the first answer over HTTP/2", second.Get("/"), 200)
 			time.Sleep(idle)
 			expect(t, "HTTP/1.1 after "+idle.String(), finish(first, get), want)
 			expect(t, "HTTP/2 after "+idle.String(), second.Get("/"), want)

@@ -61,19 +61,23 @@ func BenchmarkHerdOfTokens(b *testing.B) {
 	api, rows := harness.StartAPIServer(b, harness.APIServerConfig{}), []string{herdHeading}
 	// The server's own account is subject to priority and fairness, as an administrator's isn't.
 	kubeconfig := api.Kubeconfig(b, api.Delegate(b))
-	for _, flooded := range []bool{false, true} {
+	for _, kind := range []struct {
+		name, only string
+		flooded    bool
+	}{{"2,000 new tokens", "", false}, {"2,000 new tokens, with only HTTP/2", "h2", false}, {"2,000 new tokens", "", true}} {
 		server := harness.Serve(b, append(api.CA.Issue(b).Flags(), "--kubeconfig="+kubeconfig)...)
 		for _, t := range []struct {
 			name, address string
 			process       *harness.Process
 		}{{"issuer-discovery", server.Address, server.Process}, {"kube-apiserver", api.Address, api.Process}} {
 			h := herd.Herd{CA: api.CA, Address: t.address, URL: jwksAt(t.address), Clients: clients, Tokens: herd.Tokens(b, api, clients)}
-			load, stop := "2,000 new tokens", func() int { return 0 }
-			if flooded {
+			h.Only = kind.only
+			load, stop := kind.name, func() int { return 0 }
+			if kind.flooded {
 				stop = h.Flood(b, api)
 			}
 			result := h.Run()
-			if forged := stop(); flooded {
+			if forged := stop(); kind.flooded {
 				load += fmt.Sprintf(", beside %d forged", forged)
 			}
 			rows = append(rows, herdRow(b, load, t.name, result, t.process))

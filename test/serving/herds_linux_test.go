@@ -59,7 +59,7 @@ func TestAHerdLosesNoRequest(t *testing.T) {
 		"keep-alive, past the bound":      {herd.Herd{Clients: 50, Only: "http/1.1", Rounds: 5}, 16, 0},
 		"only HTTP/2":                     {herd.Herd{Clients: 100, Only: "h2", Streams: 8, Rounds: 2}, 200, 100},
 		"only HTTP/2, past the bound":     {herd.Herd{Clients: 40, Only: "h2", Rounds: 2}, 16, 0},
-		"keep-alive, within the bound":    {herd.Herd{Clients: 100, Only: "http/1.1", Rounds: 2, Pause: 1500 * time.Millisecond}, 100, 100},
+		"keep-alive, within the bound":    {herd.Herd{Clients: 100, Only: "http/1.1", Rounds: 2, Pause: 1500 * time.Millisecond}, 120, 100},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := serve(t, nil, fmt.Sprint("--max-connections=", 2*c.bound))

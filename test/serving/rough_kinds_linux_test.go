@@ -48,6 +48,19 @@ func tinyFields(count int) string {
 	return lines.String()
 }
 
+// trailerNames is about the longest list that fits in 64 KiB. net/http makes a field of each.
+func trailerNames() string {
+	var names strings.Builder
+	for i := range 21_000 {
+		// Bytes from 'a' on, but for DEL, may be in a field's value.
+		first, second := byte('a'+i%159), byte('a'+i/159)
+		if first != 0x7f && second != 0x7f {
+			names.Write([]byte{first, second, ','})
+		}
+	}
+	return names.String()
+}
+
 func filler(size int) string { return strings.Repeat("x", size) }
 
 func sending(text string) func(net.Conn, int) {
@@ -106,6 +119,7 @@ func roughHTTP1Clients() []roughClient {
 		{"tiny fields behind a request", "http/1.1", sending(requestHead + "\r\n" + requestHead + tinyFields(450) + largeHeaders)},
 		{"oversized headers", "http/1.1", sending(requestHead + "Padding: " + filler(100<<10))},
 		{"a stalled review", "http/1.1", sending(reviewHead + largeHeaders + "\r\nContent-Length: 81000\r\n\r\n" + filler(80_000))},
+		{"many trailers", "http/1.1", sending(reviewHead + "Transfer-Encoding: chunked\r\nExpect: else\r\nTrailer: " + trailerNames() + "\r\n\r\n")},
 		{"a large body", "http/1.1", sending(reviewHead + "Transfer-Encoding: chunked\r\n\r\nfffffff\r\n" + filler(1<<20))},
 		{"unread answers", "http/1.1", sending(strings.Repeat(requestHead+"\r\n", 600))},
 	}
@@ -114,6 +128,8 @@ func roughHTTP1Clients() []roughClient {
 func roughHTTP2Clients() []roughClient {
 	// Each repeat takes one byte to send, and net/http joins them into one header.
 	cookies := slices.Repeat([]string{"cookie", filler(3900)}, 16)
+	// net/http refuses a Connection field by itself.
+	trailers := []string{"trailer", trailerNames(), "connection", "close"}
 	return []roughClient{
 		{"h2 with no greeting", "h2", sending("")},
 		{"h2 stalled headers", "h2", stalling(append(tinyHeaders(900), "padding", filler(30<<10))...)},
@@ -122,6 +138,7 @@ func roughHTTP2Clients() []roughClient {
 		{"h2 unread answers", "h2", opening(cookies...)},
 		{"h2 unread answers to tiny fields", "h2", opening(tinyHeaders(1900)...)},
 		{"h2 unread refusals", "h2", opening(append(cookies, cookies[:6]...)...)},
+		{"h2 unread refusals of many trailers", "h2", opening(trailers...)},
 		{"h2 stalled reviews", "h2", repeating(16, func(client *rawhttp.HTTP2) error {
 			stream, err := client.Send("POST", reviewPath, cookies...)
 			for i := 0; i < 4 && err == nil; i++ {
@@ -132,16 +149,16 @@ func roughHTTP2Clients() []roughClient {
 		{"h2 resets", "h2", resetting(cookies...)},
 		{"h2 resets of tiny fields", "h2", resetting(tinyHeaders(1900)...)},
 		{"h2 stalled headers, and then streams", "h2", func(conn net.Conn, n int) {
-			if n%32 > 0 {
+			if n%64 > 0 {
 				stalling(tinyHeaders(1900)...)(conn, n)
 				return
 			}
 			// These take their turn last, once the others hold all that they can.
 			client := rawhttp.NewDeafHTTP2(conn, host)
 			err := client.CloseWindow()
-			time.Sleep(4 * time.Second)
+			time.Sleep(3 * time.Second)
 			for i := 0; i < 100 && err == nil; i++ {
-				_, err = client.Send("GET", jwksPath, tinyHeaders(1900)...)
+				_, err = client.Send("GET", jwksPath, trailers...)
 			}
 		}},
 		{"h2 unread pings", "h2", repeating(12000, func(client *rawhttp.HTTP2) error {
