@@ -2,6 +2,7 @@ package server
 
 import (
 	"container/list"
+	"errors"
 	"net"
 	"net/http"
 	"sync"
@@ -16,7 +17,12 @@ const (
 	idleTimeout = 90 * time.Second
 	// minTraffic is how many bytes end a quiet time. So a slow client counts as busy, and one that drips doesn't.
 	minTraffic = 1 << 10
+	// maxTLSInput has room for a client's handshake, or for the largest record. crypto/tls would take 256 KiB before it
+	// yields any plain text, and a hello of 64 KiB can hold 700 KiB once parsed.
+	maxTLSInput = 19 << 10
 )
+
+var errTooMuchTLSInput = errors.New("the client has sent over 19 KiB of TLS that is no request")
 
 // conn is a client's socket, below TLS, and what the limiter knows of it.
 type conn struct {
@@ -27,6 +33,9 @@ type conn struct {
 	closeOnce sync.Once
 	// turn is nil unless the connection speaks HTTP/2.
 	turn atomic.Pointer[http2Turn]
+
+	// tlsInput counts the bytes read for the handshake, and then for each read of http1Conn.
+	tlsInput int
 
 	// state is an http.ConnState. StateNew lasts until a request's headers have been read, and with HTTP/1.1 it
 	// begins again with the first byte of each request.
@@ -49,7 +58,12 @@ func (c *conn) Read(buffer []byte) (int, error) {
 	if turn := c.turn.Load(); turn != nil {
 		return turn.read(buffer)
 	}
-	return c.readSocket(buffer)
+	if c.tlsInput == maxTLSInput {
+		return 0, errTooMuchTLSInput
+	}
+	n, err := c.readSocket(buffer[:min(len(buffer), maxTLSInput-c.tlsInput)])
+	c.tlsInput += n
+	return n, err
 }
 
 func (c *conn) readSocket(buffer []byte) (int, error) {
@@ -74,7 +88,7 @@ func (c *conn) Close() error {
 	c.closeOnce.Do(func() {
 		close(c.closed)
 		if turn := c.turn.Load(); turn != nil {
-			turn.releaseIfDone()
+			turn.stateChanged()
 		}
 		c.limiter.release(c)
 	})
@@ -94,7 +108,7 @@ func closeWrite(conn net.Conn) error {
 func (c *conn) setState(state http.ConnState) {
 	c.state.Store(int32(state)) //nolint:gosec // There are five states.
 	if turn := c.turn.Load(); turn != nil {
-		turn.releaseIfDone()
+		turn.stateChanged()
 	}
 }
 
@@ -129,6 +143,9 @@ func (c *conn) tick() {
 	}
 	if c.quietTime() < maxQuietTime {
 		c.busy += sweepInterval
+	}
+	if turn := c.turn.Load(); turn != nil {
+		turn.tick()
 	}
 }
 

@@ -18,8 +18,8 @@ const (
 
 var errTooManyFields = errors.New("the request has too many header fields")
 
-// http1Conn is the plain text of an HTTP/1.1 connection, so its requests have no TLS field. It stops a request that goes
-// on sending header fields: 64 KiB of tiny ones take 1.3 MiB once parsed, and Go 1.26 has no setting for their number.
+// http1Conn is the plain text of an HTTP/1.1 connection, so Request.TLS is nil. It stops a request that goes on sending
+// header fields: 64 KiB of tiny ones take 1.3 MiB once parsed, and Go 1.26 has no setting for their number.
 type http1Conn struct {
 	net.Conn
 	conn *conn
@@ -27,8 +27,8 @@ type http1Conn struct {
 	fields int
 	// lineStart is as much of the current line as tells whether it is a Trailer field.
 	lineStart []byte
-	// sentTrailer is never cleared, since a request can begin in the last read of the one before.
-	sentTrailer bool
+	// inTrailer is set from the start of a Trailer field to the end of its last line.
+	inTrailer bool
 }
 
 func (h *http1Conn) Read(buffer []byte) (int, error) {
@@ -39,6 +39,7 @@ func (h *http1Conn) Read(buffer []byte) (int, error) {
 	if h.fields > maxFieldsRead && h.conn.hasState(http.StateNew) {
 		return 0, errTooManyFields
 	}
+	h.conn.tlsInput = 0
 	n, err := h.Conn.Read(buffer[:min(len(buffer), maxHTTP1Read)])
 	if n > 0 && h.conn.hasState(http.StateIdle) {
 		h.conn.setState(http.StateNew)
@@ -47,16 +48,20 @@ func (h *http1Conn) Read(buffer []byte) (int, error) {
 	return n, err
 }
 
-// countFields counts lines. Once it has seen a Trailer field it counts commas too, since net/http makes a field of
-// each name in that list.
+// countFields counts lines. In a Trailer field it counts commas too, since net/http makes a field of each name there.
+// It sees bodies as well, because a request can begin in the last read of the one before.
 func (h *http1Conn) countFields(data []byte) {
 	for line := range bytes.Lines(data) {
+		continuesField := len(h.lineStart) > 0 || line[0] == ' ' || line[0] == '\t'
+		if !continuesField {
+			h.inTrailer = false
+		}
 		missing := len(trailerField) - len(h.lineStart)
 		h.lineStart = append(h.lineStart, line[:min(len(line), missing)]...)
 		if bytes.EqualFold(h.lineStart, []byte(trailerField)) {
-			h.sentTrailer = true
+			h.inTrailer = true
 		}
-		if h.sentTrailer {
+		if h.inTrailer {
 			h.fields += bytes.Count(line, []byte(","))
 		}
 		if bytes.HasSuffix(line, []byte("\n")) {

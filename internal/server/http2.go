@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// A stream can hold 1.5 MiB, so a turn can hold 24.
+// A stream holds 1.5 MiB if its Trailer field lists 20,000 names, so a turn can hold 24 MiB.
 const (
 	maxStreams = 16
 	// A listener has one turn for this many of its connections, and at least minTurns.
@@ -28,10 +28,13 @@ type http2Turn struct {
 	// writing is a lock that each write holds.
 	writing chan struct{}
 
-	mu   sync.Mutex
-	held bool
+	mu      sync.Mutex
+	held    bool
+	heldFor time.Duration
 	// hasInput is set from the end of one read of the socket to the start of the next.
 	hasInput bool
+	// input counts the bytes read since the connection last became active or idle.
+	input int
 }
 
 // startHTTP2 waits for the first turn, since the handshake may have read requests too. It returns false if the
@@ -39,44 +42,37 @@ type http2Turn struct {
 func (c *conn) startHTTP2() bool {
 	turn := &http2Turn{conn: c, writing: make(chan struct{}, 1)}
 	c.turn.Store(turn)
-	return turn.acquire()
-}
-
-// turnState returns whether the connection has a turn, and whether it has input that needs one.
-func (c *conn) turnState() (held, hasInput bool) {
-	turn := c.turn.Load()
-	if turn == nil {
-		return false, false
-	}
-	turn.mu.Lock()
-	defer turn.mu.Unlock()
-	return turn.held, turn.hasInput
-}
-
-func (c *conn) holdsTurn() bool {
-	held, _ := c.turnState()
-	return held
+	return turn.acquire(0)
 }
 
 func (c *conn) waitsForTurn() bool {
-	held, hasInput := c.turnState()
-	return hasInput && !held
+	t := c.turn.Load()
+	if t == nil {
+		return false
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.hasInput && !t.held
 }
 
-func (c *conn) worksInTurn() bool { return c.working.Load() > 0 && c.holdsTurn() }
+func (c *conn) stallsInTurn() bool {
+	t := c.turn.Load()
+	if t == nil {
+		return false
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.held && min(t.heldFor, c.quietTime()) >= maxQuietTimeInTurn
+}
 
 func (t *http2Turn) read(buffer []byte) (int, error) {
 	// A client that doesn't read can't go on sending, or net/http would queue the answers to 10,000 pings.
 	t.beginWrite()
 	t.endWrite()
 
-	t.mu.Lock()
-	t.hasInput = false
-	t.mu.Unlock()
-	t.releaseIfDone()
-
+	t.update(func() { t.hasInput = false })
 	n, err := t.conn.readSocket(buffer)
-	if n > 0 && !t.acquire() {
+	if n > 0 && !t.acquire(n) {
 		return 0, net.ErrClosed
 	}
 	return n, err
@@ -86,30 +82,44 @@ func (t *http2Turn) beginWrite() { t.writing <- struct{}{} }
 
 func (t *http2Turn) endWrite() { <-t.writing }
 
-// acquire waits for a turn, unless the connection has one. It returns false if the connection is closed first.
-func (t *http2Turn) acquire() bool {
-	t.mu.Lock()
-	t.hasInput = true
-	held := t.held
-	t.mu.Unlock()
+// acquire waits for a turn for some input, unless the connection has one. It returns false if that is closed first.
+func (t *http2Turn) acquire(input int) bool {
+	var held bool
+	t.update(func() {
+		t.hasInput = true
+		t.input += input
+		held = t.held
+	})
 	if held {
 		return true
 	}
-	if !t.conn.limiter.turns.acquire(t.conn.closed) {
-		return false
+	turns := t.conn.limiter.turns
+	if !turns.tryAcquire() {
+		// However short the input is, it may be a request, so the connection is no longer quiet.
+		t.conn.traffic.Add(minTraffic)
+		if !turns.acquire(t.conn.closed) {
+			return false
+		}
 	}
-	t.mu.Lock()
-	t.held = true
-	t.mu.Unlock()
-	t.releaseIfDone() // The connection may have been closed meanwhile.
+	t.update(func() {
+		t.held = true
+		t.heldFor = 0
+	})
 	return !t.conn.isClosed()
 }
 
-func (t *http2Turn) releaseIfDone() {
+func (t *http2Turn) stateChanged() { t.update(func() { t.input = 0 }) }
+
+func (t *http2Turn) tick() { t.update(func() { t.heldFor += sweepInterval }) }
+
+// update makes a change, and gives the turn back if the connection is then done with it.
+func (t *http2Turn) update(change func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	// A new connection keeps its turn until it has read the client's preface, for which net/http has a timer.
-	inUse := t.hasInput || !t.conn.hasState(http.StateIdle)
+	change()
+	// A new connection isn't idle until it has sent its preface, for which net/http has a timer. Much input that has
+	// opened no stream is unfinished headers, or is held by crypto/tls.
+	inUse := t.hasInput || !t.conn.hasState(http.StateIdle) || t.input > maxTLSInput
 	if t.held && (!inUse || t.conn.isClosed()) {
 		t.held = false
 		t.conn.limiter.turns.release()

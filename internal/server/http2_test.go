@@ -62,10 +62,50 @@ func TestAtTheBoundThoseThatWaitForATurnBehindSlowAnswersAreNotCutOff(t *testing
 		r := start(t, withBound(6))
 		var clients sync.WaitGroup
 		for range 8 {
-			clients.Go(func() { expect(t, "an answer", r.dialHTTP2().Get("/2500ms"), 200) })
+			clients.Go(func() { expect(t, "an answer", r.dialHTTP2().Get("/6s"), 200) })
 		}
 		clients.Wait()
 		expect(t, "cut off", strings.HasSuffix(r.closed(), " 0"), true)
+	})
+}
+
+func TestAtTheBoundAnIdleClientWhoseRequestWaitsForATurnIsServed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, withBound(minTurns+1))
+		idle := r.dialHTTP2()
+		expect(t, "the first answer", idle.Get("/"), 200)
+		time.Sleep(2 * maxQuietTime)
+		for range minTurns {
+			r.stallHTTP2()
+		}
+		r.documents.dial(t)
+		expect(t, "the second answer", idle.Get("/"), 200)
+	})
+}
+
+func TestAHerdDoesNotFileThroughOneTurnBesideStalledConnections(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t)
+		for range DefaultMaxConnections/connectionsPerTurn - 1 {
+			r.stallHTTP2()
+		}
+		var clients sync.WaitGroup
+		for range 100 {
+			clients.Go(func() { expect(t, "an answer", r.dialHTTP2().Get("/200ms"), 200) })
+		}
+		if took := timeOf(clients.Wait); took > 5*time.Second {
+			t.Errorf("the herd took %s", took)
+		}
+	})
+}
+
+func TestLongUnfinishedHeadersKeepTheirTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, withBound(fewTurns))
+		for range minTurns {
+			_, _ = r.dialHTTP2().Begin("GET", "/", "padding", strings.Repeat("x", 2*maxTLSInput))
+		}
+		expectAbout(t, "the wait", r.waitOfAnHTTP2Newcomer(), maxQuietTimeInTurn)
 	})
 }
 

@@ -36,9 +36,10 @@ type limiter struct {
 }
 
 func newLimiter(connections int, metrics connectionMetrics, logger *slog.Logger) *limiter {
+	turns := max(connections/connectionsPerTurn, minTurns)
 	return &limiter{
-		slots:    newSemaphore(connections),
-		turns:    newSemaphore(max(connections/connectionsPerTurn, minTurns)),
+		slots:    newSemaphore(connections, connections/32),
+		turns:    newSemaphore(turns, turns),
 		metrics:  metrics,
 		logger:   logger,
 		slotsLog: rate.Sometimes{Interval: time.Minute},
@@ -111,8 +112,8 @@ func (l *limiter) sweep() {
 	l.slots.tick()
 	l.turns.tick()
 	conns := l.conns()
-	// While those that have a turn wait for the server, as in RBAC mode, so do those that wait for a turn.
-	if slices.ContainsFunc(conns, (*conn).worksInTurn) {
+	// Connections that wait for a turn are left out of the sweep, unless clients are the cause of their wait.
+	if l.turnsWaitForServer(conns) {
 		conns = slices.DeleteFunc(conns, (*conn).waitsForTurn)
 	}
 	for _, c := range conns {
@@ -128,6 +129,17 @@ func (l *limiter) sweep() {
 		l.warn(&l.turnsLog, "HTTP/2 clients wait for others to finish; if this lasts, raise --max-connections or let them use HTTP/1.1")
 		l.freeTurns(conns)
 	}
+}
+
+// turnsWaitForServer reports whether at least half of the turns are held for handlers at work, as they can be in RBAC mode.
+func (l *limiter) turnsWaitForServer(conns []*conn) bool {
+	working := 0
+	for _, c := range conns {
+		if c.turn.Load() != nil && c.working.Load() > 0 {
+			working++
+		}
+	}
+	return 2*working >= cap(l.turns.held)
 }
 
 // freeSlots closes idle connections last, and few at a time. Closing one races with its next request, which most
@@ -155,7 +167,7 @@ func (l *limiter) freeSlots(conns []*conn) {
 func (l *limiter) freeTurns(conns []*conn) {
 	var stalled []*conn
 	for _, c := range conns {
-		if c.holdsTurn() && c.quietTime() >= maxQuietTimeInTurn {
+		if c.stallsInTurn() {
 			stalled = append(stalled, c)
 		}
 	}

@@ -274,7 +274,7 @@ func TestTheDrainServesThoseWhoWaitForAPlace(t *testing.T) {
 
 func TestASweepBetweenTwoWaitersDoesNotHideTheQueue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newSemaphore(1)
+		s := newSemaphore(1, 1)
 		s.acquire(nil)
 		expect(t, "a queue with no waiter", s.hasQueue(), false)
 		go s.acquire(nil)

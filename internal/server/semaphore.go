@@ -5,16 +5,19 @@ import (
 	"time"
 )
 
-// A queue stands still if less than one in minTurnover of the semaphore has changed hands for standstillTime. Otherwise
-// a herd could be left to file through a single slot.
 const (
+	// standstillTime is how long a queue may fail to move before connections are closed for its sake.
 	standstillTime = 500 * time.Millisecond
-	minTurnover    = 32
+	// recentTicks make at least one whole sweepInterval.
+	recentTicks = 2
 )
 
 // semaphore serves waiters in the order that they came, and knows whether their queue is moving.
 type semaphore struct {
-	held    chan struct{}
+	held chan struct{}
+	// minMove is how many acquisitions count as a move. With one, a herd could be left to file through a single slot.
+	minMove int64
+
 	waiting atomic.Int32
 	// recentWait is for how many more ticks a waiter that was served counts as a queue.
 	recentWait atomic.Int32
@@ -22,7 +25,9 @@ type semaphore struct {
 	standstill, acquired atomic.Int64
 }
 
-func newSemaphore(size int) *semaphore { return &semaphore{held: make(chan struct{}, size)} }
+func newSemaphore(size, minMove int) *semaphore {
+	return &semaphore{held: make(chan struct{}, size), minMove: int64(max(minMove, 1))}
+}
 
 func (s *semaphore) tryAcquire() bool {
 	select {
@@ -44,7 +49,7 @@ func (s *semaphore) acquire(cancel <-chan struct{}) bool {
 	select {
 	case s.held <- struct{}{}:
 		s.acquired.Add(1)
-		s.recentWait.Store(2)
+		s.recentWait.Store(recentTicks)
 		return true
 	case <-cancel:
 		return false
@@ -57,8 +62,7 @@ func (s *semaphore) tick() {
 	if s.recentWait.Load() > 0 {
 		s.recentWait.Add(-1)
 	}
-	hasMoved := s.acquired.Load()*minTurnover >= int64(cap(s.held))
-	if s.hasQueue() && !hasMoved {
+	if s.hasQueue() && s.acquired.Load() < s.minMove {
 		s.standstill.Add(int64(sweepInterval))
 		return
 	}

@@ -278,11 +278,24 @@ func TestTheNamesOfTrailersCountAsFields(t *testing.T) {
 		expect(t, "a few", finish(r.dial(), head+"Trailer: "+names(3)+"\r\n\r\n0\r\n\r\n"), 200)
 		expect(t, "too many", finish(r.dial(), head+"Trailer: "+names(101)+"\r\n\r\n0\r\n\r\n"), 431)
 		expect(t, "unfinished", finish(r.dial(), head+"Trailer: "+names(5000)), 400)
+		expect(t, "folded", finish(r.dial(), head+"Trailer: a,\r\n "+names(5000)), 400)
 		expect(t, "commas in another field", finish(r.dial(), head+"Cookie: "+names(5000)+"\r\n\r\n0\r\n\r\n"), 200)
 
 		conn := r.dial()
+		expect(t, "a body that names the field", finish(conn, "POST /read HTTP/1.1\r\nHost: a\r\nContent-Length: 10\r\n\r\n\ntrailer:\n"), 200)
+		expect(t, "commas after that", finish(conn, get[:16]+"Cookie: "+names(5000)+"\r\n"+get[16:]), 200)
 		expect(t, "a request with the start of the next", finish(conn, get+head+"tRAI"), 200)
 		expect(t, "the rest of that", finish(conn, "ler: "+names(5000)), 400)
+	})
+}
+
+func TestAnOversizedHandshakeIsRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t)
+		for names, want := range map[int]int{4000: 200, 10_000: 0} {
+			protocols := append(slices.Repeat([]string{"x"}, names), "http/1.1")
+			expect(t, "the answer", finish(r.secure(r.documents.dial(t), protocols...), get), want)
+		}
 	})
 }
 

@@ -26,8 +26,11 @@ func TestSlowClientsWithLargeCookiesAreServed(t *testing.T) {
 	t.Parallel()
 	onEachServer(t, func(t *testing.T, start starter) {
 		t.Parallel()
-		clients := herd.Herd{Clients: 600, Header: cookie(30_000), Link: herd.Link{BytesPerSecond: 4000}}
-		expectServed(t, start(t, 0).relyingParties(clients))
+		s := start(t, 0)
+		for _, protocol := range []string{"http/1.1", "h2"} {
+			clients := herd.Herd{Clients: 600, Only: protocol, Header: cookie(30_000), Link: herd.Link{BytesPerSecond: 4000}}
+			expectServed(t, s.relyingParties(clients))
+		}
 	})
 }
 

@@ -69,6 +69,16 @@ func sending(text string) func(net.Conn, int) {
 	}
 }
 
+// greeting offers many protocols, and leaves the handshake unfinished.
+func greeting(protocols int) func(net.Conn, int) {
+	config := &tls.Config{ServerName: host, NextProtos: append(slices.Repeat([]string{"x"}, protocols), "http/1.1")}
+	return func(conn net.Conn, _ int) { _ = tls.Client(deafConn{conn}, config).Handshake() }
+}
+
+type deafConn struct{ net.Conn }
+
+func (deafConn) Read([]byte) (int, error) { return 0, io.EOF }
+
 // repeating speaks HTTP/2, and never reads.
 func repeating(times int, step func(*rawhttp.HTTP2) error) func(net.Conn, int) {
 	return func(conn net.Conn, _ int) {
@@ -109,6 +119,8 @@ func roughHTTP1Clients() []roughClient {
 	return []roughClient{
 		{"silence", "", sending("")},
 		{"a stalled handshake", "", sending(largeHandshake[:len(largeHandshake)-1])},
+		{"a long hello", "", greeting(8000)},
+		{"an oversized hello", "", greeting(31_000)},
 		{"plain HTTP", "", sending("GET /" + roughMark + " HTTP/1.1\r\n\r\n")},
 		{"unknown protocols", "", func(conn net.Conn, _ int) {
 			_ = tls.Client(conn, &tls.Config{ServerName: host, NextProtos: []string{filler(255), "panic serving " + roughMark}}).Handshake()
