@@ -2,6 +2,8 @@ package server
 
 import (
 	"bytes"
+	"log/slog"
+	"net"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -80,6 +82,24 @@ func TestAtTheBoundAnIdleClientWhoseRequestWaitsForATurnIsServed(t *testing.T) {
 		}
 		r.documents.dial(t)
 		expect(t, "the second answer", idle.Get("/"), 200)
+	})
+}
+
+func TestAConnectionThatHasJustGotItsTurnIsNotStalled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(fewTurns, newConnectionMetrics(), slog.New(slog.DiscardHandler))
+		socket, _ := net.Pipe()
+		c, _ := l.admit(t.Context(), socket)
+		pass := func(duration time.Duration) {
+			for range duration / sweepInterval {
+				c.tick()
+			}
+		}
+		pass(maxQuietTime)
+		c.startHTTP2()
+		expect(t, "stalled at once", c.stallsInTurn(), false)
+		pass(maxQuietTimeInTurn)
+		expect(t, "stalled after a second", c.stallsInTurn(), true)
 	})
 }
 

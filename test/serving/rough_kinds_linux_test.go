@@ -113,12 +113,10 @@ func stalling(headers ...string) func(net.Conn, int) {
 }
 
 func roughHTTP1Clients() []roughClient {
-	handshakeRecord := "\x16\x03\x01\x40\x00"
-	largeHandshake := handshakeRecord + "\x01\x00\xff\xff" + filler(16380) + strings.Repeat(handshakeRecord+filler(16384), 3)
 	largeHeaders := tinyFields(95) + "Padding: " + filler(64_000)
 	return []roughClient{
 		{"silence", "", sending("")},
-		{"a stalled handshake", "", sending(largeHandshake[:len(largeHandshake)-1])},
+		{"a stalled handshake", "", sending("\x16\x03\x01\x40\x00\x01\x00\xff\x00" + filler(16000))},
 		{"a long hello", "", greeting(8000)},
 		{"an oversized hello", "", greeting(31_000)},
 		{"plain HTTP", "", sending("GET /" + roughMark + " HTTP/1.1\r\n\r\n")},
