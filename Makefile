@@ -76,7 +76,8 @@ fuzz: ## Run each fuzz target for FUZZTIME=
 
 .PHONY: bench
 bench: bin/kube-apiserver bin/etcd ## Measure on Linux, after make programs; narrow with BENCH= and BENCHFLAGS=
-	@$(GO_TEST) -p=1 -timeout=90m ./test/bench ./test/serving -run='^$$' -bench='$(BENCH)' -benchtime=1x $(BENCHFLAGS)
+	@$(GO_TEST) -timeout=90m ./test/bench -run='^$$' -bench='$(BENCH)' -benchtime=1x $(BENCHFLAGS)
+	@$(GO_TEST) -timeout=30m ./test/serving -run='^$$' -bench='$(BENCH)' -benchtime=1x
 	@$(GO_TEST) -p=1 ./pkg/... -run='^$$' -bench='$(BENCH)' -benchtime=3s -benchmem
 
 .PHONY: dist
