@@ -17,12 +17,12 @@ const (
 	idleTimeout = 90 * time.Second
 	// minTraffic is how many bytes end a quiet time. So a slow client counts as busy, and one that drips doesn't.
 	minTraffic = 1 << 10
-	// maxTLSInput has room for a client's handshake, or for the largest record. crypto/tls would take 256 KiB before it
-	// yields any plain text, and a hello of 64 KiB can hold 700 KiB once parsed.
+	// maxTLSInput is how much crypto/tls may read without yielding plain text: a handshake, or the largest record. It
+	// would take 256 KiB, and a ClientHello of 64 KiB can hold 700 KiB once parsed. Past it, HTTP/2 keeps its turn.
 	maxTLSInput = 19 << 10
 )
 
-var errTooMuchTLSInput = errors.New("the client has sent over 19 KiB of TLS that is no request")
+var errTooMuchTLSInput = errors.New("the client sent over 19 KiB of TLS handshake or control messages")
 
 // conn is a client's socket, below TLS, and what the limiter knows of it.
 type conn struct {
@@ -75,6 +75,7 @@ func (c *conn) readSocket(buffer []byte) (int, error) {
 func (c *conn) Write(data []byte) (int, error) {
 	if turn := c.turn.Load(); turn != nil {
 		turn.beginWrite()
+		defer turn.noteProgress()
 		defer turn.endWrite()
 	}
 	n, err := c.Conn.Write(data)
@@ -88,7 +89,7 @@ func (c *conn) Close() error {
 	c.closeOnce.Do(func() {
 		close(c.closed)
 		if turn := c.turn.Load(); turn != nil {
-			turn.stateChanged()
+			turn.noteProgress()
 		}
 		c.limiter.release(c)
 	})
@@ -108,7 +109,7 @@ func closeWrite(conn net.Conn) error {
 func (c *conn) setState(state http.ConnState) {
 	c.state.Store(int32(state)) //nolint:gosec // There are five states.
 	if turn := c.turn.Load(); turn != nil {
-		turn.stateChanged()
+		turn.noteProgress()
 	}
 }
 

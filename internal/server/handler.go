@@ -64,8 +64,7 @@ func (w *trackingWriter) Write(data []byte) (int, error) {
 	return w.ResponseWriter.Write(data)
 }
 
-// waitsForServer is false for a request with a body, whose handler spends its time waiting for that: a review
-// takes no other wait.
+// waitsForServer is false for a request with a body, since only reviews read one, and they wait for nothing else.
 func (w *trackingWriter) waitsForServer() bool { return w.request.ContentLength == 0 }
 
 func (w *trackingWriter) begin() {

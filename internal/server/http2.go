@@ -28,13 +28,14 @@ type http2Turn struct {
 	// writing is a lock that each write holds.
 	writing chan struct{}
 
-	mu      sync.Mutex
-	held    bool
-	heldFor time.Duration
+	mu   sync.Mutex
+	held bool
+	// age is how long the connection has had its turn, or has waited for one.
+	age time.Duration
 	// hasInput is set from the end of one read of the socket to the start of the next.
 	hasInput bool
-	// input counts the bytes read since the connection last became active or idle.
-	input int
+	// unanswered counts the bytes read since net/http last wrote anything, or changed the connection's state.
+	unanswered int
 }
 
 // startHTTP2 waits for the first turn, since the handshake may have read requests too. It returns false if the
@@ -45,24 +46,33 @@ func (c *conn) startHTTP2() bool {
 	return turn.acquire(0)
 }
 
-func (c *conn) waitsForTurn() bool {
+// turnStatus is zero for HTTP/1.1.
+type turnStatus struct {
+	held, waiting bool
+	age           time.Duration
+}
+
+func (c *conn) turnStatus() turnStatus {
 	t := c.turn.Load()
 	if t == nil {
-		return false
+		return turnStatus{}
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.hasInput && !t.held
+	return turnStatus{held: t.held, waiting: t.hasInput && !t.held, age: t.age}
+}
+
+func (c *conn) waitsForTurn() bool { return c.turnStatus().waiting }
+
+// beganToWaitLately is for a connection that may have long been idle, and whose input may be a request.
+func (c *conn) beganToWaitLately() bool {
+	turn := c.turnStatus()
+	return turn.waiting && turn.age < maxQuietTime
 }
 
 func (c *conn) stallsInTurn() bool {
-	t := c.turn.Load()
-	if t == nil {
-		return false
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.held && min(t.heldFor, c.quietTime()) >= maxQuietTimeInTurn
+	turn := c.turnStatus()
+	return turn.held && min(turn.age, c.quietTime()) >= maxQuietTimeInTurn
 }
 
 func (t *http2Turn) read(buffer []byte) (int, error) {
@@ -82,44 +92,43 @@ func (t *http2Turn) beginWrite() { t.writing <- struct{}{} }
 
 func (t *http2Turn) endWrite() { <-t.writing }
 
-// acquire waits for a turn for some input, unless the connection has one. It returns false if that is closed first.
+// acquire waits for a turn for some input, unless it is held already. It returns false if the connection is closed first.
 func (t *http2Turn) acquire(input int) bool {
 	var held bool
 	t.update(func() {
 		t.hasInput = true
-		t.input += input
+		t.unanswered += input
 		held = t.held
+		if !held {
+			t.age = 0
+		}
 	})
 	if held {
 		return true
 	}
-	turns := t.conn.limiter.turns
-	if !turns.tryAcquire() {
-		// However short the input is, it may be a request, so the connection is no longer quiet.
-		t.conn.traffic.Add(minTraffic)
-		if !turns.acquire(t.conn.closed) {
-			return false
-		}
+	if !t.conn.limiter.turns.acquire(t.conn.closed) {
+		return false
 	}
 	t.update(func() {
 		t.held = true
-		t.heldFor = 0
+		t.age = 0
 	})
 	return !t.conn.isClosed()
 }
 
-func (t *http2Turn) stateChanged() { t.update(func() { t.input = 0 }) }
+// noteProgress is for a write, and for a change of the connection's state.
+func (t *http2Turn) noteProgress() { t.update(func() { t.unanswered = 0 }) }
 
-func (t *http2Turn) tick() { t.update(func() { t.heldFor += sweepInterval }) }
+func (t *http2Turn) tick() { t.update(func() { t.age += sweepInterval }) }
 
 // update makes a change, and gives the turn back if the connection is then done with it.
 func (t *http2Turn) update(change func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	change()
-	// A new connection isn't idle until it has sent its preface, for which net/http has a timer. Much input that has
-	// opened no stream is unfinished headers, or is held by crypto/tls.
-	inUse := t.hasInput || !t.conn.hasState(http.StateIdle) || t.input > maxTLSInput
+	// A new connection isn't idle until it has sent its preface, for which net/http has a timer. Much input that gets no
+	// answer is still in memory, as unfinished headers or in crypto/tls.
+	inUse := t.hasInput || !t.conn.hasState(http.StateIdle) || t.unanswered > maxTLSInput
 	if t.held && (!inUse || t.conn.isClosed()) {
 		t.held = false
 		t.conn.limiter.turns.release()

@@ -150,6 +150,13 @@ func TestAnHTTP2ConnectionWithNoOpenStreamHoldsNoTurn(t *testing.T) {
 			stream, _ := client.Send("GET", "/1h")
 			_ = client.Write(func(f *http2.Framer) error { return f.WriteRSTStream(stream, http2.ErrCodeCancel) })
 		},
+		"answered before its body": func(client *rawhttp.HTTP2) {
+			stream, _ := client.Send("POST", "/")
+			client.Status()
+			for range 3 {
+				_ = client.Write(func(f *http2.Framer) error { return f.WriteData(stream, false, make([]byte, 16<<10)) })
+			}
+		},
 		"in its headers": func(client *rawhttp.HTTP2) { _, _ = client.Begin("GET", "/") },
 		"broken off": func(client *rawhttp.HTTP2) {
 			_, _ = client.Send("GET", "/1h")

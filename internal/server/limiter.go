@@ -14,8 +14,12 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// sweepInterval is the tick of the limiter's clocks. They count ticks, so a pause of the process ages no connection.
-const sweepInterval = 100 * time.Millisecond
+const (
+	// sweepInterval is the tick of the limiter's clocks. They count ticks, so a pause of the process ages no connection.
+	sweepInterval = 100 * time.Millisecond
+	// The queue for slots has moved when one in this many has changed hands.
+	slotsPerMove = 32
+)
 
 // limiter bounds the open connections of a listener. At the bound new ones wait, and room is made in two ways:
 //   - while there is a queue, each answer asks its client to close (see trackingHandler);
@@ -38,7 +42,7 @@ type limiter struct {
 func newLimiter(connections int, metrics connectionMetrics, logger *slog.Logger) *limiter {
 	turns := max(connections/connectionsPerTurn, minTurns)
 	return &limiter{
-		slots:    newSemaphore(connections, connections/32),
+		slots:    newSemaphore(connections, connections/slotsPerMove),
 		turns:    newSemaphore(turns, turns),
 		metrics:  metrics,
 		logger:   logger,
@@ -135,7 +139,7 @@ func (l *limiter) sweep() {
 func (l *limiter) turnsWaitForServer(conns []*conn) bool {
 	working := 0
 	for _, c := range conns {
-		if c.turn.Load() != nil && c.working.Load() > 0 {
+		if c.working.Load() > 0 && c.turnStatus().held {
 			working++
 		}
 	}
@@ -148,7 +152,7 @@ func (l *limiter) freeSlots(conns []*conn) {
 	var idle, stalled []*conn
 	for _, c := range conns {
 		switch {
-		case c.quietTime() < maxQuietTime:
+		case c.quietTime() < maxQuietTime || c.beganToWaitLately():
 		case c.hasState(http.StateIdle):
 			idle = append(idle, c)
 		default:

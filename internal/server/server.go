@@ -2,7 +2,7 @@
 //
 // net/http speaks HTTP, and applies the limits that it has settings for (endpoint.go). This package adds four:
 //   - a limiter bounds a listener's open connections, and makes room among them (limiter.go);
-//   - crypto/tls can't go on reading without yielding plain text (conn.go);
+//   - a TLS handshake is short (conn.go);
 //   - an HTTP/1.1 request can't go on sending header fields (http1.go);
 //   - only a few HTTP/2 connections can have requests in flight at once (http2.go).
 package server

@@ -85,8 +85,9 @@ func serve(t testing.TB, env []string, flags ...string) target {
 func serveBare(t testing.TB, shutdownDelay time.Duration) target {
 	ca, address := harness.NewCA(t), harness.FreeAddress(t)
 	certificate := ca.Issue(t, host)
+	file := harness.TempFile(t, "answer", []byte("{}"))
 	process := harness.Command{Path: harness.Floor(t), Args: []string{
-		"-shutdown-delay=" + shutdownDelay.String(), address, certificate.CertFile, certificate.KeyFile, harness.TempFile(t, "answer", []byte("{}")),
+		"-shutdown-delay=" + shutdownDelay.String(), address, certificate.CertFile, certificate.KeyFile, file,
 	}}.Start(t)
 	process.Await(t, "an answer", func() error { return harness.Expect(http.StatusOK, ca.Client(address), issuer) })
 	server := &harness.Server{Process: process, Address: address, ReviewAddress: address}

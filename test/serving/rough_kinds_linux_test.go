@@ -113,6 +113,8 @@ func stalling(headers ...string) func(net.Conn, int) {
 }
 
 func roughHTTP1Clients() []roughClient {
+	// net/http refuses that Expect by itself.
+	trailers := "Transfer-Encoding: chunked\r\nExpect: else\r\nTrailer: " + trailerNames() + "\r\n"
 	largeHeaders := tinyFields(95) + "Padding: " + filler(64_000)
 	return []roughClient{
 		{"silence", "", sending("")},
@@ -129,7 +131,7 @@ func roughHTTP1Clients() []roughClient {
 		{"tiny fields behind a request", "http/1.1", sending(requestHead + "\r\n" + requestHead + tinyFields(450) + largeHeaders)},
 		{"oversized headers", "http/1.1", sending(requestHead + "Padding: " + filler(100<<10))},
 		{"a stalled review", "http/1.1", sending(reviewHead + largeHeaders + "\r\nContent-Length: 81000\r\n\r\n" + filler(80_000))},
-		{"many trailers", "http/1.1", sending(reviewHead + "Transfer-Encoding: chunked\r\nExpect: else\r\nTrailer: " + trailerNames() + "\r\n\r\n")},
+		{"many trailers", "http/1.1", sending(reviewHead + trailers + "\r\n")},
 		{"a large body", "http/1.1", sending(reviewHead + "Transfer-Encoding: chunked\r\n\r\nfffffff\r\n" + filler(1<<20))},
 		{"unread answers", "http/1.1", sending(strings.Repeat(requestHead+"\r\n", 600))},
 	}
