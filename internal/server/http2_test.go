@@ -123,7 +123,9 @@ func TestLongUnfinishedHeadersKeepTheirTurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := start(t, withBound(fewTurns))
 		for range minTurns {
-			_, _ = r.dialHTTP2().Begin("GET", "/", "padding", strings.Repeat("x", 2*maxTLSInput))
+			client := r.dialHTTP2()
+			synctest.Wait()
+			_, _ = client.Begin("GET", "/", "padding", strings.Repeat("x", 2*maxTLSInput))
 		}
 		expectAbout(t, "the wait", r.waitOfAnHTTP2Newcomer(), maxQuietTimeInTurn)
 	})
