@@ -37,12 +37,42 @@ func (r *running) waitOfAnHTTP2Newcomer() time.Duration {
 	return timeOf(func() { expect(r.t, "the newcomer's answer", r.dialHTTP2().Get("/"), 200) })
 }
 
-func TestHTTP2IsForClientsThatSpeakNothingElse(t *testing.T) {
+func TestTheDocumentsUseHTTP2OnlyForClientsThatSpeakNothingElse(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := start(t)
 		expect(t, "with a choice", r.dial("h2", "http/1.1").ConnectionState().NegotiatedProtocol, "http/1.1")
 		expect(t, "with no choice", r.dialHTTP2().Get("/"), 200)
 	})
+}
+
+func TestTheReviewsPreferHTTP2UntilTheyAreCrowded(t *testing.T) {
+	for name, crowd := range map[string]func(*running){
+		"many connections": func(r *running) {
+			for range 4 {
+				r.reviews.dial(r.t)
+			}
+		},
+		"a queue for turns": func(r *running) {
+			for range minTurns {
+				_ = r.secure(r.reviews.dial(r.t), "h2").Handshake()
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := start(t, withBound(32), withReviews)
+				negotiate := func() string {
+					conn := r.secure(r.reviews.dial(t), "http/1.1", "h2")
+					_ = conn.Handshake()
+					return conn.ConnectionState().NegotiatedProtocol
+				}
+				expect(t, "at first", negotiate(), "h2")
+				crowd(r)
+				synctest.Wait()
+				expect(t, "in the crowd", negotiate(), "http/1.1")
+			})
+		})
+	}
 }
 
 func TestFewHTTP2ConnectionsHaveRequestsInFlightAndTheOthersAreServedInTurn(t *testing.T) {

@@ -130,7 +130,7 @@ func (l *limiter) sweep() {
 		l.freeSlots(conns)
 	}
 	if l.turns.standsStill() {
-		l.warn(&l.turnsLog, "HTTP/2 clients wait for others to finish; if this lasts, raise --max-connections or let them use HTTP/1.1")
+		l.warn(&l.turnsLog, "HTTP/2 clients wait for others to finish; if this lasts, raise --max-connections or add replicas")
 		l.freeTurns(conns)
 	}
 }
@@ -192,6 +192,11 @@ func (l *limiter) evict() {
 		unanswered := slices.IndexFunc(conns, func(c *conn) bool { return !c.hasState(http.StateActive) })
 		_ = conns[max(unanswered, 0)].Close()
 	}
+}
+
+// isCrowded reports whether over a quarter of the slots are in use, or there is a queue for turns.
+func (l *limiter) isCrowded() bool {
+	return len(l.slots.held) > cap(l.slots.held)/4 || l.turns.hasQueue()
 }
 
 // expectsRequests reports whether a request may be on its way on any connection.

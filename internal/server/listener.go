@@ -27,6 +27,22 @@ func newTLSConfig(getCertificate func(*tls.ClientHelloInfo) (*tls.Certificate, e
 	}
 }
 
+// preferHTTP2 is for a listener whose clients are proxies. Some keep only two HTTP/1.1 connections, and so would make a
+// handshake for most requests. In a crowd, they get HTTP/1.1 all the same.
+func (e *endpoint) preferHTTP2() {
+	if e.tls == nil {
+		return
+	}
+	preferring := e.tls.Clone()
+	preferring.NextProtos = []string{http2Protocol, http1Protocol, acmeProtocol}
+	e.tls.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) {
+		if e.limiter.isCrowded() {
+			return nil, nil
+		}
+		return preferring, nil
+	}
+}
+
 // accept returns when the listener fails or is closed, or ctx is done.
 func (e *endpoint) accept(ctx context.Context, handover *handoverListener) error {
 	for {

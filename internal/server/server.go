@@ -135,10 +135,10 @@ func (s *server) clientEndpoints(metrics connectionMetrics) []*endpoint {
 		return []*endpoint{s.clientEndpoint("documents", s.Listener, s.documentsHandler(), connections, metrics)}
 	}
 	half := max(connections/2, 1)
-	return []*endpoint{
-		s.clientEndpoint("documents", s.Listener, s.documentsHandler(), half, metrics),
-		s.clientEndpoint("reviews", s.ReviewListener, s.Reviews, half, metrics),
-	}
+	documents := s.clientEndpoint("documents", s.Listener, s.documentsHandler(), half, metrics)
+	reviews := s.clientEndpoint("reviews", s.ReviewListener, s.Reviews, half, metrics)
+	reviews.preferHTTP2()
+	return []*endpoint{documents, reviews}
 }
 
 func (s *server) clientEndpoint(name string, l net.Listener, handler http.Handler, connections int, metrics connectionMetrics) *endpoint {
