@@ -52,7 +52,7 @@ func TestTheReviewsPreferHTTP2UntilTheyAreCrowded(t *testing.T) {
 				r.reviews.dial(r.t)
 			}
 		},
-		"a queue for turns": func(r *running) {
+		"stalled turns": func(r *running) {
 			for range minTurns {
 				_ = r.secure(r.reviews.dial(r.t), "h2").Handshake()
 			}
@@ -68,7 +68,7 @@ func TestTheReviewsPreferHTTP2UntilTheyAreCrowded(t *testing.T) {
 				}
 				expect(t, "at first", negotiate(), "h2")
 				crowd(r)
-				synctest.Wait()
+				time.Sleep(standstillTime + margin)
 				expect(t, "in the crowd", negotiate(), "http/1.1")
 			})
 		})

@@ -194,9 +194,9 @@ func (l *limiter) evict() {
 	}
 }
 
-// isCrowded reports whether over a quarter of the slots are in use, or there is a queue for turns.
+// isCrowded reports whether over a quarter of the slots are in use, or the queue for turns stands still.
 func (l *limiter) isCrowded() bool {
-	return len(l.slots.held) > cap(l.slots.held)/4 || l.turns.hasQueue()
+	return len(l.slots.held) > cap(l.slots.held)/4 || l.turns.standsStill()
 }
 
 // expectsRequests reports whether a request may be on its way on any connection.
