@@ -19,6 +19,7 @@ func (s *server) documentsHandler() http.Handler {
 			// The cause may name paths and addresses, so only the admin listener gives it.
 			route.Refuse(w, http.StatusServiceUnavailable)
 		default:
+			forbidCachingAndSniffing(w)
 			answerProbe(w, nil)
 		}
 	})
