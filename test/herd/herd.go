@@ -104,7 +104,8 @@ func (h Herd) Ask(ctx context.Context, client *http.Client) error {
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	if err == nil && response.StatusCode != http.StatusOK && response.StatusCode != http.StatusCreated {
+	isCreated := method == http.MethodPost && response.StatusCode == http.StatusCreated
+	if err == nil && response.StatusCode != http.StatusOK && !isCreated {
 		return fmt.Errorf("%s answered %d: %s", h.URL, response.StatusCode, body)
 	}
 	return err
