@@ -13,8 +13,11 @@ const (
 	// A listener has one turn for this many of its connections, and at least minTurns.
 	connectionsPerTurn = 160
 	minTurns           = 2
-	// maxQuietTimeInTurn is less than maxQuietTime, because turns are few.
-	maxQuietTimeInTurn = time.Second
+	// maxQuietTimeInTurn lets TCP send a lost packet again, several times. It is less than maxQuietTime, so that those
+	// who wait for a turn outlast one who stalls in it.
+	maxQuietTimeInTurn = 3 * time.Second
+	// maxPrefaceTime is how long a new connection keeps its turn without sending the client's preface.
+	maxPrefaceTime = time.Second
 )
 
 // http2Turn bounds the requests in flight over HTTP/2, by bounding the connections that can have any.
@@ -30,6 +33,8 @@ type http2Turn struct {
 
 	mu   sync.Mutex
 	held bool
+	// released is set once the first turn has been given back.
+	released bool
 	// age is how long the connection has had its turn, or has waited for one.
 	age time.Duration
 	// hasInput is set from the end of one read of the socket to the start of the next.
@@ -126,11 +131,17 @@ func (t *http2Turn) update(change func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	change()
-	// A new connection isn't idle until it has sent its preface, for which net/http has a timer. Much input that gets no
-	// answer is still in memory, as unfinished headers or in crypto/tls.
-	inUse := t.hasInput || !t.conn.hasState(http.StateIdle) || t.unanswered > maxTLSInput
-	if t.held && (!inUse || t.conn.isClosed()) {
+	if t.held && (!t.inUse() || t.conn.isClosed()) {
 		t.held = false
+		t.released = true
 		t.conn.limiter.turns.release()
 	}
+}
+
+func (t *http2Turn) inUse() bool {
+	// Much input that gets no answer is still in memory, as unfinished headers or in crypto/tls.
+	holdsMemory := t.hasInput || t.conn.hasState(http.StateActive) || t.unanswered > maxTLSInput
+	// net/http allows 10 s for the preface, which a second wait for a turn could use up. Only a late client risks that.
+	awaitsPreface := t.conn.hasState(http.StateNew) && !t.released && t.age < maxPrefaceTime
+	return holdsMemory || awaitsPreface
 }

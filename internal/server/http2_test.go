@@ -33,6 +33,14 @@ func (r *running) stallHTTP2With(headers ...string) {
 	synctest.Wait()
 }
 
+// dialWithoutPreface reads the server's settings, which a socket's buffer would take and a pipe doesn't.
+func (r *running) dialWithoutPreface() net.Conn {
+	conn := r.dial("h2")
+	_, err := http2.NewFramer(nil, conn).ReadFrame()
+	expect(r.t, "the error of the first frame", err, nil)
+	return conn
+}
+
 func (r *running) waitOfAnHTTP2Newcomer() time.Duration {
 	return timeOf(func() { expect(r.t, "the newcomer's answer", r.dialHTTP2().Get("/"), 200) })
 }
@@ -129,7 +137,35 @@ func TestAConnectionThatHasJustGotItsTurnIsNotStalled(t *testing.T) {
 		c.startHTTP2()
 		expect(t, "stalled at once", c.stallsInTurn(), false)
 		pass(maxQuietTimeInTurn)
-		expect(t, "stalled after a second", c.stallsInTurn(), true)
+		expect(t, "stalled later", c.stallsInTurn(), true)
+	})
+}
+
+func TestAClientThatIsLateWithItsPrefaceLosesItsTurnAndKeepsItsConnection(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, withBound(fewTurns))
+		var late []net.Conn
+		for range minTurns {
+			late = append(late, r.dialWithoutPreface())
+		}
+		expectAbout(t, "the newcomer's wait", r.waitOfAnHTTP2Newcomer(), maxPrefaceTime)
+		time.Sleep(maxQuietTime)
+		for _, conn := range late {
+			expect(t, "a late client's answer", rawhttp.NewHTTP2(conn, serverName).Get("/"), 200)
+		}
+		expect(t, "the reasons", r.closed(), "0 0 0")
+	})
+}
+
+func TestAPrefaceThatDripsHoldsOnlyTheFirstTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, withBound(fewTurns))
+		for range minTurns {
+			conn := r.dialWithoutPreface()
+			time.AfterFunc(2*maxPrefaceTime, func() { _, _ = conn.Write([]byte(http2.ClientPreface[:1])) })
+		}
+		time.Sleep(2*maxPrefaceTime + margin)
+		expect(t, "the wait", r.waitOfAnHTTP2Newcomer(), 0)
 	})
 }
 
@@ -158,6 +194,25 @@ func TestLongUnfinishedHeadersKeepTheirTurn(t *testing.T) {
 			_, _ = client.Begin("GET", "/", "padding", strings.Repeat("x", 2*maxTLSInput))
 		}
 		expectAbout(t, "the wait", r.waitOfAnHTTP2Newcomer(), maxQuietTimeInTurn)
+	})
+}
+
+func TestAClientThatPausesInItsTurnIsServedWhileOthersWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, withBound(fewTurns))
+		var clients sync.WaitGroup
+		for range minTurns {
+			client := r.dialHTTP2()
+			synctest.Wait()
+			stream, _ := client.Begin("GET", "/", "padding", strings.Repeat("x", 2*maxTLSInput))
+			clients.Go(func() {
+				time.Sleep(2500 * time.Millisecond)
+				_ = client.Write(func(f *http2.Framer) error { return f.WriteContinuation(stream, true, nil) })
+				expect(t, "the answer after the pause", client.Status(), 200)
+			})
+		}
+		expectAbout(t, "the newcomer's wait", r.waitOfAnHTTP2Newcomer(), 2500*time.Millisecond)
+		clients.Wait()
 	})
 }
 
