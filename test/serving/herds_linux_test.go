@@ -22,8 +22,8 @@ func TestKeepAliveClientsThatPostLoseNoRequestAtTheDefaultBound(t *testing.T) {
 	})
 }
 
+// It runs alone, since other tests' clients would keep these from sending steadily.
 func TestSlowClientsWithLargeCookiesAreServed(t *testing.T) {
-	t.Parallel()
 	onEachServer(t, func(t *testing.T, start starter) {
 		t.Parallel()
 		s := start(t, 0)

@@ -67,20 +67,25 @@ func (s target) expectServedOver(t testing.TB, protocol string) {
 	asking.Wait()
 }
 
+// It runs alone. While clients flood, others in this process get no CPU for seconds, and so stall like rough ones.
 func TestRoughClientsKeepNobodyOutAndLeaveNothingBehind(t *testing.T) {
-	t.Parallel()
 	// Each crowd is larger than its listener's half of the bound.
 	const bound, crowd = 16, 10
-	var running sync.WaitGroup
+	var running, flooding sync.WaitGroup
+	flooding.Add(len(roughClients()))
 	// These mostly wait, so they all run at once, whatever -parallel is.
 	for _, client := range roughClients() {
 		running.Go(func() {
+			floodEnded := sync.OnceFunc(flooding.Done)
+			defer floodEnded()
 			t.Run(client.name, func(t *testing.T) {
 				s := serve(t, nil, "-v=1", fmt.Sprint("--max-connections=", bound))
 				begun := time.Now()
 				goroutines, descriptors := s.Metric(t, "go_goroutines"), s.Metric(t, "process_open_fds")
 
 				leave := s.crowd(t, client, crowd, 2*time.Second)
+				floodEnded()
+				flooding.Wait()
 				s.expectServedOver(t, "http/1.1")
 				s.expectServedOver(t, "h2")
 				if open := s.Metric(t, "issuer_discovery_connections"); open > bound {
