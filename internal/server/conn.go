@@ -74,10 +74,12 @@ func (c *conn) readSocket(buffer []byte) (int, error) {
 
 func (c *conn) Write(data []byte) (int, error) {
 	if turn := c.turn.Load(); turn != nil {
-		turn.beginWrite()
-		defer turn.noteProgress()
-		defer turn.endWrite()
+		return turn.write(data)
 	}
+	return c.writeSocket(data)
+}
+
+func (c *conn) writeSocket(data []byte) (int, error) {
 	n, err := c.Conn.Write(data)
 	c.traffic.Add(int64(n))
 	return n, err
@@ -89,7 +91,7 @@ func (c *conn) Close() error {
 	c.closeOnce.Do(func() {
 		close(c.closed)
 		if turn := c.turn.Load(); turn != nil {
-			turn.noteProgress()
+			turn.noteStateChange()
 		}
 		c.limiter.release(c)
 	})
@@ -109,7 +111,7 @@ func closeWrite(conn net.Conn) error {
 func (c *conn) setState(state http.ConnState) {
 	c.state.Store(int32(state)) //nolint:gosec // There are five states.
 	if turn := c.turn.Load(); turn != nil {
-		turn.noteProgress()
+		turn.noteStateChange()
 	}
 }
 

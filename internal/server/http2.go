@@ -13,10 +13,10 @@ const (
 	// A listener has one turn for this many of its connections, and at least minTurns.
 	connectionsPerTurn = 160
 	minTurns           = 2
-	// maxQuietTimeInTurn lets TCP send a lost packet again, several times. It is less than maxQuietTime, so that those
-	// who wait for a turn outlast one who stalls in it.
+	// maxQuietTimeInTurn lets TCP send a lost packet again, several times. It is less than maxQuietTime, so that
+	// stalled connections lose their turns before those that wait for them lose their slots.
 	maxQuietTimeInTurn = 3 * time.Second
-	// maxPrefaceTime is how long a new connection keeps its turn without sending the client's preface.
+	// maxPrefaceTime is how long a new connection keeps its first turn while its preface hasn't come.
 	maxPrefaceTime = time.Second
 )
 
@@ -26,6 +26,9 @@ const (
 // A handler can't count them, since net/http answers malformed requests itself. So a connection needs a turn before
 // net/http gets any of its input. It gives the turn back once that input is used up and no stream is open, which for
 // an ordinary request is within a millisecond.
+//
+// A new connection also keeps its first turn until it has sent its preface and settings. net/http allows 10 s for the
+// one and 2 s for the other, and those timers would run during a second wait.
 type http2Turn struct {
 	conn *conn
 	// writing is a lock that each write holds.
@@ -33,8 +36,8 @@ type http2Turn struct {
 
 	mu   sync.Mutex
 	held bool
-	// released is set once the first turn has been given back.
-	released bool
+	// started is set once net/http has answered the preface, or the first turn has been given back.
+	started bool
 	// age is how long the connection has had its turn, or has waited for one.
 	age time.Duration
 	// hasInput is set from the end of one read of the socket to the start of the next.
@@ -93,6 +96,19 @@ func (t *http2Turn) read(buffer []byte) (int, error) {
 	return n, err
 }
 
+func (t *http2Turn) write(data []byte) (int, error) {
+	// Until it has read the preface, net/http writes only its own settings.
+	isAnswer := !t.conn.hasState(http.StateNew)
+	t.beginWrite()
+	n, err := t.conn.writeSocket(data)
+	t.endWrite()
+	t.update(func() {
+		t.unanswered = 0
+		t.started = t.started || isAnswer
+	})
+	return n, err
+}
+
 func (t *http2Turn) beginWrite() { t.writing <- struct{}{} }
 
 func (t *http2Turn) endWrite() { <-t.writing }
@@ -121,8 +137,7 @@ func (t *http2Turn) acquire(input int) bool {
 	return !t.conn.isClosed()
 }
 
-// noteProgress is for a write, and for a change of the connection's state.
-func (t *http2Turn) noteProgress() { t.update(func() { t.unanswered = 0 }) }
+func (t *http2Turn) noteStateChange() { t.update(func() { t.unanswered = 0 }) }
 
 func (t *http2Turn) tick() { t.update(func() { t.age += sweepInterval }) }
 
@@ -133,7 +148,7 @@ func (t *http2Turn) update(change func()) {
 	change()
 	if t.held && (!t.inUse() || t.conn.isClosed()) {
 		t.held = false
-		t.released = true
+		t.started = true
 		t.conn.limiter.turns.release()
 	}
 }
@@ -141,7 +156,6 @@ func (t *http2Turn) update(change func()) {
 func (t *http2Turn) inUse() bool {
 	// Much input that gets no answer is still in memory, as unfinished headers or in crypto/tls.
 	holdsMemory := t.hasInput || t.conn.hasState(http.StateActive) || t.unanswered > maxTLSInput
-	// net/http allows 10 s for the preface, which a second wait for a turn could use up. Only a late client risks that.
-	awaitsPreface := t.conn.hasState(http.StateNew) && !t.released && t.age < maxPrefaceTime
+	awaitsPreface := !t.started && t.age < maxPrefaceTime
 	return holdsMemory || awaitsPreface
 }

@@ -157,6 +157,22 @@ func TestAClientThatIsLateWithItsPrefaceLosesItsTurnAndKeepsItsConnection(t *tes
 	})
 }
 
+func TestSettingsThatComeAfterThePrefaceDoNotWaitBehindStalledConnections(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, withBound(fewTurns))
+		conn := r.dialWithoutPreface()
+		_, _ = conn.Write([]byte(http2.ClientPreface))
+		for range minTurns {
+			r.stallHTTP2()
+		}
+		time.Sleep(margin)
+		framer := http2.NewFramer(conn, conn)
+		_ = framer.WriteSettings()
+		_, err := framer.ReadFrame()
+		expect(t, "the error of the acknowledgement", err, nil)
+	})
+}
+
 func TestAPrefaceThatDripsHoldsOnlyTheFirstTurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := start(t, withBound(fewTurns))
@@ -179,7 +195,7 @@ func TestAHerdDoesNotFileThroughOneTurnBesideStalledConnections(t *testing.T) {
 		for range 100 {
 			clients.Go(func() { expect(t, "an answer", r.dialHTTP2().Get("/200ms"), 200) })
 		}
-		if took := timeOf(clients.Wait); took > 5*time.Second {
+		if took := timeOf(clients.Wait); took > maxQuietTimeInTurn+4*time.Second {
 			t.Errorf("the herd took %s", took)
 		}
 	})
