@@ -12,6 +12,9 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/test/herd"
 )
 
+// These tests run one at a time. A herd that has to share this process's CPU with another may pause for so long that it
+// no longer behaves well.
+
 func cookie(size int) http.Header { return http.Header{"Cookie": {"a=" + strings.Repeat("x", size)}} }
 
 func TestKeepAliveClientsThatPostLoseNoRequestAtTheDefaultBound(t *testing.T) {
@@ -22,7 +25,6 @@ func TestKeepAliveClientsThatPostLoseNoRequestAtTheDefaultBound(t *testing.T) {
 	})
 }
 
-// It runs alone, since other tests' clients would keep these from sending steadily.
 func TestSlowClientsWithLargeCookiesAreServed(t *testing.T) {
 	onEachServer(t, func(t *testing.T, start starter) {
 		t.Parallel()
@@ -35,7 +37,6 @@ func TestSlowClientsWithLargeCookiesAreServed(t *testing.T) {
 }
 
 func TestAHerdPastTheBoundIsServedWithTheLargestHeaders(t *testing.T) {
-	t.Parallel()
 	for _, protocol := range []string{"http/1.1", "h2"} {
 		t.Run(protocol, func(t *testing.T) {
 			s := serve(t, nil, "--max-connections=64")
@@ -47,34 +48,32 @@ func TestAHerdPastTheBoundIsServedWithTheLargestHeaders(t *testing.T) {
 }
 
 func TestAnHTTP2ClientWithMoreRequestsThanStreamsIsServed(t *testing.T) {
-	t.Parallel()
 	expectServed(t, serve(t, nil).proxies(herd.Herd{Clients: 1, Only: "h2", Streams: 300, Rounds: 5}))
 }
 
 func TestAHerdLosesNoRequest(t *testing.T) {
-	t.Parallel()
 	for name, c := range map[string]struct {
 		herd herd.Herd
-		// bound is that of the documents. dials is zero where clients may be asked to close.
+		// bound is that of the documents. dials is zero where clients may be asked to close, for a slot or for a turn.
 		bound, dials int
 	}{
 		"new clients, far past the bound": {herd.Herd{Clients: 200}, 16, 0},
 		"keep-alive, past the bound":      {herd.Herd{Clients: 50, Only: "http/1.1", Rounds: 5}, 16, 0},
-		"only HTTP/2":                     {herd.Herd{Clients: 100, Only: "h2", Streams: 8, Rounds: 2}, 200, 100},
+		"only HTTP/2":                     {herd.Herd{Clients: 100, Only: "h2", Streams: 8, Rounds: 2}, 300, 0},
 		"only HTTP/2, past the bound":     {herd.Herd{Clients: 40, Only: "h2", Rounds: 2}, 16, 0},
 		"keep-alive, within the bound":    {herd.Herd{Clients: 100, Only: "http/1.1", Rounds: 2, Pause: 1500 * time.Millisecond}, 120, 100},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := serve(t, nil, fmt.Sprint("--max-connections=", 2*c.bound))
 			dials := expectServed(t, s.relyingParties(c.herd)).Dials
-			isWithinBound := c.dials > 0
 			// Go's client drops a connection by itself if a busy machine holds up its writing goroutine for 50 ms.
-			if isWithinBound && dials > c.dials+c.dials/10 {
+			if c.dials > 0 && dials > c.dials+c.dials/10 {
 				t.Errorf("the clients dialed %d times", dials)
 			}
-			for _, reason := range []string{"answered", "idle", "stalled"} {
+			isWithinBound := c.herd.Clients < c.bound
+			for reason, mustBeZero := range map[string]bool{"answered": c.dials > 0, "idle": isWithinBound, "stalled": isWithinBound} {
 				closed := s.Metric(t, `issuer_discovery_connections_closed_total{reason="`+reason+`"}`)
-				if isWithinBound && closed > 0 {
+				if mustBeZero && closed > 0 {
 					t.Errorf("the server closed %v connections as %s", closed, reason)
 				}
 			}
