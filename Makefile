@@ -44,17 +44,22 @@ build: ## Build bin/issuer-discovery
 	@echo "==> building bin/issuer-discovery"
 	@go build -ldflags '$(LDFLAGS)' -o bin/issuer-discovery ./cmd/issuer-discovery
 
-# Most tests wait on other processes, so more of them run at once than there are cores.
+# Most tests wait on other processes, so more of them run at once than there are cores. test/serving runs afterwards, by
+# itself: its thousands of clients share one process, and would stall if that had to share the cores too.
+ALONE    = $(filter %/test/serving %/test/serving/,$(PACKAGES))
+TOGETHER = $(filter-out $(ALONE),$(PACKAGES))
+
 .PHONY: test
 test: tools ## Run the unit and integration tests; narrow with PACKAGES= and TESTFLAGS=
 	@echo "==> testing"
-	@$(GO_TEST) -parallel=8 -timeout=30m $(PACKAGES) $(TESTFLAGS)
+	@$(if $(TOGETHER),$(GO_TEST) -parallel=8 -timeout=30m $(TOGETHER) $(TESTFLAGS))
+	@$(if $(ALONE),$(GO_TEST) -parallel=8 -timeout=30m $(ALONE) $(TESTFLAGS))
 
 # net/http changes between releases, and go install may use a later one. Go fetches the toolchain as a module.
 .PHONY: test-next-go
 test-next-go: ## Run the server's tests with the next release of Go
 	@echo "==> testing the server with $(NEXT_GO)"
-	@GOTOOLCHAIN=$(NEXT_GO) $(GO_TEST) -parallel=8 -timeout=30m ./internal/server ./test/serving $(TESTFLAGS)
+	@GOTOOLCHAIN=$(NEXT_GO) $(GO_TEST) -p=1 -parallel=8 -timeout=30m ./internal/server ./test/serving $(TESTFLAGS)
 
 .PHONY: tools
 tools: bin/kube-apiserver bin/etcd bin/helm ## Build kube-apiserver, etcd and helm for the tests
