@@ -95,9 +95,7 @@ func TestARevocationReachesAHealthyCopyWhileOthersWithTheKeyHang(t *testing.T) {
 		o := newOutage(t)
 		w := o.publisher.Watch(o.issuers, time.Hour, slog.New(slog.DiscardHandler))
 		o.issuers.Start(t.Context(), o.list)
-		var running sync.WaitGroup
-		t.Cleanup(running.Wait)
-		running.Go(func() { w.Run(t.Context()) })
+		runWatcher(t, w)
 		o.wantKeyInHealthyCopy(t, true)
 
 		o.hang(t)

@@ -47,6 +47,17 @@ func newWatcher(t *testing.T, n int, interval time.Duration) (w *Watcher, resize
 	return w, func(n int) { issuers.Apply(list(n)) }
 }
 
+// runWatcher runs w in a synctest bubble until the test ends. Run doesn't wait for a write that is under way, which
+// would race with the removal of the test's directory.
+func runWatcher(t *testing.T, w *Watcher) {
+	var running sync.WaitGroup
+	running.Go(func() { w.Run(t.Context()) })
+	t.Cleanup(func() {
+		running.Wait()
+		synctest.Wait()
+	})
+}
+
 // storeFunc is a store whose reads fail.
 type storeFunc func(context.Context) error
 
@@ -58,9 +69,7 @@ func startWorkers(t *testing.T, w *Watcher, s store) {
 	for _, k := range w.workers {
 		k.copier = &copier{Publisher: w.publisher, fleet: w.fleet, store: s}
 	}
-	var running sync.WaitGroup
-	t.Cleanup(running.Wait)
-	running.Go(func() { w.Run(t.Context()) })
+	runWatcher(t, w)
 }
 
 func TestRetriesBackOffUpToTheRefreshInterval(t *testing.T) {
@@ -111,9 +120,7 @@ func TestACopyThatHasToLoseAKeyWaitsBehindNoOtherPass(t *testing.T) {
 			}()
 		}
 		synctest.Wait()
-		var running sync.WaitGroup
-		t.Cleanup(running.Wait)
-		running.Go(func() { w.Run(t.Context()) })
+		runWatcher(t, w)
 		time.Sleep(time.Minute)
 		issuer := w.fleet.Issuers()[0]
 		copied := filepath.Join(issuer.Config().PublishTo, standardJWKSName)
@@ -131,31 +138,31 @@ func TestACopyThatHasToLoseAKeyWaitsBehindNoOtherPass(t *testing.T) {
 }
 
 func TestARemovedIssuerLeavesItsCopyAndNoWorker(t *testing.T) {
-	w, resize := newWatcher(t, 5, 20*time.Millisecond)
-	var running sync.WaitGroup
-	t.Cleanup(running.Wait)
-	running.Go(func() { w.Run(t.Context()) })
-	await := func(want int) {
-		harness.Eventually(t, "the workers", func() error {
-			w.mu.Lock()
-			workers := len(w.workers)
-			w.mu.Unlock()
-			registry := prometheus.NewRegistry()
-			registry.MustRegister(w.Collector(true))
-			families, err := registry.Gather()
-			if err != nil || len(families) != 3 || len(families[0].GetMetric()) != want || workers != want {
-				return fmt.Errorf("%d workers, and the metrics %v (%w)", workers, families, err)
-			}
-			return w.Ready()
-		})
-	}
-	await(5)
-	document := filepath.Join(w.fleet.Issuers()[4].Config().PublishTo, configurationName)
-	exists := func() error { _, err := os.Stat(document); return err }
-	harness.Eventually(t, "the last copy", exists)
-	resize(2)
-	await(2)
-	must(t, exists())
+	synctest.Test(t, func(t *testing.T) {
+		w, resize := newWatcher(t, 5, 20*time.Millisecond)
+		runWatcher(t, w)
+		await := func(want int) {
+			harness.Eventually(t, "the workers", func() error {
+				w.mu.Lock()
+				workers := len(w.workers)
+				w.mu.Unlock()
+				registry := prometheus.NewRegistry()
+				registry.MustRegister(w.Collector(true))
+				families, err := registry.Gather()
+				if err != nil || len(families) != 3 || len(families[0].GetMetric()) != want || workers != want {
+					return fmt.Errorf("%d workers, and the metrics %v (%w)", workers, families, err)
+				}
+				return w.Ready()
+			})
+		}
+		await(5)
+		document := filepath.Join(w.fleet.Issuers()[4].Config().PublishTo, configurationName)
+		exists := func() error { _, err := os.Stat(document); return err }
+		harness.Eventually(t, "the last copy", exists)
+		resize(2)
+		await(2)
+		must(t, exists())
+	})
 }
 
 func TestOnlyASourceBringsBackAKeyThatWasRevoked(t *testing.T) {
