@@ -137,11 +137,14 @@ vet: ## Run go vet
 lint: bin/golangci-lint ## Run golangci-lint
 	@for module in $(MODULES); do echo "==> linting $$module"; (cd $$module && '$(BIN)/golangci-lint' run) || exit; done
 
+# In Go 1.26 the timers of a synctest bubble share one context of the race detector, which now and then crashes it.
+RACE := GOTOOLCHAIN=$(NEXT_GO) CGO_ENABLED=1
+
 .PHONY: race
 race: bin/kube-apiserver bin/etcd ## Run the unit tests and the commands with the race detector, which needs a C compiler
 	@echo "==> testing with -race"
-	@CGO_ENABLED=1 go test -race -timeout=30m ./cmd/... ./internal/... ./pkg/...
-	@CGO_ENABLED=1 $(GO_TEST) -race -parallel=4 -timeout=30m ./test/integration -run='Publish|Typo|Validate|TwoClusters|Replicas|Dev|KeysWait'
+	@$(RACE) go test -race -timeout=30m ./cmd/... ./internal/... ./pkg/...
+	@$(RACE) $(GO_TEST) -race -parallel=4 -timeout=30m ./test/integration -run='Publish|Typo|Validate|TwoClusters|Replicas|Dev|KeysWait'
 
 # -trimpath shares the build cache with dist.
 .PHONY: cross
