@@ -238,8 +238,9 @@ func TestThoseThatWaitForATurnBehindStalledOnesGiveUpTheirSlots(t *testing.T) {
 		for range fewTurns {
 			r.stallHTTP2()
 		}
-		// The herd needs every slot. To cut off only those that have a turn would take two minutes.
-		if took := timeOf(func() { r.herd(fewTurns, "/20s") }); took > 40*time.Second {
+		// The herd needs every slot, and takes 28 s, plus 3 s each time that a stalled connection gets a turn just in time
+		// to be spared. If only those that have a turn were cut off, it would take 110 s.
+		if took := timeOf(func() { r.herd(fewTurns, "/20s") }); took > 80*time.Second {
 			t.Errorf("a herd of HTTP/1.1 took %s", took)
 		}
 	})
