@@ -59,7 +59,12 @@ func (p reviewPlan) addTo(c *server.Config, issuers *fleet.Fleet) {
 	reviewer, describe := review.New(issuers, c.Logger), c.Status
 	reviewer.Apply(p.policies, nil)
 	c.Registry.MustRegister(reviewer.Collectors()...)
-	if c.Reviews, c.Workers = reviewer, append(c.Workers, reviewer.Run); p.file != nil {
+	c.Reviews = reviewer
+	if c.AccessLog {
+		c.Reviews = server.DetailedHandler(reviewer.ServeWithDetails)
+	}
+	c.Workers = append(c.Workers, reviewer.Run)
+	if p.file != nil {
 		c.Workers = append(c.Workers, func(ctx context.Context) { p.file.Run(ctx, reviewer.Apply) })
 	}
 	c.Status = func(issuer string) status.Report {

@@ -24,20 +24,26 @@ var (
 	errNoSuchPath = errors.New("not found: the paths are /policies/NAME/auth and /policies/NAME/apis/authentication.k8s.io/v1/tokenreviews")
 )
 
-// ServeHTTP goes by the request's target as it was sent. A proxy may append its client's path and query, which
-// must not be able to choose another policy.
-func (r *Reviewer) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+func (r *Reviewer) ServeHTTP(w http.ResponseWriter, request *http.Request) { r.serve(w, request) }
+
+// serve returns no policy for a request that is no review. It goes by the request's target as it was sent: a proxy may
+// append its client's path and query, which must not be able to choose another policy.
+func (r *Reviewer) serve(w http.ResponseWriter, request *http.Request) (*policy, verdict) {
 	w.Header().Set("Cache-Control", "no-store")
 	name, rest := splitTarget(request.RequestURI)
 	p := r.current.Load().policies[name]
+	var v verdict
 	switch version := tokenReviewVersion(rest); {
 	case p != nil && (rest == "auth" || strings.HasPrefix(rest, "auth/")):
-		p.counter[r.serveAuth(w, request, p)].Inc()
+		v = r.serveAuth(w, request, p)
 	case p != nil && version != "":
-		p.counter[r.serveTokenReview(w, request, p, version)].Inc()
+		v = r.serveTokenReview(w, request, p, version)
 	default:
 		http.Error(w, errNoSuchPath.Error(), http.StatusNotFound)
+		return nil, verdict{}
 	}
+	p.counter[v.result].Inc()
+	return p, v
 }
 
 // splitTarget returns the parts of /policies/NAME/REST.
@@ -55,26 +61,26 @@ func splitTarget(target string) (name, rest string) {
 }
 
 // serveAuth answers a proxy. It reads no body.
-func (r *Reviewer) serveAuth(w http.ResponseWriter, request *http.Request, p *policy) result {
+func (r *Reviewer) serveAuth(w http.ResponseWriter, request *http.Request, p *policy) verdict {
 	// nginx can pass on a Content-Length without its body. To keep the connection, net/http would wait for that body.
 	if request.ProtoMajor == 1 && request.ContentLength != 0 {
 		w.Header().Set("Connection", "close")
 	}
 	// The challenges are those of RFC 6750, section 3. Proxies pass on a 401, but not a 400.
-	challenge := func(outcome result, code int, parameters string, reason error) result {
+	challenge := func(v verdict, code int, parameters string) verdict {
 		w.Header().Set("WWW-Authenticate", realm+parameters)
-		http.Error(w, reason.Error(), code)
-		return outcome
+		http.Error(w, v.reason.Error(), code)
+		return v
 	}
 	scheme, token, _ := strings.Cut(request.Header.Get("Authorization"), " ")
 	switch {
 	case hasLookalike(request.Header):
 		http.Error(w, errLookalike.Error(), http.StatusForbidden)
-		return forbidden
+		return verdict{result: forbidden, reason: errLookalike}
 	case len(request.Header["Authorization"]) > 1:
-		return challenge(unauthenticated, http.StatusUnauthorized, `, error="invalid_request"`, errTwoTokens)
+		return challenge(verdict{result: unauthenticated, reason: errTwoTokens}, http.StatusUnauthorized, `, error="invalid_request"`)
 	case !strings.EqualFold(scheme, "Bearer"):
-		return challenge(unauthenticated, http.StatusUnauthorized, "", errNoToken)
+		return challenge(verdict{result: unauthenticated, reason: errNoToken}, http.StatusUnauthorized, "")
 	}
 	v := r.review(request.Context(), p, strings.TrimLeft(token, " "), p.Audiences)
 	switch v.result {
@@ -84,13 +90,13 @@ func (r *Reviewer) serveAuth(w http.ResponseWriter, request *http.Request, p *po
 			w.Header()[identityHeaders[n]] = []string{value}
 		}
 	case unauthenticated:
-		return challenge(v.result, http.StatusUnauthorized, `, error="invalid_token", error_description="`+v.reason.Error()+`"`, v.reason)
+		return challenge(v, http.StatusUnauthorized, `, error="invalid_token", error_description="`+v.reason.Error()+`"`)
 	case forbidden:
-		return challenge(v.result, http.StatusForbidden, `, error="insufficient_scope"`, v.reason)
+		return challenge(v, http.StatusForbidden, `, error="insufficient_scope"`)
 	default:
 		route.Refuse(w, http.StatusServiceUnavailable)
 	}
-	return v.result
+	return v
 }
 
 // hasLookalike reports whether a header is an identity header with another mark for a dash. A proxy wouldn't

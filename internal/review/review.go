@@ -102,13 +102,15 @@ func (r *Reviewer) Apply(policies []config.Policy, err error) {
 // verdict is the answer about one token.
 type verdict struct {
 	result result
-	// reason is for the caller, and so names no issuer or audience.
+	// reason is for the caller and the access log, and so repeats nothing that a token claims.
 	reason error
 
-	// The rest is set if the caller is allowed. The user and the groups have the rule's prefix.
+	// user and issuer are set if the token has verified. An allowed user and its groups have the rule's prefix.
+	user   *user.DefaultInfo
+	issuer string
+
+	// The rest is set if the caller is allowed.
 	claims    *relyingparty.Claims
-	user      *user.DefaultInfo
-	issuer    string
 	audiences []string
 }
 
@@ -138,7 +140,7 @@ func (r *Reviewer) review(ctx context.Context, p *policy, token string, audience
 	granted, ok := p.rules.allow(signer, serviceAccount{claims.Kubernetes.Namespace, claims.Kubernetes.ServiceAccount.Name})
 	if !ok {
 		r.logger.DebugContext(ctx, "refused a caller that no rule allows", "policy", p.Name, "issuer", signer.URLs[0], "user", who.Name)
-		return verdict{result: forbidden, reason: errNoRule}
+		return verdict{result: forbidden, reason: errNoRule, user: who, issuer: signer.URLs[0]}
 	}
 	who.Name = granted.usernamePrefix + who.Name
 	for n, group := range who.Groups {

@@ -3,6 +3,7 @@ package review
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"net/http"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -45,11 +46,11 @@ type answer struct {
 	} `json:"status"`
 }
 
-func (r *Reviewer) serveTokenReview(w http.ResponseWriter, request *http.Request, p *policy, version string) result {
+func (r *Reviewer) serveTokenReview(w http.ResponseWriter, request *http.Request, p *policy, version string) verdict {
 	asked, failed := readTokenReview(request)
 	if failed != nil {
 		failed.write(w)
-		return badRequest
+		return verdict{result: badRequest, reason: errors.New(failed.message)}
 	}
 	audiences := p.Audiences
 	if len(asked.Spec.Audiences) > 0 {
@@ -69,10 +70,10 @@ func (r *Reviewer) serveTokenReview(w http.ResponseWriter, request *http.Request
 	default:
 		w.Header().Set("Retry-After", "1")
 		(&failure{http.StatusServiceUnavailable, metav1.StatusReasonServiceUnavailable, v.reason.Error()}).write(w)
-		return v.result
+		return v
 	}
 	writeJSON(w, http.StatusCreated, &a)
-	return v.result
+	return v
 }
 
 func (f *failure) write(w http.ResponseWriter) {

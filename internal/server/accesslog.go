@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -12,20 +13,52 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
 )
 
+// How many characters of a value are logged. A detail has room for the longest user name and its prefix.
+const maxRequestText, maxDetailText = 300, 1000
+
+// DetailedHandler is a handler that returns further fields for the request's line in the access log.
+type DetailedHandler func(http.ResponseWriter, *http.Request) []slog.Attr
+
+// detailsKey is where the context of a logged request has room for those fields.
+type detailsKey struct{}
+
+func (h DetailedHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	fields := h(w, r)
+	if details, ok := r.Context().Value(detailsKey{}).(*[]slog.Attr); ok {
+		*details = fields
+	}
+}
+
 // logRequests writes a line for each request, with no credentials and no query.
 func logRequests(logger *slog.Logger, listener string, next http.Handler) http.Handler {
-	text := func(value string) string { return sanitize.Escape(fmt.Sprintf("%.300s", sanitize.Redact(value))) }
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		start, answer := time.Now(), &route.StatusWriter{ResponseWriter: w}
-		next.ServeHTTP(answer, r)
+		start := time.Now()
+		answer := &route.StatusWriter{ResponseWriter: w}
+		var details []slog.Attr
+		next.ServeHTTP(answer, r.WithContext(context.WithValue(r.Context(), detailsKey{}, &details)))
 		path := r.URL.Path
 		// What follows /policies/NAME/auth is the path of another service's client.
 		if segments := strings.SplitN(path, "/", 5); listener == "reviews" && len(segments) == 5 && segments[3] != "apis" {
 			path = strings.Join(segments[:4], "/")
 		}
-		logger.LogAttrs(r.Context(), slog.LevelInfo, "request",
-			slog.String("listener", listener), slog.String("remote", r.RemoteAddr), slog.String("method", text(r.Method)), slog.String("host", text(r.Host)),
-			slog.String("path", text(path)), slog.Int("status", cmp.Or(answer.Code, http.StatusOK)), slog.Float64("seconds", time.Since(start).Round(time.Microsecond).Seconds()),
-			slog.String("userAgent", text(r.UserAgent())))
+		fields := []slog.Attr{
+			slog.String("listener", listener),
+			slog.String("remote", r.RemoteAddr),
+			textField("method", r.Method, maxRequestText),
+			textField("host", r.Host, maxRequestText),
+			textField("path", path, maxRequestText),
+			slog.Int("status", cmp.Or(answer.Code, http.StatusOK)),
+			slog.Float64("seconds", time.Since(start).Round(time.Microsecond).Seconds()),
+			textField("userAgent", r.UserAgent(), maxRequestText),
+		}
+		for _, detail := range details {
+			fields = append(fields, textField(detail.Key, detail.Value.String(), maxDetailText))
+		}
+		logger.LogAttrs(r.Context(), slog.LevelInfo, "request", fields...)
 	})
+}
+
+// textField is for a value that a client has chosen.
+func textField(name, value string, limit int) slog.Attr {
+	return slog.String(name, sanitize.Escape(fmt.Sprintf("%.*s", limit, sanitize.Redact(value))))
 }
