@@ -200,7 +200,7 @@ func TestASilentEdgeIsDegradedAndKeepsItsKeys(t *testing.T) {
 		r.expectEdge(status.Degraded, confirmed, "silent since 2000-01-01T00:00:00Z")
 		pass(time.Hour)
 		r.expect(edgeURL, key)
-		if strings.Count(r.log.String(), "silent since") != 1 || len(r.cluster.Events()) != 1 {
+		if strings.Count(r.log.String(), "silent since") != 1 || len(r.cluster.Events()) != 3 {
 			t.Errorf("the Events are %q, and the log:\n%s", r.events(), r.log.String())
 		}
 

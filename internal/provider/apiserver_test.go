@@ -28,6 +28,7 @@ var secretType = metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}
 type apiserver struct {
 	// streams is whether it can stream a list.
 	streams bool
+	events  eventStore
 
 	mu sync.Mutex
 	// history is every change. The resource version after n changes is n.
@@ -92,7 +93,10 @@ func (s *apiserver) record(kind watch.EventType, secret corev1.Secret) {
 }
 
 // put creates or changes a Secret. Its UID is its name.
-func (s *apiserver) put(name string, key []byte) {
+func (s *apiserver) put(name string, key []byte) { s.putIn("tenant", name, key) }
+
+// putIn needs a name that no other namespace has.
+func (s *apiserver) putIn(namespace, name string, key []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	kind := watch.Modified
@@ -101,7 +105,7 @@ func (s *apiserver) put(name string, key []byte) {
 	}
 	s.record(kind, corev1.Secret{
 		TypeMeta:   secretType,
-		ObjectMeta: metav1.ObjectMeta{Namespace: "tenant", Name: name, UID: types.UID(name)},
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: types.UID(name)},
 		Data:       map[string][]byte{"key": key},
 	})
 }
@@ -161,7 +165,7 @@ func (s *apiserver) takeRequests() []request {
 
 func (s *apiserver) RoundTrip(raw *http.Request) (*http.Response, error) {
 	if raw.Method != http.MethodGet {
-		return failure(http.StatusForbidden, metav1.StatusReasonForbidden), nil
+		return s.events.create(raw), nil
 	}
 	query := raw.URL.Query()
 	r := request{

@@ -40,6 +40,7 @@ func (p *Objects) compose() config.List {
 	list := p.entries
 	records := p.remembered()
 	if len(p.watches) == 0 {
+		p.placed = nil
 		list.Gone = p.gone(nil, records)
 		return list
 	}
@@ -49,20 +50,20 @@ func (p *Objects) compose() config.List {
 	for _, w := range p.watches {
 		w.assumeRemembered(records)
 	}
-	objects := p.place()
+	p.placed = p.place()
 	list.Issuers = slices.Clip(list.Issuers)
 	list.WithheldURLs = slices.Clip(list.WithheldURLs)
-	for _, o := range objects {
+	for _, o := range p.placed {
 		if issuer := p.describe(o); issuer != nil {
 			list.Issuers = append(list.Issuers, issuer)
 			p.reportSilence(o)
 		}
-		if reason, err := o.problem(); p.report(o.object, reason, err) {
+		if err := p.reportRefusal(o.object); err != nil {
 			list.Refused = append(list.Refused, fmt.Errorf("%s gets no issuer: %w", o.Object, err))
 			list.WithheldURLs = append(list.WithheldURLs, o.urls()...)
 		}
 	}
-	list.Gone = p.gone(objects, records)
+	list.Gone = p.gone(p.placed, records)
 	p.describeWatches(&list)
 	return list
 }
@@ -166,41 +167,24 @@ func (p *Objects) reportSilence(o placed) {
 	switch {
 	case err != nil && !o.silent:
 		p.Logger.Warn("an object's keys are unconfirmed; they stay published", "object", o.String(), "err", err)
-		p.events.add(o.uid, o.Object, "KeysUnconfirmed", err.Error())
 	case err == nil && o.silent:
 		p.Logger.Info("an object's keys are no longer unconfirmed", "object", o.String())
 	}
 	o.silent = err != nil
 }
 
-// report tells the object's owner of a new problem. It returns whether the problem costs the object its issuer.
-func (p *Objects) report(o *object, reason string, err error) (refused bool) {
-	refused = o.refusal != nil || o.conflict != nil
-	if err == nil {
+// reportRefusal logs why an object gets no issuer, when that changes, and returns it. An issuer logs its own problems.
+func (p *Objects) reportRefusal(o *object) error {
+	if !o.isRefused() {
 		o.reported = ""
-	} else if message := err.Error(); message != o.reported {
-		o.reported = message
-		p.events.add(o.uid, o.Object, reason, message)
-		// An issuer logs its own problems.
-		if refused {
-			p.Logger.Warn("an object gets no issuer", "object", o.String(), "err", err)
-		}
+		return nil
 	}
-	return refused
-}
-
-// reportAnnotations tells each object's owner of entries that revoke nothing. Only the fleet knows which those are.
-func (p *Objects) reportAnnotations() {
-	warnings := p.Fleet.AnnotationWarnings()
-	for _, w := range p.watches {
-		for _, o := range w.objects {
-			message := strings.Join(warnings[o.uid], "; ")
-			if message != "" && message != o.reportedAnnotation {
-				p.events.add(o.uid, o.Object, "RevocationWarning", message)
-			}
-			o.reportedAnnotation = message
-		}
+	_, err := o.problem()
+	if err.Error() != o.reported {
+		o.reported = err.Error()
+		p.Logger.Warn("an object gets no issuer", "object", o.String(), "err", err)
 	}
+	return err
 }
 
 // describeWatches says in the list what isn't known because of a watch.

@@ -14,89 +14,178 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/util/workqueue"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fetch"
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
 )
 
 const (
 	eventsPerSecond = 10
-	// A namespace that has this many Events waiting gets no more for now.
-	maxWaitingEvents = 100
-	component        = "issuer-discovery"
+	// An apiserver keeps an Event for an hour by default. That has room for two intervals, since a replica that has just
+	// started may find an Event that is nearly one interval old.
+	repeatInterval = 25 * time.Minute
+	// After a failure, a namespace's pause doubles from minEventPause to maxEventPause.
+	minEventPause, maxEventPause = time.Second, time.Minute
+
+	component = "issuer-discovery"
 )
 
-// events writes Warning Events, taking the namespaces in turn. client-go's recorder has one queue, in which one
-// tenant's Events would displace another's, and it needs the permission to patch.
+// events writes a Warning Event for each fault, again and again while that lasts, taking the namespaces in turn.
+//
+// client-go's recorder has one queue, in which one tenant's Events would displace another's. It also repeats an Event with a
+// patch, and the permission for that would cover everyone's Events. So each repetition here is a new Event.
 type events struct {
-	logger *slog.Logger
+	logger  *slog.Logger
+	changed chan struct{}
 
-	mu      sync.Mutex
-	waiting map[string][]*corev1.Event
-	// namespaces is nil until run starts.
-	namespaces workqueue.TypedInterface[string]
+	mu         sync.Mutex
+	namespaces map[string]*outbox
+	// turns counts the attempts to write.
+	turns int
 }
 
-func (e *events) add(uid string, o record.Object, reason, message string) {
-	message, now := fmt.Sprintf("%.1000s", sanitize.Escape(sanitize.Redact(message))), metav1.Now()
-	// Every replica chooses the same name, so that there is one Event for a problem.
-	digest := sha256.Sum256([]byte(uid + message))
-	event := &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Namespace: o.Namespace, Name: fmt.Sprintf("%s.%x", component, digest[:12])},
-		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: o.Kind, Namespace: o.Namespace, Name: o.Name, UID: types.UID(uid)},
-		Type:           corev1.EventTypeWarning, Reason: reason, Message: message, Source: corev1.EventSource{Component: component},
-		FirstTimestamp: now, LastTimestamp: now, Count: 1,
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.namespaces != nil && len(e.waiting[o.Namespace]) < maxWaitingEvents {
-		e.waiting[o.Namespace] = append(e.waiting[o.Namespace], event)
-		e.namespaces.Add(o.Namespace)
-	}
+// outbox is what one namespace is to be told.
+type outbox struct {
+	// due is when each fault's next Event is to be written. It is zero for the first, which so goes ahead of repetitions.
+	due      map[fault]time.Time
+	lastTurn int
+	// pause is zero unless the last attempt has failed.
+	pause       time.Duration
+	pausedUntil time.Time
 }
 
-// start has Events written until ctx is done. One that can't be written is dropped.
-func (e *events) start(ctx context.Context, connect func() (corev1client.CoreV1Interface, error)) {
+func newEvents(logger *slog.Logger) *events {
+	return &events{logger: logger, changed: make(chan struct{}, 1)}
+}
+
+// set takes all the faults that there are now.
+func (e *events) set(faults []fault) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.waiting, e.namespaces = map[string][]*corev1.Event{}, workqueue.NewTyped[string]()
-	context.AfterFunc(ctx, e.namespaces.ShutDown)
-	go func() {
-		limiter, failures := rate.NewLimiter(eventsPerSecond, eventsPerSecond), rate.Sometimes{Interval: time.Hour}
-		for namespace, shutdown := e.namespaces.Get(); !shutdown && limiter.Wait(ctx) == nil; namespace, shutdown = e.namespaces.Get() {
-			if err := createEvent(ctx, connect, e.next(namespace)); err != nil && !apierrors.IsAlreadyExists(err) && ctx.Err() == nil {
-				failures.Do(func() {
-					e.logger.Warn("an object's owner can't be told of its problem; grant create on Events", "err", err)
-				})
-			}
+	before := e.namespaces
+	e.namespaces = map[string]*outbox{}
+	for _, f := range faults {
+		var old outbox
+		if box := before[f.namespace]; box != nil {
+			old = *box
 		}
-	}()
+		if e.namespaces[f.namespace] == nil {
+			box := old
+			box.due = make(map[fault]time.Time, len(old.due))
+			e.namespaces[f.namespace] = &box
+		}
+		e.namespaces[f.namespace].due[f] = old.due[f]
+	}
+	select {
+	case e.changed <- struct{}{}:
+	default:
+	}
 }
 
-// next returns a namespace's oldest Event, and puts the namespace last in the queue if it has more.
-func (e *events) next(namespace string) *corev1.Event {
+// run writes Events until ctx is done. It relies on set being called every few seconds, and has no timer of its own.
+func (e *events) run(ctx context.Context, connect func() (corev1client.CoreV1Interface, error)) {
+	limiter := rate.NewLimiter(eventsPerSecond, eventsPerSecond)
+	failures := rate.Sometimes{Interval: time.Hour}
+	for limiter.Wait(ctx) == nil {
+		f, found := e.next(time.Now())
+		if !found {
+			select {
+			case <-ctx.Done():
+			case <-e.changed:
+			}
+			continue
+		}
+		err := createEvent(ctx, connect, f.event(time.Now()))
+		e.noteAttempt(f, err, time.Now())
+		if err != nil && ctx.Err() == nil {
+			failures.Do(func() {
+				e.logger.Warn("an object's owner can't be told of its problem yet; if this is forbidden, grant create on Events",
+					"namespace", f.namespace, "err", err)
+			})
+		}
+	}
+}
+
+// next returns the most overdue fault of the namespace that has waited longest for a turn.
+func (e *events) next(now time.Time) (next fault, found bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	defer e.namespaces.Done(namespace)
-	waiting := e.waiting[namespace]
-	if delete(e.waiting, namespace); len(waiting) == 0 {
-		return nil
-	} else if len(waiting) > 1 {
-		e.waiting[namespace] = waiting[1:]
-		e.namespaces.Add(namespace)
+	var lastTurn int
+	for _, box := range e.namespaces {
+		if now.Before(box.pausedUntil) || found && box.lastTurn >= lastTurn {
+			continue
+		}
+		if f, isDue := box.mostOverdue(now); isDue {
+			next, found = f, true
+			lastTurn = box.lastTurn
+		}
 	}
-	return waiting[0]
+	return next, found
 }
 
+func (b *outbox) mostOverdue(now time.Time) (most fault, found bool) {
+	earliest := now
+	for f, due := range b.due {
+		if !due.After(earliest) {
+			most, found = f, true
+			earliest = due
+		}
+	}
+	return most, found
+}
+
+// noteAttempt plans a fault's next Event, unless the fault has ended meanwhile.
+func (e *events) noteAttempt(f fault, err error, now time.Time) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	box := e.namespaces[f.namespace]
+	if box == nil {
+		return
+	}
+	e.turns++
+	box.lastTurn = e.turns
+	due := now.Add(repeatInterval)
+	if err == nil {
+		box.pause = 0
+	} else {
+		box.pause = min(max(2*box.pause, minEventPause), maxEventPause)
+		box.pausedUntil = now.Add(box.pause)
+		// It goes behind the namespace's other faults, in case only this Event is refused.
+		due = now
+	}
+	if _, lasts := box.due[f]; lasts {
+		box.due[f] = due
+	}
+}
+
+func (f fault) event(now time.Time) *corev1.Event {
+	message := fmt.Sprintf("%.1000s", sanitize.Escape(sanitize.Redact(f.message)))
+	// Every replica chooses the same name, so that a fault has one Event in each interval.
+	digest := sha256.Sum256(fmt.Append(nil, f.uid, message, now.Truncate(repeatInterval).Unix()))
+	return &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: f.namespace, Name: fmt.Sprintf("%s.%x", component, digest[:12])},
+		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: f.kind, Namespace: f.namespace, Name: f.name, UID: types.UID(f.uid)},
+		Type:           corev1.EventTypeWarning,
+		Reason:         f.reason,
+		Message:        message,
+		Source:         corev1.EventSource{Component: component},
+		FirstTimestamp: metav1.NewTime(now),
+		LastTimestamp:  metav1.NewTime(now),
+		Count:          1,
+	}
+}
+
+// createEvent also succeeds if another replica was first.
 func createEvent(ctx context.Context, connect func() (corev1client.CoreV1Interface, error), event *corev1.Event) error {
 	client, err := connect()
-	if err != nil || event == nil {
+	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, fetch.Timeout)
 	defer cancel()
 	_, err = client.Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{})
+	if apierrors.IsAlreadyExists(err) {
+		return nil
+	}
 	return err
 }

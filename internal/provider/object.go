@@ -82,11 +82,9 @@ type object struct {
 	issuer, template *config.Issuer
 	claims           *config.Claims
 	conflict         error
-	// delivered is the last given that the fleet has had, and reported the last problem that has been reported.
+	// delivered is the last given that the fleet has had, and reported the last refusal that has been logged.
 	delivered *config.Given
 	reported  string
-	// reportedAnnotation is the same for what the fleet has found in the revocations.
-	reportedAnnotation string
 	// silent is set once the heartbeat has been reported as stopped.
 	silent bool
 }
@@ -194,6 +192,9 @@ func (c *content) readRevocations(annotation string) {
 func (c *content) warn(warning string) {
 	c.given.Reading.Warnings = append(c.given.Reading.Warnings, warning)
 }
+
+// isRefused reports whether the object gets no issuer.
+func (o *object) isRefused() bool { return o.refusal != nil || o.conflict != nil }
 
 // problem returns what the object's owner should be told, and the reason for an Event.
 func (o *object) problem() (reason string, err error) {

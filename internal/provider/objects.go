@@ -18,7 +18,7 @@ import (
 const (
 	// The changes of this long are applied together. A fleet that is slow to apply them gets longer, up to maxBatch.
 	minBatch, maxBatch = 20 * time.Millisecond, 500 * time.Millisecond
-	// idleInterval is how often to look for records that another replica has left behind.
+	// idleInterval is how often to look for records that another replica has left behind, and for Events that are due.
 	idleInterval = 10 * time.Second
 	// onceTimeout is how long a single run waits for its lists.
 	onceTimeout = time.Minute
@@ -47,7 +47,7 @@ type ObjectsConfig struct {
 type Objects struct {
 	ObjectsConfig
 	changed chan struct{}
-	events  events
+	events  *events
 
 	mu sync.Mutex
 	// running is the context of Run or Once.
@@ -58,6 +58,8 @@ type Objects struct {
 	claims  *config.Claims
 	// watches are in the order of their templates.
 	watches []*watch
+	// placed are the objects of the last list that was composed.
+	placed []placed
 	// readyBy is when the server stops waiting for its first lists.
 	readyBy time.Time
 	// recordSeen is when each of the records that the fleet remembers was first seen, by UID.
@@ -66,7 +68,7 @@ type Objects struct {
 
 // NewObjects returns a provider with no templates.
 func NewObjects(c ObjectsConfig) *Objects {
-	return &Objects{ObjectsConfig: c, changed: make(chan struct{}, 1), events: events{logger: c.Logger}}
+	return &Objects{ObjectsConfig: c, changed: make(chan struct{}, 1), events: newEvents(c.Logger)}
 }
 
 // Load takes the first list, and returns what the fleet is to start with.
@@ -204,7 +206,8 @@ func (p *Objects) start(ctx context.Context) {
 
 // Run follows the objects until ctx is done. The fleet must have started.
 func (p *Objects) Run(ctx context.Context) {
-	p.events.start(ctx, p.connect)
+	// Nothing waits for it, since a credential plugin may hang.
+	go p.events.run(ctx, p.connect)
 	p.start(ctx)
 	for pause := time.Duration(0); ; {
 		select {
@@ -226,8 +229,8 @@ func (p *Objects) update() time.Duration {
 	// Without a template, there may still be the objects of one that has been removed.
 	if len(p.watches) > 0 || len(p.Fleet.Remembered()) > 0 {
 		p.Fleet.Apply(p.compose())
-		p.reportAnnotations()
 	}
+	p.events.set(p.faults())
 	if slices.ContainsFunc(p.watches, func(w *watch) bool { return !w.listed() }) {
 		return time.Second
 	}
