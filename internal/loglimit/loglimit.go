@@ -1,0 +1,108 @@
+// Package loglimit keeps one issuer from flooding the log, as one whose source flaps would.
+//
+// Call [Limiter.Logger] for each issuer.
+package loglimit
+
+import (
+	"context"
+	"hash/maphash"
+	"log/slog"
+	"sync"
+	"time"
+)
+
+// The limits count for each issuer and message, within one window.
+const (
+	window = time.Hour
+	// freeLines are logged whatever they say.
+	freeLines = 20
+	// maxRepeats bounds the later lines that are alike in every field. So a source that flaps between two keys hides no third.
+	maxRepeats = 10
+	maxLines   = 300
+)
+
+// Limiter counts lines. The zero value is ready, and it is safe for concurrent use.
+type Limiter struct {
+	mu   sync.Mutex
+	ends time.Time
+	seed maphash.Seed
+	// messages and repeats are by a hash, which is smaller than what it stands for.
+	messages map[uint64]tally
+	repeats  map[uint64]int
+}
+
+type tally struct {
+	lines int32
+	// leftOut is set once a line has been.
+	leftOut bool
+}
+
+// Logger returns one whose lines count for an issuer. Debug lines have no limit.
+func (l *Limiter) Logger(base *slog.Logger, issuer string) *slog.Logger {
+	return slog.New(handler{Handler: base.Handler(), limiter: l, issuer: issuer})
+}
+
+// admit reports whether a line is to be logged. For the first of its message that isn't, it also says when the limit ends.
+func (l *Limiter) admit(issuer string, line slog.Record) (admitted bool, limitedUntil time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !line.Time.Before(l.ends) {
+		l.ends = line.Time.Add(window)
+		l.seed = maphash.MakeSeed()
+		l.messages = map[uint64]tally{}
+		l.repeats = map[uint64]int{}
+	}
+	message := maphash.Comparable(l.seed, [2]string{issuer, line.Message})
+	t := l.messages[message]
+	admitted = t.lines < freeLines || t.lines < maxLines && l.countRepeat(issuer, line) <= maxRepeats
+	if admitted {
+		t.lines++
+	} else if !t.leftOut {
+		t.leftOut = true
+		limitedUntil = l.ends
+	}
+	l.messages[message] = t
+	return admitted, limitedUntil
+}
+
+func (l *Limiter) countRepeat(issuer string, line slog.Record) int {
+	var fields string
+	for attr := range line.Attrs {
+		fields += " " + attr.String()
+	}
+	hash := maphash.Comparable(l.seed, [3]string{issuer, line.Message, fields})
+	l.repeats[hash]++
+	return l.repeats[hash]
+}
+
+type handler struct {
+	slog.Handler
+	limiter *Limiter
+	issuer  string
+}
+
+func (h handler) Handle(ctx context.Context, line slog.Record) error {
+	if line.Level < slog.LevelInfo {
+		return h.Handler.Handle(ctx, line)
+	}
+	admitted, limitedUntil := h.limiter.admit(h.issuer, line)
+	if admitted {
+		return h.Handler.Handle(ctx, line)
+	}
+	if limitedUntil.IsZero() {
+		return nil
+	}
+	notice := slog.NewRecord(line.Time, slog.LevelWarn, "a line is logged so often that some like it will be left out", line.PC)
+	notice.AddAttrs(slog.String("line", line.Message), slog.String("until", limitedUntil.UTC().Format(time.RFC3339)))
+	return h.Handler.Handle(ctx, notice)
+}
+
+func (h handler) WithAttrs(attrs []slog.Attr) slog.Handler {
+	h.Handler = h.Handler.WithAttrs(attrs)
+	return h
+}
+
+func (h handler) WithGroup(name string) slog.Handler {
+	h.Handler = h.Handler.WithGroup(name)
+	return h
+}
