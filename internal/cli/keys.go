@@ -1,11 +1,9 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,7 +13,7 @@ import (
 )
 
 type keysFlags struct {
-	address string
+	admin   adminFlag
 	issuer  string
 	check   bool
 	revoked string
@@ -31,17 +29,16 @@ key; for many, a line each with the unhealthy first.`,
 	}
 	var o keysFlags
 	flags := cmd.Flags()
-	flags.StringVar(&o.address, "admin-address", defaultAdminAddress, "`[HOST]:PORT` of the server's admin listener")
+	o.admin.add(flags)
 	flags.StringVar(&o.issuer, "issuer", "", "`URL` of the one issuer to show")
 	flags.BoolVar(&o.check, "check", false, "exit 1 if an issuer is down, or an edit or the state has a problem; not for a warning or a stale source")
 	flags.StringVar(&o.revoked, "revoked", "", "with --check, also exit 1 unless the server holds the key with this `ID` as revoked")
 	o.output = addOutputFlag(flags)
-	cmd.AddCommand(a.keysWaitCommand(), a.keysCanRemoveCommand(), a.keysUnrevokeCommand(), a.keysForgetCommand())
+	cmd.AddCommand(a.keysHistoryCommand(), a.keysWaitCommand(), a.keysCanRemoveCommand(), a.keysUnrevokeCommand(), a.keysForgetCommand())
 	cmd.RunE = a.action(func(args []string) (work, error) {
-		o.address = strings.TrimSuffix(strings.TrimPrefix(o.address, "http://"), "/")
-		errs := []error{checkAddress("admin-address", o.address), checkKeyID("revoked", o.revoked)}
+		errs := []error{o.admin.check(), checkKeyID("revoked", o.revoked)}
 		if len(args) > 0 {
-			const commands = "keys, keys --issuer URL, keys wait, keys can-remove, keys unrevoke or keys forget"
+			const commands = "keys, keys --issuer URL, keys history, keys wait, keys can-remove, keys unrevoke or keys forget"
 			errs = append(errs, fmt.Errorf("unknown command %q; use %s", args[0], commands))
 		}
 		if o.revoked != "" && !o.check {
@@ -53,8 +50,7 @@ key; for many, a line each with the unhealthy first.`,
 }
 
 func (o *keysFlags) run(ctx context.Context, a *app) error {
-	host, port, _ := net.SplitHostPort(o.address)
-	report, err := status.Fetch(ctx, net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port), o.issuer)
+	report, err := status.Fetch(ctx, o.admin.hostPort(), o.issuer)
 	if err != nil {
 		return err
 	}

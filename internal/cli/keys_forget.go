@@ -26,9 +26,9 @@ func (a *app) keysForgetCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "forget",
 		Short: "Delete what the state holds about an issuer, but for its revocations",
-		Long: `Forget deletes an issuer's last good and retained keys from the store, with the records of its removal and
-of its copies. The issuer then never ends, and its copies stay as they are, so another publisher can take
-them over. It exits 1 if the store holds nothing about the issuer.
+		Long: `Forget deletes an issuer's last good and retained keys from the store, with its history and the records of
+its removal and of its copies. The issuer then never ends, and its copies stay as they are, so another publisher
+can take them over. It exits 1 if the store holds nothing about the issuer.
 
 Stop every process that uses the store first, and take the issuer out of its file. One that runs would
 store it again.`,

@@ -92,7 +92,7 @@ them set --authorization-mode=AlwaysAllow.`,
 func (o *serveFlags) add(flags *pflag.FlagSet) {
 	o.issuers.add(flags)
 	flags.StringVar(&o.listenAddress, "listen-address", ":8443", "`[HOST]:PORT` of the documents")
-	flags.StringVar(&o.adminAddress, "admin-address", defaultAdminAddress, "`[HOST]:PORT` of /livez, /readyz, /metrics and /status, over plain HTTP")
+	flags.StringVar(&o.adminAddress, "admin-address", defaultAdminAddress, "`[HOST]:PORT` of /livez, /readyz, /metrics, /status and /history, over plain HTTP")
 	flags.IntVar(&o.maxConnections, "max-connections", server.DefaultMaxConnections,
 		"how many connections may be open at once, half of them for any --review-address; more wait their turn")
 	flags.BoolVar(&o.metricsPerIssuer, "metrics-per-issuer", true, "include the series that have an issuer label in /metrics")
@@ -217,7 +217,9 @@ func (o *serveFlags) serve(ctx context.Context, plan servePlan) error {
 	plan.server.Documents = issuers
 	plan.server.IsDocument = issuers.IsDocument
 	plan.server.Ready = issuers.Ready
-	plan.server.Workers, plan.server.Status = plan.fleet.workers(issuers), issuers.Status
+	plan.server.Workers = plan.fleet.workers(issuers)
+	plan.server.Status = issuers.Status
+	plan.server.History = issuers.History
 	plan.tls.addTo(&plan.server, issuers)
 	if !plan.enabled {
 		plan.server.Documents = http.HandlerFunc(issuers.NotFound)

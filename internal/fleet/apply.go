@@ -16,6 +16,9 @@ func (f *Fleet) Apply(list config.List) {
 	defer f.mu.Unlock()
 	f.setMembers(list.Members)
 	f.appliedAt = now()
+	if !f.applied {
+		f.startedAt = f.appliedAt
+	}
 	if f.last.Load().Pending == nil {
 		f.pendingSince = f.appliedAt
 	}
@@ -97,15 +100,18 @@ func (f *Fleet) replaceIssuers(issuers, incoming, outgoing []*Issuer) {
 	}
 	changed := slices.Concat(incoming, outgoing)
 	for _, issuer := range changed {
-		f.subscriber(issuer)
+		issuer.announce()
 	}
 	if !f.applied {
 		return
 	}
 	message := "objects changed"
+	// A tenant can cause that line at will.
+	logger := f.logLimit.Logger(f.config.Logger, "")
 	if slices.ContainsFunc(changed, func(i *Issuer) bool { return i.owner.Object == nil }) {
 		message = "configuration reloaded"
+		logger = f.config.Logger
 		f.syncers.ListSoon()
 	}
-	f.config.Logger.Info(message, "issuers", len(issuers), "started", len(incoming), "stopped", len(outgoing))
+	logger.Info(message, "issuers", len(issuers), "started", len(incoming), "stopped", len(outgoing))
 }

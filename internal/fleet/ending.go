@@ -81,7 +81,7 @@ func (f *Fleet) advanceOne(name string, removal record.Removal) {
 	switch {
 	case runs && !removal.IsCleared():
 		if f.Owns(removal.Fleet) {
-			f.config.Logger.Info("an issuer that was removed is running", "issuer", removal.URL)
+			f.LoggerOf(removal.URL).Info("an issuer that was removed is running")
 		} else {
 			// It has come from another fleet, and is this one's to end from now on.
 			issuer.claimRun()
@@ -96,6 +96,7 @@ func (f *Fleet) advanceOne(name string, removal record.Removal) {
 			removal.EndedAt = time.Time{}
 			removal.ClearedAt = time.Time{}
 			f.removals.Put(name, removal)
+			f.recordRemoval(removal.URL)
 			f.schedule.waitFor(time.Now().Add(endingInterval))
 		}
 	case removal.IsCleared():
@@ -107,6 +108,7 @@ func (f *Fleet) advanceOne(name string, removal record.Removal) {
 			removal.EndedAt = now()
 			f.removals.Put(name, removal)
 			f.logRemoval(removal)
+			f.recordRemoval(removal.URL)
 		}
 	}
 }

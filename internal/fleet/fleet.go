@@ -22,6 +22,7 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/filewatch"
+	"github.com/issuerdiscovery/issuer-discovery/internal/loglimit"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/requestmetrics"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
@@ -53,6 +54,8 @@ type Fleet struct {
 	watcher    filewatch.Watcher
 	limiter    *Limiter
 	requests   *requestmetrics.Metrics
+	keyChanges *prometheus.CounterVec
+	logLimit   loglimit.Limiter
 	subscriber func(*Issuer)
 	// gone is told of each issuer whose object has gone, and removalsChanged of any news for those that don't run.
 	gone            func(*config.Issuer)
@@ -66,6 +69,9 @@ type Fleet struct {
 	copies      *state.Table[record.Copy]
 	fleets      *state.Table[record.Fleet]
 	seniority   *seniority
+	histories   *state.Histories
+	// recording is set once changes go into the histories.
+	recording atomic.Bool
 	// revocationEdits counts the changes of the shared list and of what is remembered as revoked.
 	revocationEdits atomic.Uint64
 	// restored is closed once every store has answered, or has been waited for long enough.
@@ -98,8 +104,10 @@ type Fleet struct {
 	running context.Context
 	// applied is set once there has been a list.
 	applied bool
-	// appliedAt is when the last list came, and pendingSince when the present wait for templates' first lists began.
-	appliedAt, pendingSince time.Time
+	// startedAt is when the first list came, and appliedAt when the last one did.
+	startedAt, appliedAt time.Time
+	// pendingSince is when the present wait for templates' first lists began.
+	pendingSince time.Time
 	// stopping counts the issuers that have been stopped, and whose last read is yet to return.
 	stopping sync.WaitGroup
 
@@ -122,6 +130,7 @@ func New(c Config) (*Fleet, error) {
 		config:          c,
 		limiter:         NewLimiter(),
 		requests:        requests,
+		keyChanges:      newKeyChanges(),
 		subscriber:      func(*Issuer) {},
 		gone:            func(*config.Issuer) {},
 		removalsChanged: func() {},
@@ -174,6 +183,7 @@ func (f *Fleet) Run(ctx context.Context) {
 	}
 	background.Go(func() { f.watcher.Run(ctx) })
 
+	f.startRecording()
 	f.startIssuers(ctx)
 	defer f.stopIssuers()
 	// The lists can be judged once the sources and the stores have had their chance to answer.
@@ -192,6 +202,7 @@ func (f *Fleet) Run(ctx context.Context) {
 			return
 		case <-ending.C:
 			f.advanceIfDue()
+			f.correctHistories()
 		case <-logging.C:
 			f.logConflicts()
 		case <-f.reassigning:

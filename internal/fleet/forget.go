@@ -78,7 +78,7 @@ func (f *Fleet) forget() {
 	}
 }
 
-// forgetRemovals also deletes the records of their copies, and returns their URLs.
+// forgetRemovals also deletes their histories and the records of their copies, and returns their URLs.
 func (f *Fleet) forgetRemovals() sets.Set[string] {
 	var remnants []remnant[string]
 	for name, removal := range f.removals.All {
@@ -115,6 +115,7 @@ func (f *Fleet) forgetRemovals() sets.Set[string] {
 		for _, copied := range copies[removal.URL] {
 			f.copies.Delete(copied)
 		}
+		f.histories.Forget(removal.URL)
 		f.removals.Delete(name)
 		delete(f.removedHere, name)
 		urls.Insert(removal.URL)

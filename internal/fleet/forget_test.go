@@ -50,7 +50,7 @@ func TestAnEndedIssuerIsForgottenButForTheOperatorsRevocations(t *testing.T) {
 		pass(time.Minute)
 		for range 2 {
 			r.expectRemoved(blue)
-			if got := fmt.Sprint(kindsIn(t, store)); got != "map[.fleet:1 .keys:1 .revocations:1]" {
+			if got := fmt.Sprint(kindsIn(t, store)); got != "map[.fleet:1 .history:1 .keys:1 .revocations:1]" {
 				t.Errorf("the store has %s", got)
 			}
 			r.stop()
@@ -134,7 +134,7 @@ func TestAnIssuerIsNotForgottenBeforeItsCopyIsEmptied(t *testing.T) {
 		copied.Emptied = true
 		r.Copies().Put("blue", copied)
 		pass(time.Minute)
-		if got := fmt.Sprint(kindsIn(t, store)); got != "map[.fleet:1 .keys:1]" {
+		if got := fmt.Sprint(kindsIn(t, store)); got != "map[.fleet:1 .history:1 .keys:1]" {
 			t.Errorf("the store has %s", got)
 		}
 	})

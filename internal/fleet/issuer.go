@@ -51,6 +51,8 @@ type Issuer struct {
 	hadOtherOwner atomic.Bool
 	// sharesIssuer is set once the issuer's keys are noted for their seniority.
 	sharesIssuer atomic.Bool
+	// hadKeysAtStart is set if the issuer was there when the process started, and each source's first answer had keys.
+	hadKeysAtStart atomic.Bool
 	// firstSet is when the keyring first published, in Unix nanoseconds.
 	firstSet atomic.Int64
 
@@ -71,15 +73,17 @@ func (f *Fleet) newIssuer(c *config.Issuer, fleetSize int) *Issuer {
 	i := &Issuer{
 		fleet:     f,
 		owner:     record.Owner{ID: c.ID, URLs: c.URLs, Object: c.Object},
-		logger:    f.config.Logger,
 		lineage:   f.lineages,
 		addedLive: f.applied,
 		batch:     f.batchOf(c),
 		ownLists:  newOwnLists(c),
 	}
 	i.config.Store(c)
+	i.hadKeysAtStart.Store(i.batch.Equal(f.startedAt))
 	if !c.AnyHost && len(c.URLs) > 0 {
-		i.logger = i.logger.With("issuer", c.URLs[0])
+		i.logger = f.LoggerOf(c.URLs[0])
+	} else {
+		i.logger = f.logLimit.Logger(f.config.Logger, "")
 	}
 	var sources []jwks.Source
 	for _, described := range c.Sources {
@@ -159,6 +163,14 @@ func (i *Issuer) URL() string {
 		return current.urls[0]
 	}
 	return ""
+}
+
+// urls returns none while the issuer is yet to be adopted.
+func (i *Issuer) urls() []string {
+	if current := i.serving.Load(); current != nil {
+		return current.urls
+	}
+	return nil
 }
 
 // Adopts reports whether the issuer's URL is the mirrored cluster's choice, not the operator's.
@@ -241,8 +253,14 @@ func (i *Issuer) update(keys jwks.Set) {
 	i.serving.Store(current)
 	i.ready.Store(true)
 	if i.Active() {
-		i.fleet.subscriber(i)
+		i.announce()
 	}
+}
+
+// announce follows the issuer's start, its stop, and any change of its keys or its revocations.
+func (i *Issuer) announce() {
+	i.fleet.subscriber(i)
+	i.recordKeys()
 }
 
 // adopt goes by the mirror's issuer: the first that the cluster names, or until then the remembered one.

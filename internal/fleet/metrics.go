@@ -1,10 +1,14 @@
 package fleet
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"strings"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/history"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
@@ -14,6 +18,19 @@ type collector struct {
 	fleet                                                              *Fleet
 	issuers, keys, lastSuccess, errors, applied, invalid, stateHealthy *prometheus.Desc
 	refusedObjects, failingWatches                                     *prometheus.Desc
+	newestKey, keySetHash                                              *prometheus.Desc
+}
+
+// newKeyChanges has every series from the start, so that the first change is an increase.
+func newKeyChanges() *prometheus.CounterVec {
+	changes := prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "issuer_discovery_key_changes_total",
+		Help: "Changes of keys and of issuers that this process has seen. An issuer's first keys don't count.",
+	}, []string{"change"})
+	for _, change := range history.Changes() {
+		changes.WithLabelValues(string(change))
+	}
+	return changes
 }
 
 func newCollector(f *Fleet) collector {
@@ -24,6 +41,10 @@ func newCollector(f *Fleet) collector {
 			"Issuers by state: healthy, degraded or down.", []string{"state"}, nil),
 		keys: prometheus.NewDesc("issuer_discovery_keys",
 			"Keys by state: active, retained or revoked.", []string{"issuer", "state"}, nil),
+		newestKey: prometheus.NewDesc("issuer_discovery_newest_key_timestamp_seconds",
+			"When a key was last added, or 0 if the issuer has only had its first keys.", []string{"issuer"}, nil),
+		keySetHash: prometheus.NewDesc("issuer_discovery_key_set_hash",
+			"A hash of every issuer's published keys. Replicas that agree have the same.", nil, nil),
 		lastSuccess: prometheus.NewDesc("issuer_discovery_source_last_success_timestamp_seconds",
 			"When a source was last read, or 0 if this process has never read it.", source, nil),
 		errors: prometheus.NewDesc("issuer_discovery_source_errors_total",
@@ -42,9 +63,13 @@ func newCollector(f *Fleet) collector {
 }
 
 func (c collector) Describe(ch chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{c.issuers, c.keys, c.lastSuccess, c.errors, c.applied, c.invalid, c.stateHealthy, c.refusedObjects, c.failingWatches} {
+	for _, desc := range []*prometheus.Desc{
+		c.issuers, c.keys, c.newestKey, c.keySetHash, c.lastSuccess, c.errors,
+		c.applied, c.invalid, c.stateHealthy, c.refusedObjects, c.failingWatches,
+	} {
 		ch <- desc
 	}
+	c.fleet.keyChanges.Describe(ch)
 }
 
 func (c collector) Collect(ch chan<- prometheus.Metric) {
@@ -56,6 +81,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 		keyring := issuer.keyringStatus()
 		if !c.fleet.config.OmitIssuerMetrics {
 			c.collect(ch, issuer.URL(), keyring)
+			ch <- prometheus.MustNewConstMetric(c.newestKey, prometheus.GaugeValue, timestamp(issuer.lastAdded()), issuer.URL())
 		}
 		states[issuer.describe(keyring, known).State()]++
 		applied, healthy = applied && issuer.handoverErr(keyring) == nil, healthy && len(issuer.RecordProblems()) == 0
@@ -69,6 +95,33 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	ch <- prometheus.MustNewConstMetric(c.refusedObjects, prometheus.GaugeValue, float64(len(list.Refused)))
 	ch <- prometheus.MustNewConstMetric(c.failingWatches, prometheus.GaugeValue, float64(len(list.Unwatched)))
 	ch <- prometheus.MustNewConstMetric(c.stateHealthy, prometheus.GaugeValue, truth[healthy])
+	if !c.fleet.AwaitsStores() {
+		ch <- prometheus.MustNewConstMetric(c.keySetHash, prometheus.GaugeValue, keySetHash(c.fleet.Issuers()))
+	}
+	c.fleet.keyChanges.Collect(ch)
+}
+
+// keySetHash doesn't depend on the issuers' order, and is short enough for a float to hold it exactly.
+func keySetHash(issuers []*Issuer) float64 {
+	var sum uint64
+	for _, issuer := range issuers {
+		keys, _ := issuer.keyring.Keys()
+		for _, url := range issuer.urls() {
+			for _, key := range keys.Keys() {
+				digest := sha256.Sum256([]byte(url + " " + key.Fingerprint() + " " + key.ID()))
+				sum += binary.BigEndian.Uint64(digest[:])
+			}
+		}
+	}
+	return float64(sum % (1 << 48))
+}
+
+// timestamp returns Unix seconds, or 0 for the zero time.
+func timestamp(t time.Time) float64 {
+	if t.IsZero() {
+		return 0
+	}
+	return float64(t.UnixMilli()) / 1000
 }
 
 func (c collector) collect(ch chan<- prometheus.Metric, url string, keyring jwks.Status) {
@@ -80,13 +133,9 @@ func (c collector) collect(ch chan<- prometheus.Metric, url string, keyring jwks
 		ch <- prometheus.MustNewConstMetric(c.keys, prometheus.GaugeValue, count, url, string(state))
 	}
 	for _, source := range keyring.Sources {
-		var lastSuccess float64
-		if !source.LastSuccess.IsZero() {
-			lastSuccess = float64(source.LastSuccess.UnixMilli()) / 1000
-		}
 		// A file's name needn't be UTF-8, and a label must.
 		name := strings.ToValidUTF8(source.Name, "\ufffd")
-		ch <- prometheus.MustNewConstMetric(c.lastSuccess, prometheus.GaugeValue, lastSuccess, url, name)
+		ch <- prometheus.MustNewConstMetric(c.lastSuccess, prometheus.GaugeValue, timestamp(source.LastSuccess), url, name)
 		ch <- prometheus.MustNewConstMetric(c.errors, prometheus.CounterValue, float64(source.Failures), url, name)
 	}
 }

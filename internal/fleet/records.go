@@ -120,6 +120,7 @@ func (i *Issuer) succeed(predecessor *Issuer) {
 		return
 	}
 	i.addedLive = predecessor.addedLive
+	i.hadKeysAtStart.Store(predecessor.hadKeysAtStart.Load())
 	if len(record.Without(i.record.LostSources, predecessor.record.LostSources)) == 0 {
 		i.lineage = predecessor.lineage
 	}

@@ -137,6 +137,7 @@ func (f *Fleet) markRemoval(url string, d departure) {
 	if changed || !wasKnown && !removal.HasEnded() {
 		f.logRemoval(removal)
 	}
+	f.recordRemoval(url)
 }
 
 // mark returns the removal of one of the issuer's URLs. standing is the one that is in force already, if any.
@@ -184,7 +185,7 @@ func (d departure) overrides(standing record.Removal) bool {
 }
 
 func (f *Fleet) logRemoval(removal record.Removal) {
-	logger := f.config.Logger.With("issuer", removal.URL)
+	logger := f.LoggerOf(removal.URL)
 	switch {
 	case f.config.Provider.Once:
 		// A single run reports it with the copy.

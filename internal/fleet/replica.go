@@ -18,9 +18,11 @@ type news struct {
 	reassign bool
 	// urls have other revocations now.
 	urls sets.Set[string]
+	// removals are the URLs whose marks have been read.
+	removals []string
 }
 
-// table is a state.Table of any kind.
+// table holds the records of one kind, as a state.Table does.
 type table interface {
 	Suffix() string
 	Observe(name string, data []byte) error
@@ -30,7 +32,7 @@ type table interface {
 
 // tableOf returns the table that a record belongs in, and its name there. It returns nil for any other record.
 func (f replica) tableOf(name string) (table, string) {
-	tables := []table{f.removals, f.fleets}
+	tables := []table{f.removals, f.fleets, f.histories}
 	if f.config.Provider.Command == record.Publish {
 		tables = append(tables, f.copies)
 	} else {
@@ -104,6 +106,9 @@ func (f replica) Observe(listing state.Listing) map[string]error {
 			f.advance()
 		}
 	}
+	for _, url := range n.removals {
+		f.recordRemoval(url)
+	}
 	if f.copies.Generation() != copies {
 		f.removalsChanged()
 	}
@@ -119,6 +124,9 @@ func (f replica) Merge(into *state.Syncer, name string, data []byte) ([]byte, er
 		return nil, err
 	}
 	f.decideFor(n.urls)
+	for _, url := range n.removals {
+		f.recordRemoval(url)
+	}
 	if n.reassign {
 		f.reassignSoon()
 	}
@@ -136,6 +144,12 @@ func (f replica) observe(name string, data []byte, n *news) (*record.Issuer, err
 	t, short := f.tableOf(name)
 	switch {
 	case data == nil:
+	case t == table(f.removals):
+		err := t.Observe(short, data)
+		if removal, found := f.removals.Get(short); found {
+			n.removals = append(n.removals, removal.URL)
+		}
+		return nil, err
 	case t != nil:
 		return nil, t.Observe(short, data)
 	case strings.HasSuffix(name, state.RevocationsSuffix):

@@ -94,12 +94,15 @@ func (f *Fleet) decideFor(urls sets.Set[string]) {
 			issuer.decide()
 		}
 	}
+	for url := range urls {
+		f.recordRemoval(url)
+	}
 }
 
 func (i *Issuer) decide() {
 	i.keeper.Decide()
 	// A copy of the documents may hold a key that the keyring never had.
-	i.fleet.subscriber(i)
+	i.announce()
 }
 
 // keyringOwner is an Issuer as a ledger.Owner.
@@ -218,6 +221,7 @@ func (i *Issuer) NoteCopy(url string, keys []jwks.Key) {
 	i.mu.Unlock()
 	if changed {
 		i.keeper.Decide()
+		i.recordKeys()
 	}
 }
 

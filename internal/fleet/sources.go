@@ -46,12 +46,19 @@ func (i *Issuer) newSource(described config.Source, fleetSize int) jwks.Source {
 }
 
 func (s *source) Read(ctx context.Context, previous jwks.Set) (jwks.Reading, error) {
-	// A half-written file would take the keys that it lacks out of a store or a copy.
-	if !s.read && s.path != "" && (len(s.issuer.fleet.stores) > 0 || s.issuer.config.Load().PublishTo != "") {
-		filewatch.Debounce(s.path)
+	if s.read {
+		return s.Source.Read(ctx, previous)
 	}
 	s.read = true
-	return s.Source.Read(ctx, previous)
+	// A half-written file would take the keys that it lacks out of a store or a copy.
+	if s.path != "" && (len(s.issuer.fleet.stores) > 0 || s.issuer.config.Load().PublishTo != "") {
+		filewatch.Debounce(s.path)
+	}
+	reading, err := s.Source.Read(ctx, previous)
+	if err != nil || reading.Keys.Len() == 0 {
+		s.issuer.hadKeysAtStart.Store(false)
+	}
+	return reading, err
 }
 
 // Owner makes the source a ledger.Owned.

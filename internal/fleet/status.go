@@ -84,6 +84,10 @@ func (f *Fleet) ObjectErrors() []error { return f.last.Load().ObjectErrors() }
 
 func (i *Issuer) describe(keyring jwks.Status, known verdicts) status.Issuer {
 	s, c := status.Describe(keyring, i.fleet.config.MaxAge, time.Unix(0, i.firstSet.Load())), i.Config()
+	for n, key := range s.Keys {
+		ref := publickey.Ref{ID: key.ID, Fingerprint: key.Fingerprint}
+		s.Keys[n].MayBeOlder = key.MayBeOlder && i.hadKeysAtStart.Load() && !i.hasSeenArrive(ref)
+	}
 	s.ID = c.ID
 	s.TokenIssuer = c.TokenIssuer
 	s.Ready = i.Ready() && !i.fleet.AwaitsStores()

@@ -37,6 +37,7 @@ func (f *Fleet) openStores() {
 	f.copies = state.NewTable[record.Copy](f.syncers, state.CopySuffix)
 	f.fleets = state.NewTable[record.Fleet](f.syncers, state.FleetSuffix)
 	f.seniority = &seniority{Table: state.NewTable[record.Seniority](f.syncers, state.SenioritySuffix), fleet: f}
+	f.histories = state.NewHistories(f.syncers, f.config.Provider.Command)
 	f.unanswered = len(f.stores)
 	f.provisional.Store(len(f.stores) > 0)
 }
@@ -104,6 +105,8 @@ func (f *Fleet) restore() {
 	for _, issuer := range f.Issuers() {
 		f.subscriber(issuer)
 	}
+	f.histories.Restart()
+	f.recordAll()
 	f.removalsChanged()
 }
 
@@ -140,6 +143,7 @@ func (f *Fleet) Flush(ctx context.Context) {
 	f.mu.Lock()
 	f.advance()
 	f.mu.Unlock()
+	f.startRecording()
 	f.syncers.Flush(ctx)
 }
 
@@ -158,11 +162,14 @@ func (i *Issuer) SyncRevocations(ctx context.Context) error {
 // StoreProblems says why a store, or a record in it, can't be read.
 func (f *Fleet) StoreProblems() []error { return f.syncers.Problems() }
 
-// RecordProblems says why the issuer's keys or revocations can't be stored.
+// RecordProblems says why the issuer's keys, revocations or history can't be stored.
 func (i *Issuer) RecordProblems() []error {
 	problems := slices.Concat(i.fleet.records.Problems(i.record), i.fleet.revocations.Problems(i.scope()))
 	if i.sharesIssuer.Load() {
 		problems = append(problems, i.fleet.seniority.Problems(state.RecordName(i.URL()))...)
+	}
+	for _, url := range i.urls() {
+		problems = append(problems, i.fleet.histories.Problems(url)...)
 	}
 	return problems
 }

@@ -9,9 +9,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/history"
 	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 )
@@ -29,6 +31,7 @@ func (s *server) adminHandler() http.Handler {
 	})
 	mux.Handle("GET /metrics", promhttp.HandlerFor(s.Registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
 	mux.HandleFunc("GET /status", s.serveStatus)
+	mux.HandleFunc("GET /history", s.serveHistory)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		forbidCachingAndSniffing(w)
 		mux.ServeHTTP(w, r)
@@ -65,4 +68,19 @@ func (s *server) serveStatus(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(report) // It fails only when the client has gone.
+}
+
+func (s *server) serveHistory(w http.ResponseWriter, r *http.Request) {
+	query, err := history.ParseQuery(r.URL.RawQuery, time.Now())
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	report, issuers, err := s.History(query)
+	if err != nil {
+		answerProbe(w, err)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_ = report.Write(w, issuers) // It fails only when the client has gone.
 }

@@ -12,6 +12,7 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"iter"
 	"log/slog"
 	"net"
 	"net/http"
@@ -22,6 +23,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/history"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 )
 
@@ -47,6 +49,8 @@ type Config struct {
 	Ready func() error
 	// Status describes one issuer, or all if issuer is empty.
 	Status func(issuer string) status.Report
+	// History answers a query with a report and its issuers, or says why it can't yet.
+	History func(history.Query) (history.Report, iter.Seq[history.Issuer], error)
 	// Admin is the listener of the admin endpoints.
 	Admin net.Listener
 

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/history"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 )
 
@@ -69,6 +70,9 @@ func subjectOf(name string, r Record) (subject, error) {
 	case strings.HasSuffix(name, SenioritySuffix):
 		seniority, err := record.DecodeLatest[record.Seniority](r.Data)
 		return subject{urls: []string{seniority.Spec.URL}}, err
+	case strings.HasSuffix(name, HistorySuffix):
+		url, _, err := history.Decode(r.Data)
+		return subject{urls: []string{url}}, err
 	case strings.HasSuffix(name, CopySuffix):
 		copied, err := record.DecodeLatest[record.Copy](r.Data)
 		return subject{urls: []string{copied.Spec.Issuer}}, err

@@ -14,6 +14,7 @@ const (
 	CopySuffix        = ".destination"
 	RemovalSuffix     = ".removal"
 	SenioritySuffix   = ".seniority"
+	HistorySuffix     = ".history"
 	FleetSuffix       = ".fleet"
 )
 

@@ -95,18 +95,9 @@ func (k *Keyring) logChanges() {
 	}
 	before, current := k.run.logged, k.outcome
 	k.run.logged = current
-	states := map[Key]KeyState{}
-	for _, key := range before.statuses {
-		states[key.Key] = key.State
-	}
-	for _, key := range current.statuses {
-		if states[key.Key] != key.State {
-			k.logger.Info("key is "+string(key.State), "kid", key.Key.ID(), "algorithm", key.Key.Algorithm())
-		}
-		delete(states, key.Key)
-	}
-	for key := range states {
-		k.logger.Info("key is gone", "kid", key.ID())
+	// An owner keeps a history, and logs from that.
+	if k.owner == nil {
+		k.logKeys(before.statuses, current.statuses)
 	}
 	if fmt.Sprint(before.conflicts) != fmt.Sprint(current.conflicts) {
 		for _, conflict := range current.conflicts {
@@ -117,6 +108,22 @@ func (k *Keyring) logChanges() {
 		for _, warning := range current.warnings {
 			k.logger.Warn(warning)
 		}
+	}
+}
+
+func (k *Keyring) logKeys(before, current []KeyStatus) {
+	states := map[Key]KeyState{}
+	for _, key := range before {
+		states[key.Key] = key.State
+	}
+	for _, key := range current {
+		if states[key.Key] != key.State {
+			k.logger.Info("key is "+string(key.State), "kid", key.Key.ID(), "algorithm", key.Key.Algorithm())
+		}
+		delete(states, key.Key)
+	}
+	for key := range states {
+		k.logger.Info("key is gone", "kid", key.ID())
 	}
 }
 

@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/history"
+	"github.com/issuerdiscovery/issuer-discovery/internal/status"
+)
+
+type historyFlags struct {
+	admin  adminFlag
+	issuer string
+	at     string
+	output outputFlag
+}
+
+func (a *app) keysHistoryCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "history",
+		Short: "Show how a running server's keys have changed, or which it had at some time",
+		Long: `History reads /history from the admin listener of serve or publish --watch. It shows each issuer's last
+200 changes, oldest first, also for issuers that have ended.
+
+With --at it shows the keys that were published at that time. It exits 1 if the history of an issuer
+doesn't reach that far.`,
+		Example: `  issuer-discovery keys history --issuer=https://oidc.example.com/blue
+  issuer-discovery keys history --issuer=https://oidc.example.com/blue --at=2026-03-17T14:00:00Z`,
+	}
+	var o historyFlags
+	flags := cmd.Flags()
+	o.admin.add(flags)
+	flags.StringVar(&o.issuer, "issuer", "", "`URL` of the one issuer to show")
+	flags.StringVar(&o.at, "at", "", "`TIME` in RFC 3339, or how long ago, such as 36h")
+	o.output = addOutputFlag(flags)
+	cmd.RunE = a.action(func(args []string) (work, error) {
+		query := history.Query{Issuer: o.issuer}
+		errs := []error{checkArgs(args, 0), o.admin.check()}
+		// An empty --at is more likely an unset variable than a wish for the events.
+		if flags.Changed("at") {
+			var err error
+			query.At, err = history.ParseTime(o.at, time.Now())
+			if err != nil {
+				errs = append(errs, fmt.Errorf("--at: %.100q %w", o.at, err))
+			}
+		}
+		return func(ctx context.Context) error { return o.run(ctx, a, query) }, errors.Join(errs...)
+	})
+	return cmd
+}
+
+func (o *historyFlags) run(ctx context.Context, a *app, query history.Query) error {
+	report, err := status.FetchHistory(ctx, o.admin.hostPort(), query)
+	if err != nil {
+		return err
+	}
+	if len(report.Issuers) == 0 && o.issuer != "" {
+		return fmt.Errorf("the server has no history of %q; leave out --issuer to see those that it has", o.issuer)
+	}
+	for _, warning := range report.Warnings {
+		a.printWarning(warning)
+	}
+	reachErr := report.CheckReach()
+	switch {
+	case o.output.json():
+		err = printJSON(a.stdout, report)
+	case reachErr == nil || len(report.Issuers) > 1:
+		err = report.Print(a.stdout)
+	}
+	return errors.Join(err, reachErr)
+}

@@ -1,0 +1,90 @@
+package fleet
+
+import (
+	"iter"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/history"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/status"
+)
+
+// History answers a query with a report that lacks its issuers, and with those one by one. It fails while the stores are awaited.
+func (f *Fleet) History(query history.Query) (history.Report, iter.Seq[history.Issuer], error) {
+	if f.AwaitsStores() {
+		return history.Report{}, nil, errAwaitsStores
+	}
+	report := history.Report{
+		APIVersion: config.APIVersion,
+		Kind:       history.Kind,
+		Time:       now(),
+		At:         query.At.UTC(),
+		Warnings:   status.Messages(f.StoreProblems()...),
+	}
+	if !f.HasStores() {
+		report.Warnings = append(report.Warnings, "the history begins anew at each start; add --state-dir or --state-namespace to keep it")
+	}
+	urls := f.historyURLs()
+	switch {
+	case query.Issuer == "":
+	case slices.Contains(urls, query.Issuer):
+		urls = []string{query.Issuer}
+	case f.histories.Log(query.Issuer).IsEmpty():
+		urls = nil
+	default:
+		urls = []string{query.Issuer}
+		report.Warnings = append(report.Warnings, "this process doesn't run "+query.Issuer+", so its last keys may not be published any more")
+	}
+	issuers := func(yield func(history.Issuer) bool) {
+		for _, url := range urls {
+			if !yield(f.describeHistory(url, query.At)) {
+				return
+			}
+		}
+	}
+	return report, issuers, nil
+}
+
+// historyURLs returns those that the fleet runs, has removed or has ended, sorted.
+func (f *Fleet) historyURLs() []string {
+	urls := sets.New[string]()
+	for _, issuer := range f.Issuers() {
+		urls.Insert(issuer.urls()...)
+	}
+	for _, removal := range f.removals.All {
+		if f.Owns(removal.Fleet) {
+			urls.Insert(removal.URL)
+		}
+	}
+	return sets.List(urls)
+}
+
+func (f *Fleet) describeHistory(url string, at time.Time) history.Issuer {
+	log := f.histories.Log(url)
+	if at.IsZero() {
+		return log.Timeline(url)
+	}
+	return log.Snapshot(url, at, f.config.Provider.Command == record.Publish)
+}
+
+// lastAdded returns when the issuer last got a key, but for its first ones. It is zero if it never has.
+func (i *Issuer) lastAdded() (last time.Time) {
+	for _, url := range i.urls() {
+		if added := i.fleet.histories.Log(url).LastAdded(); added.After(last) {
+			last = added
+		}
+	}
+	return last
+}
+
+// hasSeenArrive reports whether the history knows when one of the issuer's keys was added.
+func (i *Issuer) hasSeenArrive(key publickey.Ref) bool {
+	log := i.fleet.histories.Log(i.URL())
+	entry, found := log.State()[key]
+	return found && entry.Change == history.Added && !log.IsInitial(entry)
+}
