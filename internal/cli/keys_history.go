@@ -40,8 +40,7 @@ doesn't reach that far.`,
 	cmd.RunE = a.action(func(args []string) (work, error) {
 		query := history.Query{Issuer: o.issuer}
 		errs := []error{checkArgs(args, 0), o.admin.check()}
-		// An empty --at is more likely an unset variable than a wish for the events.
-		if flags.Changed("at") {
+		if o.at != "" {
 			var err error
 			query.At, err = history.ParseTime(o.at, time.Now())
 			if err != nil {

@@ -118,7 +118,10 @@ func TestEachPageShowsItsCommandsRealOutput(t *testing.T) {
 	setUp := map[string]func(shell){
 		"docs/reviews.md": func(s shell) { s.save("docs/configuration.md") },
 		"docs/verify.md":  func(s shell) { s.must(serveOneIssuer) },
-		"docs/vm.md":      func(s shell) { s.must(serveOneIssuer) },
+		"docs/history.md": func(s shell) {
+			s.must(strings.Replace(serveOneIssuer, " &", " --state-dir=state &", 1))
+		},
+		"docs/vm.md": func(s shell) { s.must(serveOneIssuer) },
 		"docs/alerts.md": func(s shell) {
 			s.must(serveOneIssuer)
 			s.must("rm sa.pub")

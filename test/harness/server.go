@@ -18,7 +18,7 @@ type Server struct {
 	Address string
 	// ReviewAddress is the HOST:PORT of the reviews, if there are any.
 	ReviewAddress string
-	// AdminAddress is the HOST:PORT of /livez, /readyz, /metrics and /status.
+	// AdminAddress is the HOST:PORT of /livez, /readyz, /metrics, /status and /history.
 	AdminAddress string
 
 	command Command
