@@ -47,7 +47,8 @@ func TestAFailingWatchIsNamedByItsKindItsNamespaceAndItsCause(t *testing.T) {
 				server := newAPIServer(false)
 				server.setDown(c.down)
 				server.setFault(c.fault)
-				entries, err := config.Parse("fleet.yaml", []byte(strings.Replace(templateFile, "key: key", "key: key, namespaces: [tenant]", 1)))
+				file := strings.Replace(templateFile, "key: key", "key: key, namespaces: [tenant]", 1)
+				entries, err := config.Parse("fleet.yaml", []byte(file))
 				if err != nil {
 					t.Fatal(err)
 				}
@@ -62,7 +63,9 @@ func TestAFailingWatchIsNamedByItsKindItsNamespaceAndItsCause(t *testing.T) {
 				pass(time.Minute)
 
 				want := "Secrets in the namespace tenant can't be watched, so their issuers stay as they are: " + c.cause
-				reported := slices.ContainsFunc(fleet.lists, func(list config.List) bool { return strings.Contains(fmt.Sprint(list.Unwatched), want) })
+				reported := slices.ContainsFunc(fleet.lists, func(list config.List) bool {
+					return strings.Contains(fmt.Sprint(list.Unwatched), want)
+				})
 				if !reported || !strings.Contains(log.String(), want) {
 					t.Errorf("reported to the fleet: %t; the log:\n%s", reported, &log)
 				}

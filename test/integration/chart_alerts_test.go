@@ -59,10 +59,11 @@ func dashboardQueries(t *testing.T) (queries []chartAlert) {
 			queries = append(queries, chartAlert{Alert: variable.Name, Expr: regexp.MustCompile(`label_values\((.*), (\w+)\)`).ReplaceAllString(variable.Query, "count by ($2) ($1)")})
 		}
 	}
+	intervals := strings.NewReplacer("$__rate_interval", "5m", "$__interval", "1m")
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
 			queries = append(queries, chartAlert{
-				Alert: panel.Title, Expr: strings.ReplaceAll(target.Expr, "$__rate_interval", "5m"),
+				Alert: panel.Title, Expr: intervals.Replace(target.Expr),
 				Annotations: map[string]string{"legend": strings.ReplaceAll(target.LegendFormat, "{{", "{{$labels.")},
 			})
 		}
@@ -107,7 +108,7 @@ func TestAlertsFireWhenTheyShouldAndOnlyThen(t *testing.T) {
 	cases, err := os.ReadFile(filepath.Join("testdata", "chart_alerts.yaml"))
 	rbacCheck(t, err)
 	for _, alert := range alerts {
-		if !strings.Contains(string(cases), `alertname="`+alert.Alert+`"`) {
+		if !strings.Contains(string(cases), `alertname="`+alert.Alert+`"`) && !slices.Contains(changeAlerts, alert.Alert) {
 			t.Errorf("no case makes %s fire", alert.Alert)
 		}
 	}
@@ -121,7 +122,7 @@ func TestAlertsFireWhenTheyShouldAndOnlyThen(t *testing.T) {
 }
 
 var (
-	chartSelector = regexp.MustCompile(`(issuer_discovery_\w+)(\{[^}]*\})?`)
+	chartSelector = regexp.MustCompile(`((?:issuer_discovery|process)_\w+)(\{[^}]*\})?`)
 	chartMatcher  = regexp.MustCompile(`(\w+)=~?"([^"]*)"`)
 	chartLabelUse = regexp.MustCompile(`by \(([^)]*)\)|\$labels\.(\w+)`)
 	// Prometheus adds these when it scrapes.
@@ -157,7 +158,13 @@ func TestAlertsAndTheDashboardUseOnlyMetricsAndLabelsThatAreExported(t *testing.
 		for n, selector := range selectors {
 			// Each label that is grouped by or printed must be there, and each alternative must match a series.
 			wanted := [][2]string{}
-			uses := alert.Expr
+			// A query of several lines has a term on each, and groups each by labels of its own.
+			var uses string
+			for line := range strings.Lines(alert.Expr) {
+				if strings.Contains(line, selector[0]) {
+					uses += line
+				}
+			}
 			// An alert has the labels of its first selector.
 			if n == 0 {
 				uses += fmt.Sprint(alert.Annotations)
@@ -169,6 +176,10 @@ func TestAlertsAndTheDashboardUseOnlyMetricsAndLabelsThatAreExported(t *testing.
 			}
 			for _, matcher := range chartMatcher.FindAllStringSubmatch(selector[2], -1) {
 				for value := range strings.SplitSeq(matcher[2], "|") {
+					// A dashboard's variable may have any value.
+					if strings.HasPrefix(value, "$") {
+						value = `[^"]+`
+					}
 					wanted = append(wanted, [2]string{matcher[1], value})
 				}
 			}

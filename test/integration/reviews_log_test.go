@@ -80,7 +80,8 @@ func TestTheAccessLogNamesOnlyCallersWhoseTokensVerified(t *testing.T) {
 		"forbidden": {
 			fakeissuer.Token(t, key, publicIssuer, account(longest[:63], longest)),
 			loggedReview{
-				"orders", "forbidden", publicIssuer, "system:serviceaccount:" + longest[:63] + ":" + longest, "no rule of the policy allows the caller",
+				"orders", "forbidden", publicIssuer, "system:serviceaccount:" + longest[:63] + ":" + longest,
+				"no rule of the policy allows the caller",
 			},
 		},
 		"forged":         {fakeissuer.Token(t, forger, publicIssuer, account("shop", "claimed")), refused("the token's signature is wrong")},

@@ -3,11 +3,15 @@
 {{- $stale := int .Values.alerts.staleAfterSeconds -}}
 {{- $runbook := .Values.alerts.runbookURL | default "https://github.com/issuerdiscovery/issuer-discovery/blob/main/docs/alerts.md" -}}
 {{- $perIssuer := ne (toString .Values.metricsPerIssuer) "false" -}}
-{{- $published := printf `sum by (namespace, pod, issuer) (issuer_discovery_keys{%s,state=~"active|retained"})` $job -}}
+{{- $keys := printf `issuer_discovery_keys{%s,state=~"active|retained"}` $job -}}
+{{- $published := printf `sum by (namespace, pod, issuer) (%s)` $keys -}}
+{{- $newestKey := printf `max by (namespace, issuer) (max_over_time(issuer_discovery_newest_key_timestamp_seconds{%s}[15m]) > 0)` $job -}}
+{{- $changes := dict "job" $job "counter" "key_changes_total" -}}
 {{- /* An issuer that is yet to be adopted has no URL, and answers 503 even if a key file has given it keys. */ -}}
 {{- $down := printf `(%s == 0 or sum by (namespace, pod, issuer) (issuer_discovery_keys{%s,issuer=""}))` $published $job -}}
 {{- /* These are for Prometheus to expand. */ -}}
 {{- $issuer := "{{ or $labels.issuer `the cluster's issuer` }}" -}}
+{{- $anIssuer := "{{ or $labels.issuer `an issuer` }}" -}}
 {{- $pod := "{{ $labels.pod }}" -}}
 {{- $source := "{{ $labels.source }}" -}}
 apiVersion: monitoring.coreos.com/v1
@@ -109,13 +113,49 @@ spec:
         runbook_url: "{{ $runbook }}#stateunhealthy"
         summary: "{{ $pod }} can't read or write its state, so a restart could lose retained keys."
         description: Run issuer-discovery keys in the pod to see which store or record.
+    {{- /* The counter stands in where no issuer can be named. It may see a key a little later, so it keeps quiet for longer. */}}
+    - alert: IssuerDiscoveryKeyAdded
+      expr: |-
+        time() - {{ $newestKey }} < 15 * 60
+        or
+        {{- include "issuer-discovery.counted" (merge (dict "matcher" `change="added"` "minutes" 15) $changes) | nindent 8 }}
+        unless on (namespace) time() - {{ $newestKey }} < 25 * 60
+      labels: {severity: info}
+      annotations:
+        runbook_url: "{{ $runbook }}#keyadded"
+        summary: "A key was added to {{ $anIssuer }}."
+        description: Whoever holds it can make that issuer's tokens. Run issuer-discovery keys history in a pod to see its source.
+    - alert: IssuerDiscoveryKeyUnrevoked
+      expr: |-
+        {{- include "issuer-discovery.counted" (merge (dict "matcher" `change="unrevoked"` "minutes" 15) $changes) | nindent 8 }}
+      labels: {severity: warning}
+      annotations:
+        runbook_url: "{{ $runbook }}#keyunrevoked"
+        summary: A key is no longer revoked, so its tokens may verify again.
+        description: Run issuer-discovery keys history in a pod to see which.
+    {{- /* A return doesn't end it, since the counters can't say whether the issuer that has returned is the one that was removed. */}}
+    - alert: IssuerDiscoveryIssuerRemoved
+      expr: |-
+        {{- include "issuer-discovery.counted" (merge (dict "matcher" `change="issuer_removed"` "minutes" 10) $changes) | nindent 8 }}
+      labels: {severity: warning}
+      annotations:
+        runbook_url: "{{ $runbook }}#issuerremoved"
+        summary: An issuer was removed. If that was a mistake, undo it now.
+        description: Run issuer-discovery keys history in a pod to see which.
+    {{- /* Counts name the issuer, and the hash finds the rest. Counts that differ only for a moment must not reset the hash's wait. */}}
     - alert: IssuerDiscoveryReplicasDisagree
-      expr: stddev by (namespace, issuer) ({{ $published }}) > 0
+      expr: |-
+        stddev by (namespace, issuer) ({{ $published }}) > 0
+        or max by (namespace) (issuer_discovery_key_set_hash{ {{- $job }}}) != min by (namespace) (issuer_discovery_key_set_hash{ {{- $job }}})
+        unless on (namespace) (
+          stddev by (namespace, issuer) ({{ $published }}) > 0
+          and stddev by (namespace, issuer) (sum by (namespace, pod, issuer) ({{ $keys }} offset 5m)) > 0
+        )
       for: 15m
       labels: {severity: warning}
       annotations:
         runbook_url: "{{ $runbook }}#replicasdisagree"
-        summary: "The pods publish different numbers of keys for {{ $issuer }}."
+        summary: "The pods publish different keys for {{ $anIssuer }}."
     - alert: IssuerDiscoveryTooManyKeys
       expr: max by (namespace, issuer) ({{ $published }}) > 100
       for: 15m
@@ -163,5 +203,13 @@ spec:
       annotations:
         runbook_url: "{{ $runbook }}#copystale"
         summary: "The copy of {{ $issuer }} can't be checked or written."
+    - alert: IssuerDiscoveryForeignKeyInCopy
+      expr: |-
+        {{- include "issuer-discovery.counted" (dict "job" $job "counter" "publish_foreign_keys_total" "matcher" "" "minutes" 60) | nindent 8 }}
+      labels: {severity: critical}
+      annotations:
+        runbook_url: "{{ $runbook }}#foreignkeyincopy"
+        summary: Someone else has put a key in a published copy, and relying parties may have fetched it.
+        description: Run issuer-discovery keys in the publisher's pod to see which key and copy.
     {{- end }}
 {{- end }}
