@@ -2,12 +2,11 @@ package fleet
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
-	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
-	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
 // Copies returns the records of publish's destinations. The fleet stores them, and deletes one when its issuer is forgotten.
@@ -46,15 +45,65 @@ func (f *Fleet) Successor(url string) *Issuer {
 }
 
 // HasHad reports whether a source of the issuer lists a key, or is remembered to have.
-func (i *Issuer) HasHad(key jwks.Key) bool {
+func (i *Issuer) HasHad(fingerprint string) bool {
 	current := i.keeper.Ledger()
-	return slices.ContainsFunc(current.Refs(), func(ref publickey.Ref) bool { return ref.Fingerprint == key.Fingerprint() })
+	return slices.ContainsFunc(current.Refs(), func(ref publickey.Ref) bool { return ref.Fingerprint == fingerprint })
+}
+
+// KeysBehind returns the keys that are remembered of a copy's issuer, even from before it was removed or got other sources.
+func (f *Fleet) KeysBehind(copied record.Copy) (refs []publickey.Ref) {
+	if successor := f.Successor(copied.Issuer); successor != nil {
+		current := successor.keeper.Ledger()
+		refs = current.Refs()
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, e := range f.records.Free() {
+		if e.ID == copied.ID && slices.Contains(e.URLs, copied.Issuer) {
+			refs = append(refs, e.Ledger.Refs()...)
+		}
+	}
+	return refs
+}
+
+// Listed returns those of a copy's keys that a revocation list names, and remembers nothing. issuer may be nil.
+func (f *Fleet) Listed(issuer *Issuer, keys []publickey.Ref) []publickey.Ref {
+	listed := f.shared.Load().Match(keys)
+	if issuer == nil {
+		return listed
+	}
+	own := issuer.lists()
+	return slices.Concat(listed, own.operator.Match(keys), own.tenant.Match(keys))
+}
+
+// foreignKeys has the names of the foreign keys in all the copies' records, as of one generation of those.
+type foreignKeys struct {
+	mu         sync.Mutex
+	generation uint64
+	refs       []publickey.Ref
+}
+
+// foreignRefs lets an audit know a foreign key before any pass has been over its copy. The caller must not change them.
+func (f *Fleet) foreignRefs() []publickey.Ref {
+	f.foreign.mu.Lock()
+	defer f.foreign.mu.Unlock()
+	generation := f.copies.Generation()
+	if generation == f.foreign.generation {
+		return f.foreign.refs
+	}
+	f.foreign.generation = generation
+	f.foreign.refs = nil
+	for _, copied := range f.copies.All {
+		for _, key := range copied.Foreign {
+			f.foreign.refs = append(f.foreign.refs, key.Ref())
+		}
+	}
+	return f.foreign.refs
 }
 
 // RevokedIn returns the fingerprints of the revoked keys, for a copy that is no issuer's destination and holds keys.
 // It remembers those that a list names, as an issuer would.
-func (f *Fleet) RevokedIn(copied record.Copy, keys []jwks.Key) (revoked []string) {
-	refs := revocation.Refs(keys)
+func (f *Fleet) RevokedIn(copied record.Copy, refs []publickey.Ref) (revoked []string) {
 	matches := state.Matches{Operator: f.shared.Load().Match(refs)}
 	if successor := f.Successor(copied.Issuer); successor != nil {
 		matches.Operator = slices.Concat(matches.Operator, successor.lists().operator.Match(refs))

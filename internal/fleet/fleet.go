@@ -69,6 +69,7 @@ type Fleet struct {
 	copies      *state.Table[record.Copy]
 	fleets      *state.Table[record.Fleet]
 	seniority   *seniority
+	foreign     foreignKeys
 	histories   *state.Histories
 	// recording is set once changes go into the histories.
 	recording atomic.Bool

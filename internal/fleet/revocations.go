@@ -11,7 +11,6 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
-	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
 // sharedList is the revocation list of the whole fleet.
@@ -209,8 +208,8 @@ func (i *Issuer) knownOrRevokedKeys() []publickey.Ref {
 
 // NoteCopy has the lists apply to the keys that the issuer's copy holds, as they do to its own. url is the issuer that the
 // copy names, if any. It stands in for a URL that isn't known, so that a revocation is remembered even then.
-func (i *Issuer) NoteCopy(url string, keys []jwks.Key) {
-	copied := slices.Compact(slices.SortedFunc(slices.Values(revocation.Refs(keys)), publickey.Ref.Compare))
+func (i *Issuer) NoteCopy(url string, keys []publickey.Ref) {
+	copied := slices.Compact(slices.SortedFunc(slices.Values(keys), publickey.Ref.Compare))
 	i.mu.Lock()
 	changed := !slices.Equal(i.copied, copied)
 	i.copied = copied
@@ -243,6 +242,7 @@ func auditList(list *revocation.List, issuers ...*Issuer) []string {
 		return nil
 	}
 	audit := list.Audit()
+	audit.Add(issuers[0].fleet.foreignRefs(), nil)
 	for _, issuer := range issuers {
 		known := issuer.knownOrRevokedKeys()
 		published, _ := issuer.keyring.Keys()

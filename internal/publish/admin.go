@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 )
 
@@ -52,7 +53,11 @@ func (w *Watcher) Status(url string) status.Report {
 		copies[issuer.URL()] = h
 		credentialWarnings[issuer.URL()] = w.publisher.credentialWarning(issuer)
 	}
+	// This comes first, since it may remember a revocation.
+	foreign := w.foreignNotes()
 	report := w.fleet.Status(url)
+	report.Problems = append(report.Problems, foreign[""].problems...)
+	report.Warnings = append(report.Warnings, foreign[""].warnings...)
 	strays := w.strayErrors()
 	report.Problems = append(report.Problems, status.Messages(strays[:min(len(strays), 10)]...)...)
 	for i := range report.Issuers {
@@ -61,6 +66,10 @@ func (w *Watcher) Status(url string) status.Report {
 		issuer.ServedSince, issuer.Requests = time.Time{}, nil // Something else serves the copy.
 		if isFailure(h.err) {
 			issuer.Problems = slices.Concat(issuer.Problems, status.Messages(fmt.Errorf("publishing failed: %w", h.err)))
+		}
+		if issuer.URL != "" {
+			issuer.Problems = slices.Concat(issuer.Problems, foreign[issuer.URL].problems)
+			issuer.Warnings = slices.Concat(issuer.Warnings, foreign[issuer.URL].warnings)
 		}
 		if warning := credentialWarnings[issuer.URL]; warning != "" {
 			issuer.Warnings = append(issuer.Warnings, warning)
@@ -72,11 +81,43 @@ func (w *Watcher) Status(url string) status.Report {
 	return report
 }
 
+type notes struct{ problems, warnings []string }
+
+// foreignNotes describes the foreign keys of every copy, by its issuer's URL. Those without a running issuer are under "".
+func (w *Watcher) foreignNotes() map[string]notes {
+	copies := map[destination]*fleet.Issuer{}
+	w.mu.Lock()
+	for d, k := range w.strays {
+		copies[d] = k.living()
+	}
+	for d, k := range w.workers {
+		copies[d] = k.issuer
+	}
+	w.mu.Unlock()
+	all := map[string]notes{}
+	for d, issuer := range copies {
+		confirmed, unconfirmed := w.publisher.openForeignKeys(w.fleet, d, issuer)
+		if len(confirmed)+len(unconfirmed) == 0 {
+			continue
+		}
+		var url string
+		if issuer != nil {
+			url = issuer.URL()
+		}
+		all[url] = notes{
+			problems: record.Union(all[url].problems, describeAllForeign(d, confirmed)),
+			warnings: record.Union(all[url].warnings, describeAllForeign(d, unconfirmed)),
+		}
+	}
+	return all
+}
+
 // collector reads the metrics off the current workers at each scrape, so a removed issuer leaves none behind.
 type collector struct {
 	watcher                        *Watcher
 	perIssuer                      bool
 	lastSuccess, failures, failing *prometheus.Desc
+	foreignKeys                    *prometheus.Desc
 }
 
 // Collector returns the copies' metrics.
@@ -85,6 +126,8 @@ func (w *Watcher) Collector(perIssuer bool) prometheus.Collector {
 		watcher: w, perIssuer: perIssuer,
 		failing: prometheus.NewDesc("issuer_discovery_publish_failing_copies",
 			"Copies whose last check or write failed.", nil, nil),
+		foreignKeys: prometheus.NewDesc("issuer_discovery_publish_foreign_keys_total",
+			"Keys that this process has found in a copy, and that no source of its issuer has listed.", nil, nil),
 		lastSuccess: prometheus.NewDesc("issuer_discovery_publish_last_success_timestamp_seconds",
 			"When the copy was last found or made current, or 0 if this process has done neither.", []string{"issuer"}, nil),
 		failures: prometheus.NewDesc("issuer_discovery_publish_errors_total",
@@ -96,6 +139,7 @@ func (c collector) Describe(ch chan<- *prometheus.Desc) {
 	ch <- c.lastSuccess
 	ch <- c.failures
 	ch <- c.failing
+	ch <- c.foreignKeys
 }
 
 func (c collector) Collect(ch chan<- prometheus.Metric) {
@@ -115,4 +159,5 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 		ch <- prometheus.MustNewConstMetric(c.failures, prometheus.CounterValue, float64(h.failures), issuer.URL())
 	}
 	ch <- prometheus.MustNewConstMetric(c.failing, prometheus.GaugeValue, failing)
+	ch <- prometheus.MustNewConstMetric(c.foreignKeys, prometheus.CounterValue, float64(c.watcher.publisher.foreign.total()))
 }

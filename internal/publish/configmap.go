@@ -160,7 +160,7 @@ func documentIn(found *corev1.ConfigMap, name string) *object {
 		return &object{body: []byte(text)}
 	}
 	if body, ok := found.BinaryData[dataKeys[name]]; ok {
-		return &object{body: body}
+		return &object{body: append([]byte{}, body...)} // No body would mean that it is too large.
 	}
 	return nil
 }

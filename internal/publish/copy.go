@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
@@ -36,6 +37,9 @@ type copier struct {
 	stateUnreadable bool
 	// revoking is set during a pass that may have a revoked key to take out.
 	revoking bool
+	// hurried is set during a pass that has found a stranger's key. Once the state has failed with stateErr, it isn't asked again.
+	hurried  bool
+	stateErr error
 	// seen has the digest of each file as the last pass left it.
 	seen map[string][sha256.Size]byte
 	// owesHeartbeat is set until a ConfigMap has been confirmed once.
@@ -79,6 +83,8 @@ func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result,
 		return Result{}, cmp.Or(err, errNoKeys)
 	}
 	c.revoking = c.mode == withdrawOnly || len(issuer.Revoked()) > 0
+	c.hurried = false
+	c.stateErr = nil
 	found, denied, readErr := c.read(ctx, &w)
 	if found == nil {
 		return Result{}, readErr
@@ -88,10 +94,9 @@ func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result,
 			dir.sweep(ctx, name)
 		}
 	}
-	copied := c.memory.keysIn(found)
-	issuer.NoteCopy(w.readLabel(found[configurationName]).validURL(), copied)
+	c.search(ctx, issuer, &w, found)
 	if w.savedByFleet && w.saved.Issuer != issuer.URL() {
-		w.revokedBefore = c.fleet.RevokedIn(w.saved, copied)
+		w.revokedBefore = c.fleet.RevokedIn(w.saved, w.findings.keys)
 	}
 	w.saved = withUndigestedFiles(w.saved, found, issuer)
 	w.readKeys(issuer)
@@ -102,7 +107,7 @@ func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result,
 	// Another publisher may have written newer keys since the sources were read. Keys that are read after the copy,
 	// and written only if that is unchanged, can't be the older ones.
 	if c.mode == update && c.replacesUnseenKeys(p) {
-		if w.informed && !hasFailed(w.keyring) {
+		if w.informed && !hasFailed(w.keyring) && !w.findings.hasRefreshed {
 			_ = issuer.Keyring().Refresh(ctx) // The status has any failure.
 			w.readKeys(issuer)
 			w.informed = !hasFailed(w.keyring)
@@ -143,9 +148,33 @@ func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result,
 	}
 	p.owned = c.memory.owned
 	if writeErr == nil && p.err == nil {
-		c.save(p.claim(ahead))
+		c.save(p.noteCurrent(p.claim(ahead)))
 	}
 	return p.result, errors.Join(p.err, readErr, writeErr)
+}
+
+// search brings what is wanted up to date, since it may have read the record and the sources again.
+func (c *copier) search(ctx context.Context, issuer *fleet.Issuer, w *wanted, found map[string]*object) {
+	former := w.readLabel(found[configurationName])
+	w.findings = search{
+		copier:         c,
+		url:            issuer.URL(),
+		issuer:         issuer,
+		found:          found,
+		mayChangeHands: !c.memory.owned && w.wouldRefuse(former, found),
+		noteKeys: func(keys []publickey.Ref) []string {
+			issuer.NoteCopy(former.validURL(), keys)
+			return issuer.Revoked()
+		},
+	}.run(ctx)
+	if c.hurried {
+		w.saved = c.saved()
+		w.savedByFleet = c.fleet.Owns(w.saved.Fleet)
+	}
+	w.saved.Foreign = c.saved().Foreign
+	if w.findings.hasRefreshed && hasFailed(issuer.Keyring().Status()) {
+		w.informed = false
+	}
 }
 
 func hasFailed(keyring jwks.Status) bool {

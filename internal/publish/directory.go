@@ -69,7 +69,7 @@ func (d directory) read(name string) (*object, error) {
 	case info.IsDir():
 		return nil, errors.New(d.locate(name) + ": is a directory, where a document belongs; remove it")
 	case info.Size() > maxObjectSize:
-		return &object{version: "too large"}, nil
+		return &object{version: fmt.Sprint("too large at ", info.ModTime().UnixNano())}, nil
 	}
 	body, err := input.ReadFile(d.locate(name), maxObjectSize)
 	return &object{body: body, version: fmt.Sprintf("%x", sha256.Sum256(body))}, err

@@ -63,6 +63,14 @@ func (p *Publisher) once(ctx context.Context, issuers *fleet.Fleet, mode mode) (
 	})
 	tending.Wait()
 
+	// This comes before the state is stored, since a list may revoke a foreign key of a copy that couldn't be read.
+	for issuer, result := range results {
+		d, _ := parseDestination(issuer.Config().PublishTo)
+		p.addForeignKeys(result, issuers, d, issuer)
+	}
+	for n, s := range strays {
+		p.addForeignKeys(&strayResults[n], issuers, s.destination, s.living())
+	}
 	report.Problems = status.Messages(issuers.ObjectErrors()...)
 	if mode == update {
 		issuers.FlushRevocations(ctx)
@@ -106,6 +114,14 @@ func (p *Publisher) inTurn(ctx context.Context, pass func() (Result, error)) Res
 	return result
 }
 
+func (p *Publisher) addForeignKeys(r *Result, issuers *fleet.Fleet, d destination, issuer *fleet.Issuer) {
+	keys, _ := p.openForeignKeys(issuers, d, issuer)
+	r.foreignProblems = describeAllForeign(d, keys)
+	for _, key := range keys {
+		r.ForeignKeys = append(r.ForeignKeys, ForeignKey{ID: key.ID, Fingerprint: key.Fingerprint, FoundAt: key.FoundAt})
+	}
+}
+
 // stateProblems says why a store can't be read, or a copy's record can't be stored.
 func stateProblems(issuers *fleet.Fleet, result Result) []string {
 	name := state.RecordName(result.Destination)
@@ -131,4 +147,6 @@ func (r *Result) add(issuer status.Issuer, common []string) {
 	if len(r.Problems) > 0 {
 		r.State = Failed
 	}
+	// The copy is none the less current for these.
+	r.Problems = append(r.Problems, r.foreignProblems...)
 }

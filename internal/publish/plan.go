@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
@@ -27,7 +28,9 @@ type wanted struct {
 	// revokedBefore is the same for the issuer that had the destination before. It applies until the copy is taken over.
 	revokedBefore []string
 	// hasHad is [fleet.Issuer.HasHad], for a stray whose issuer lives.
-	hasHad func(jwks.Key) bool
+	hasHad func(fingerprint string) bool
+	// findings are about foreign keys.
+	findings findings
 	// informed is set if the keyring's keys are all that the copy should hold.
 	informed bool
 	// outdated is set if they are only remembered, of an object that another may have replaced since, or if more may
@@ -76,7 +79,7 @@ type plan struct {
 
 // newPlan does no I/O. found has each file that namesToRead gives, or nil for one that is missing.
 func newPlan(w wanted, m memory, found map[string]*object) *plan {
-	p := &plan{wanted: w, memory: m, found: found}
+	p := &plan{wanted: w, memory: m, found: found, result: w.findings.result()}
 	if w.layout.jwksName == "" || w.outdated {
 		p.err = errNoKeys
 	} else if !p.owned {
@@ -100,6 +103,9 @@ func newPlan(w wanted, m memory, found map[string]*object) *plan {
 // namesToRead returns the names under which the copy has, or once had, a JWKS.
 func namesToRead(saved record.Copy, advertised string) []string {
 	names := record.Union(slices.Collect(maps.Keys(saved.Files)), []string{advertised, standardJWKSName})
+	for _, key := range saved.Foreign {
+		names = record.Union(names, []string{key.File})
+	}
 	return slices.DeleteFunc(names, func(name string) bool { return !validName(name) || overlap(name, configurationName) })
 }
 
@@ -124,11 +130,12 @@ func (p *plan) makeCurrent() error {
 			p.warn("no source lists a key, so the copy is empty and no token verifies; unless every key was revoked, check the sources")
 		}
 	} else {
+		p.carried = slices.DeleteFunc(slices.Clone(p.carried), func(key jwks.Key) bool { return p.findings.isPlanted(key.Fingerprint()) })
 		keys = p.carry(p.keyring, p.revoked)
 		p.result.KeptKeys = without(keys, published(p.keyring))
 		// An empty set is published only as the outcome of an answer or a revocation.
 		if len(keys) == 0 && len(p.removed) == 0 {
-			p.removeForeign()
+			p.removeOtherTenants()
 			return errNoKeys
 		}
 	}
@@ -154,8 +161,8 @@ func (p *plan) makeCurrent() error {
 	return nil
 }
 
-// removeForeign empties a JWKS that may hold another tenant's keys, as serve would answer 503.
-func (p *plan) removeForeign() {
+// removeOtherTenants empties a JWKS that may hold another tenant's keys, as serve would answer 503.
+func (p *plan) removeOtherTenants() {
 	for _, name := range record.Union([]string{p.layout.jwksName, standardJWKSName}) {
 		if keys, _ := parseKeys(p.found[name]); p.hadOtherOwner && len(keys) > 0 {
 			p.writeKeys(name, jwks.Set{})
@@ -179,16 +186,22 @@ func (p *plan) noteName(name string) {
 	p.jwksName = name
 }
 
-// removeRevoked takes revoked keys out of a JWKS.
+// removeRevoked takes revoked and planted keys out of a JWKS.
 func (p *plan) removeRevoked(name string) {
-	if len(p.revoked) == 0 || name == configurationName || p.bodyToWrite(name) != nil {
+	planted := p.findings.planted[name]
+	if len(p.revoked)+len(planted) == 0 || name == configurationName || p.bodyToWrite(name) != nil {
 		return
 	}
-	copied, _ := parseKeys(p.found[name])
-	keys := slices.DeleteFunc(slices.Clone(copied), func(key jwks.Key) bool { return slices.Contains(p.revoked, key.Fingerprint()) })
-	if set, err := jwks.NewSet(firstOfEachID(slices.Clone(keys))...); err != nil {
+	isUnwanted := func(fingerprint string) bool {
+		return planted.Has(fingerprint) || slices.Contains(p.revoked, fingerprint)
+	}
+	all, _ := scanKeys(p.found[name])
+	holdsUnwanted := len(planted) > 0 || slices.ContainsFunc(all, func(key publickey.Ref) bool { return isUnwanted(key.Fingerprint) })
+	keys, _ := parseKeys(p.found[name])
+	keys = slices.DeleteFunc(keys, func(key jwks.Key) bool { return isUnwanted(key.Fingerprint()) })
+	if set, err := jwks.NewSet(firstOfEachID(keys)...); err != nil {
 		p.err = errors.Join(p.err, fmt.Errorf("%s %w", name, err))
-	} else if len(keys) < len(copied) {
+	} else if holdsUnwanted {
 		p.writeKeys(name, set)
 	}
 }
@@ -209,7 +222,11 @@ func (p *plan) writeKeys(name string, set jwks.Set) {
 	if found := p.found[name]; found == nil || !slices.Equal(found.body, body) {
 		copied, unusable := parseKeys(found)
 		p.result.MissingKeys = record.Union(p.result.MissingKeys, without(set.Keys(), copied))
-		p.result.ExtraKeys = record.Union(p.result.ExtraKeys, without(copied, set.Keys()), unusable)
+		extra := append(without(copied, set.Keys()), unusable...)
+		if p.findings.foreign {
+			extra = displayIDs(extra)
+		}
+		p.result.ExtraKeys = record.Union(p.result.ExtraKeys, extra)
 	}
 	p.writeIfChanged(name, render.JWKSType, body)
 }

@@ -174,7 +174,7 @@ func TestWhatIsDoneToAStray(t *testing.T) {
 		w := wanting(t, blueURL)
 		w.saved = saved
 		w.informed = c.stray.lives
-		w.hasHad = func(key jwks.Key) bool { return key != foreignKey }
+		w.hasHad = func(fingerprint string) bool { return fingerprint != foreignKey.Fingerprint() }
 		w.revoked = c.revoked
 		p := newStrayPlan(w, c.stray, c.found)
 		if outcome(p.plan) != c.want || p.isTakenOver != c.takenOver {

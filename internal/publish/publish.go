@@ -46,6 +46,9 @@ type Publisher struct {
 	files   *fileSystem
 	paths   pathChecker
 	running destinations
+	foreign *foreignMemory
+	// isWatching is set if a later pass can decide what this one leaves open.
+	isWatching bool
 	// stateCalls has a slot for each call to the state that is under way.
 	stateCalls chan struct{}
 }
@@ -61,6 +64,7 @@ func New(c Config) *Publisher {
 		limiter:    fleet.NewPassLimiter(),
 		files:      newFileSystem(),
 		paths:      newPathChecker(),
+		foreign:    newForeignMemory(),
 		stateCalls: make(chan struct{}, maxStateCalls),
 	}
 }

@@ -18,7 +18,7 @@ func withUndigestedFiles(r record.Copy, found map[string]*object, issuer *fleet.
 			continue
 		}
 		keys, _ := parseKeys(found[name])
-		if slices.ContainsFunc(keys, issuer.HasHad) {
+		if slices.ContainsFunc(keys, func(key jwks.Key) bool { return issuer.HasHad(key.Fingerprint()) }) {
 			r = r.WithFile(name, found[name].body)
 		}
 	}
@@ -68,6 +68,22 @@ func (p *plan) recognize(set jwks.Set) {
 	}
 }
 
+// noteCurrent is for a plan that has been carried out. A key that appears in its files from now on has been put there.
+func (p *plan) noteCurrent(r record.Copy) record.Copy {
+	if !p.owned || !p.informed {
+		return r
+	}
+	for name := range p.found {
+		if name == p.layout.jwksName || p.isOwnFile(name) {
+			r.MadeCurrent = record.Union(r.MadeCurrent, []string{name})
+		}
+	}
+	return r
+}
+
+// isSameID lets an entry get an id, or lose it.
+func isSameID(a, b string) bool { return a == b || a == "" || b == "" }
+
 // claim returns a record that says whose the copy is, once it is this issuer's.
 func (p *plan) claim(r record.Copy) record.Copy {
 	if !p.owned || p.layout.jwksName == "" {
@@ -81,6 +97,10 @@ func (p *plan) claim(r record.Copy) record.Copy {
 		Fleet:       p.fleetID,
 		ID:          p.issuer.ID,
 		Files:       r.Files,
+		Foreign:     r.Foreign,
+	}
+	if r.Issuer == claimed.Issuer && isSameID(r.ID, claimed.ID) {
+		claimed.MadeCurrent = r.MadeCurrent
 	}
 	if p.issuer.Object != nil {
 		claimed.Namespace = p.issuer.Object.Namespace

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 )
@@ -46,6 +47,8 @@ type Result struct {
 	ExtraKeys   []string `json:"extraKeys,omitempty"`
 	// KeptKeys stay only because a source that may list them hasn't answered.
 	KeptKeys []string `json:"keptKeys,omitempty"`
+	// ForeignKeys have been found in the copy, in this run or an earlier one, and are yet to be revoked.
+	ForeignKeys []ForeignKey `json:"foreignKeys,omitempty"`
 	// Files are those that differed, with the JWKS first.
 	Files    []File   `json:"files,omitempty"`
 	Problems []string `json:"problems,omitempty"`
@@ -53,6 +56,17 @@ type Result struct {
 
 	// confirmedAt is the time in a ConfigMap's heartbeat, if the pass could confirm the copy.
 	confirmedAt time.Time
+	// confirmedForeign are the keys that the pass has found to be foreign.
+	confirmedForeign []record.ForeignKey
+	// foreignProblems describe ForeignKeys.
+	foreignProblems []string
+}
+
+// ForeignKey is one that no source has listed. One without an ID stands for keys that can't be named.
+type ForeignKey struct {
+	ID          string    `json:"kid,omitempty"`
+	Fingerprint string    `json:"fingerprint"`
+	FoundAt     time.Time `json:"foundAt"`
 }
 
 // File is a document that differed from the served one.
@@ -87,7 +101,7 @@ func differences(found *object, wanted object) (all []string) {
 // OK reports whether every copy is now as it should be.
 func (r Report) OK() bool {
 	for _, result := range r.Copies {
-		if result.State == Drifted || result.State == Failed {
+		if result.State == Drifted || result.State == Failed || len(result.ForeignKeys) > 0 {
 			return false
 		}
 	}
@@ -119,6 +133,9 @@ func (r Report) Print(w io.Writer) error {
 			line("  extra key %s", result.ExtraKeys...)
 		}
 		line("  kept key %s, which no source confirms", result.KeptKeys...)
+		for _, key := range result.ForeignKeys {
+			line("  foreign key %s is yet to be revoked", key.Fingerprint)
+		}
 		for _, file := range result.Files {
 			if found := strings.Join(file.Differences, "; "); file.Written {
 				line("  wrote %s", file.Name+" (found: "+found+")")

@@ -22,6 +22,14 @@ func (c *copier) askState(ctx context.Context, call func(context.Context) error)
 	if !c.fleet.HasStores() {
 		return nil
 	}
+	if c.hurried && c.stateErr != nil {
+		return c.stateErr
+	}
+	c.stateErr = c.callState(ctx, call)
+	return c.stateErr
+}
+
+func (c *copier) callState(ctx context.Context, call func(context.Context) error) error {
 	patience := statePatience
 	if c.revoking {
 		patience = urgentStatePatience

@@ -9,10 +9,10 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
-	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
 // stray is a copy that the fleet has written, and that is no issuer's destination now. Relying parties may still read it.
@@ -28,6 +28,14 @@ type stray struct {
 	lives  bool
 	// removed is zero unless the URL is.
 	removed status.Removed
+}
+
+// living returns nil unless an issuer has the URL.
+func (s stray) living() *fleet.Issuer {
+	if s.lives {
+		return s.issuer
+	}
+	return nil
 }
 
 // handOverStrays gives the copies of a URL that has gone to another fleet to that one, which alone knows its keys and its end.
@@ -120,17 +128,19 @@ func (c *copier) syncStray(ctx context.Context, s stray) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	copied := c.memory.keysIn(found)
-	c.revoking = c.mode == withdrawOnly || len(c.fleet.RevokedIn(c.saved(), copied)) > 0
+	findings := c.searchStray(ctx, s, found)
+	c.revoking = c.hurried || c.mode == withdrawOnly || len(c.fleet.RevokedIn(c.saved(), findings.keys)) > 0
 	if s.lives && c.mode == update && !holdsOwnFile(c.saved(), found) {
 		c.catchUp(ctx, s.issuer, found)
 	}
 	// The issuer may have returned meanwhile, and a write is conditional only on the copy.
 	s, isStray := strayOf(c.fleet, c.saved())
 	if !isStray {
-		return Result{State: Current}, nil
+		result := findings.result()
+		result.State = Current
+		return result, nil
 	}
-	p := c.planStray(s, found, copied)
+	p := c.planStray(s, found, findings)
 	var inputErr error
 	if c.mode != compareOnly && s.lives && len(p.result.MissingKeys) > 0 {
 		inputErr = c.syncRevocations(ctx, s.issuer)
@@ -138,16 +148,19 @@ func (c *copier) syncStray(ctx context.Context, s stray) (Result, error) {
 			inputErr = c.CheckInput()
 		}
 		s.lives = inputErr == nil
-		p = c.planStray(s, found, copied)
+		p = c.planStray(s, found, findings)
 	}
 	ahead := p.recordAhead()
 	ahead.Missing = p.isMissing
 	c.saveAhead(ctx, ahead, len(p.writes) > 0 && inputErr == nil)
 	err = errors.Join(inputErr, p.err, c.write(ctx, p.plan, nil, false))
+	confirmed, unconfirmed := c.openForeignKeys(c.fleet, c.destination, s.living())
 	switch {
 	case c.mode == compareOnly && p.result.Removed != nil && !s.removed.Ended:
 		p.result.State = Drifted
 	case c.mode != update || err != nil:
+	case len(confirmed)+len(unconfirmed) > 0:
+		// It stays a stray, so that they are reported.
 	case p.isTakenOver:
 		c.fleet.Copies().Delete(recordName(c.destination))
 	case s.removed.Ended && !p.isMissing:
@@ -155,6 +168,19 @@ func (c *copier) syncStray(ctx context.Context, s stray) (Result, error) {
 		c.save(ahead)
 	}
 	return p.result, err
+}
+
+func (c *copier) searchStray(ctx context.Context, s stray, found map[string]*object) findings {
+	w := c.wantOfStray()
+	named := w.readLabel(found[configurationName]).url
+	return search{
+		copier:         c,
+		url:            s.url,
+		issuer:         s.living(),
+		found:          found,
+		mayChangeHands: named != "" && named != s.url,
+		noteKeys:       func(keys []publickey.Ref) []string { return c.fleet.RevokedIn(c.saved(), keys) },
+	}.run(ctx)
 }
 
 // catchUp is for a copy that another run may have written since this one read the state, and so with newer keys.
@@ -199,9 +225,10 @@ func (c *copier) wantOfStray() wanted {
 	}
 }
 
-func (c *copier) planStray(s stray, found map[string]*object, copied []jwks.Key) strayPlan {
+func (c *copier) planStray(s stray, found map[string]*object, findings findings) strayPlan {
 	w := c.wantOfStray()
-	w.revoked = c.fleet.RevokedIn(w.saved, copied)
+	w.findings = findings
+	w.revoked = c.fleet.RevokedIn(w.saved, findings.keys)
 	if s.lives {
 		w.issuer = s.issuer.Config()
 		w.hasHad = s.issuer.HasHad

@@ -19,14 +19,14 @@ type strayPlan struct {
 
 // newStrayPlan does no I/O.
 func newStrayPlan(w wanted, s stray, found map[string]*object) strayPlan {
-	p := strayPlan{plan: &plan{wanted: w, found: found}}
+	p := strayPlan{plan: &plan{wanted: w, found: found, result: w.findings.result()}}
 	due, err := jwks.NewSet(published(w.keyring)...)
 	if err == nil && (s.removed.Ended || s.lives && w.informed) {
 		p.recognize(due)
 	}
 	former := p.readLabel(found[configurationName])
 	namesAnother := former.url != "" && former.url != s.url
-	p.isTakenOver = namesAnother || w.informed && p.hasOnlyAnothersFiles()
+	p.isTakenOver = !w.findings.foreign && (namesAnother || w.informed && p.hasOnlyAnothersFiles())
 	// A directory may only be unmounted, but a cluster knows that it has no such ConfigMap.
 	isGoneForGood := w.inConfigMap && s.removed.Ended
 	p.isMissing = found[configurationName] == nil && len(p.jwksNames()) == 0 && !isGoneForGood
@@ -41,6 +41,8 @@ func newStrayPlan(w wanted, s stray, found map[string]*object) strayPlan {
 	switch {
 	case p.isMissing:
 		p.warn("the former destination %s has no documents; if they are gone for good, %s", s.destination, giveUp)
+	case namesAnother:
+		// It only loses keys.
 	case s.removed.Ended:
 		p.empty(former, s.url)
 	case s.lives && !holdsOwnFile(p.saved, found):
@@ -58,7 +60,7 @@ func newStrayPlan(w wanted, s stray, found map[string]*object) strayPlan {
 
 // hasOnlyAnothersFiles asks for a key that the issuer has never had, since a digest may only have been lost with a failing store.
 func (p strayPlan) hasOnlyAnothersFiles() bool {
-	isForeign := func(key jwks.Key) bool { return !p.hasHad(key) }
+	isForeign := func(key jwks.Key) bool { return !p.hasHad(key.Fingerprint()) }
 	return !holdsOwnFile(p.saved, p.found) && slices.ContainsFunc(p.keysOf(p.jwksNames()...), isForeign)
 }
 

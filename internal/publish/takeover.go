@@ -43,6 +43,13 @@ func (p *plan) takeOver() error {
 	return nil
 }
 
+// wouldRefuse reports whether a first look would take the copy for another issuer's.
+func (w wanted) wouldRefuse(former label, found map[string]*object) bool {
+	w.informed = true
+	trial := plan{wanted: w, found: found}
+	return len(w.issuer.URLs) > 0 && trial.checkOwner(former) != nil
+}
+
 // checkOwner keeps a wrong destination, or a wrong kubeconfig context, from replacing one cluster's keys with another's.
 func (p *plan) checkOwner(former label) error {
 	keys := p.keysOf(p.layout.jwksName, former.advertised, standardJWKSName)
@@ -67,7 +74,7 @@ func (p *plan) checkOwner(former label) error {
 	case !p.informed:
 		// Its keys can't be carried into this issuer's set, nor be dropped, unless they are an earlier object's.
 		if p.issuer.Object != nil {
-			p.removeForeign()
+			p.removeOtherTenants()
 		}
 		return fmt.Errorf("%s; they are replaced only once every source has answered", doubt)
 	}

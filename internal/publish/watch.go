@@ -68,6 +68,7 @@ type health struct {
 
 // Watch subscribes to a fleet that is yet to start. The copies are compared once every interval as well.
 func (p *Publisher) Watch(issuers *fleet.Fleet, interval time.Duration, logger *slog.Logger) *Watcher {
+	p.isWatching = true
 	w := &Watcher{
 		publisher: p,
 		fleet:     issuers,
@@ -235,6 +236,10 @@ func isFailure(err error) bool { return err != nil && err.Error() != errNoKeys.E
 func (w *Watcher) logPass(before health, result Result, err error) health {
 	now := health{err: err, kept: result.KeptKeys, lastSuccess: before.lastSuccess, failures: before.failures}
 	logger := w.logger.With("issuer", result.Issuer, "destination", result.Destination)
+	for _, key := range result.confirmedForeign {
+		logger.Warn("the copy held a key that no source has listed; find out who can write there, and revoke the fingerprint",
+			"event", "foreign_key", "kid", key.ID, "fingerprint", key.Fingerprint)
+	}
 	for _, warning := range result.Warnings {
 		logger.Warn("the copy needs attention", "warning", warning)
 	}

@@ -149,7 +149,7 @@ func TestARemovedIssuerLeavesItsCopyAndNoWorker(t *testing.T) {
 				registry := prometheus.NewRegistry()
 				registry.MustRegister(w.Collector(true))
 				families, err := registry.Gather()
-				if err != nil || len(families) != 3 || len(families[0].GetMetric()) != want || workers != want {
+				if err != nil || len(families) != 4 || len(families[0].GetMetric()) != want || workers != want {
 					return fmt.Errorf("%d workers, and the metrics %v (%w)", workers, families, err)
 				}
 				return w.Ready()

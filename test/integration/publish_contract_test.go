@@ -30,6 +30,7 @@ func TestEveryStoreKeepsTheContract(t *testing.T) {
 				"a former destination":               keepsAFormerDestinationCurrent,
 				"a hand-made keys.json":              keepsTheJWKSThatItFinds,
 				"another issuer's copy":              refusesAnotherIssuersCopy,
+				"a foreign key":                      reportsAForeignKeyUntilItIsRevoked,
 				"a tokenIssuer":                      followsATokenIssuer,
 				"another with the tokenIssuer":       sparesAnotherClusterWithTheTokenIssuer,
 			} {

@@ -154,7 +154,7 @@ func TestPublishWritesNoEmptySetForWantOfKeys(t *testing.T) {
 	wantCopy(t, dir)
 }
 
-func TestPublishTrustsTheCopyOverOlderState(t *testing.T) {
+func TestPublishCarriesNoKeyThatHasAppearedSinceItMadeTheCopyCurrent(t *testing.T) {
 	t.Parallel()
 	dir, source, a, b := t.TempDir(), startPublishSource(t), harness.ECKey(t), harness.ECKey(t)
 	withState := publishTo(dir, source.flags("--state-dir="+t.TempDir())...)
@@ -163,12 +163,15 @@ func TestPublishTrustsTheCopyOverOlderState(t *testing.T) {
 	source.list(t, a, b)
 	publishRun(t, publishTo(dir, source.flags()...), 0)
 	source.body.Store(nil)
-	publishRun(t, withState, 1, "kept key "+b.ID)
-	wantCopy(t, dir, a, b)
+	publishRun(t, withState, 1, "removed key "+b.ID, "unless a source lists it")
+	wantCopy(t, dir, a)
 
 	publishMust(t, os.RemoveAll(dir))
 	publishRun(t, withState, 1)
 	wantCopy(t, dir, a)
+
+	source.list(t, a, b)
+	publishRun(t, withState, 0, "added key "+b.ID)
 }
 
 func TestPublishRetainsKeysFromRunToRun(t *testing.T) {

@@ -196,7 +196,7 @@ func TestPublishRepairsALaterChangeOfTheJWKSURI(t *testing.T) {
 
 			writeByHand(t, dir, "planted.json", planted)
 			publishRun(t, publishTo(dir, append(flags, "--check")...), 1, "drifted")
-			publishRun(t, publishTo(dir, flags...), 0)
+			publishRun(t, publishTo(dir, flags...), 1, "foreign key "+planted.ID)
 			expectParts(t, publishRead(t, dir, copiedConfiguration), advertised)
 			publishMust(t, copyLists(dir, first, key))
 		})
@@ -213,7 +213,7 @@ func TestPublishRepairsALaterChangeOfTheJWKSURI(t *testing.T) {
 	}
 }
 
-func TestPublishLeavesAloneAFormerFileThatSomeoneElseHasRewritten(t *testing.T) {
+func TestPublishLeavesAloneAFormerFileThatSomeoneElseHasRewrittenUntilTheirKeyIsRevoked(t *testing.T) {
 	t.Parallel()
 	old, next, theirs := harness.ECKey(t), harness.ECKey(t), harness.ECKey(t)
 	at := func(name string) string { return fmt.Sprintf("publishTo: out, jwksURI: %q", publishedIssuer+"/"+name) }
@@ -232,13 +232,12 @@ func TestPublishLeavesAloneAFormerFileThatSomeoneElseHasRewritten(t *testing.T) 
 			publishWrite(t, f.dir, c.former, publishJWKS(t, theirs))
 
 			harness.ReplaceFile(t, keyFile, next.PublicPEM)
-			publishRun(t, f.publish(), 0)
+			publishRun(t, f.publish(), 1, "foreign key "+theirs.ID)
 			publishMust(t, copyLists(f.dir, c.former, theirs))
-			publishRun(t, f.publish("--check"), 0)
+			publishRun(t, f.publish("--check"), 1, "foreign key "+theirs.ID)
 
-			f.write()
-			publishRun(t, f.publish(endNow), 0)
-			publishMust(t, copyLists(f.dir, c.former, theirs))
+			publishRun(t, f.publish(publishRevokeFlag(t, theirs.ID)), 0, "removed key "+theirs.ID)
+			publishMust(t, copyLists(f.dir, c.former))
 		})
 	}
 }
