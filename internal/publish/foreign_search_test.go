@@ -174,6 +174,7 @@ func TestWhatARunMakesOfAChangedCopy(t *testing.T) {
 			must(t, os.Remove(s.keyFile))
 			s.run()
 			s.wantFile(standardJWKSName, ownKey, otherKey)
+			s.write(standardJWKSName, string(jwksOf(ownKey, otherKey))+"\n") // It is no longer as it was written.
 			s.list(ownKey)
 			s.wantForeign(s.run())
 		},
