@@ -26,8 +26,8 @@ type Histories struct {
 	stores  Stores
 	command string
 
-	mu            sync.Mutex
-	byURL, byName map[string]*urlHistory
+	mu  sync.Mutex
+	all map[digest]*urlHistory
 	// differing has this process's own state of each URL whose log ends in another.
 	differing map[string]difference
 }
@@ -51,8 +51,7 @@ func NewHistories(stores Stores, command string) *Histories {
 	return &Histories{
 		stores:    stores,
 		command:   command,
-		byURL:     map[string]*urlHistory{},
-		byName:    map[string]*urlHistory{},
+		all:       map[digest]*urlHistory{},
 		differing: map[string]difference{},
 	}
 }
@@ -64,7 +63,7 @@ func (h *Histories) Suffix() string { return "." + h.command + HistorySuffix }
 func (h *Histories) Log(url string) history.Log {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if u := h.byURL[url]; u != nil {
+	if u := h.all[digestOf(url)]; u != nil {
 		return u.log
 	}
 	return history.Log{}
@@ -75,7 +74,7 @@ func (h *Histories) Log(url string) history.Log {
 func (h *Histories) Record(url string, look func(before history.State) history.State) []history.Event {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	u := h.byURL[url]
+	u := h.all[digestOf(url)]
 	if u == nil {
 		u = &urlHistory{url: url}
 	}
@@ -89,7 +88,7 @@ func (h *Histories) Record(url string, look func(before history.State) history.S
 		return nil
 	}
 	if u.log.IsEmpty() {
-		h.add(u)
+		h.all[digestOf(url)] = u
 	}
 	if u.watched && len(changes) > 0 {
 		u.corrections = 0
@@ -106,14 +105,8 @@ func (h *Histories) Record(url string, look func(before history.State) history.S
 
 func (h *Histories) nameOf(url string) string { return RecordName(url) + h.Suffix() }
 
-func (h *Histories) add(u *urlHistory) {
-	h.byURL[u.url] = u
-	h.byName[RecordName(u.url)] = u
-}
-
 func (h *Histories) drop(url string) {
-	delete(h.byURL, url)
-	delete(h.byName, RecordName(url))
+	delete(h.all, digestOf(url))
 	delete(h.differing, url)
 }
 
@@ -146,7 +139,7 @@ func (h *Histories) Overdue() (urls []string) {
 		if time.Now().Before(d.correctAt) {
 			continue
 		}
-		u := h.byURL[url]
+		u := h.all[digestOf(url)]
 		u.watched = false
 		u.corrections = min(u.corrections+1, maxDoublings)
 		delete(h.differing, url)
@@ -166,7 +159,7 @@ func (h *Histories) Restart() {
 func (h *Histories) Forget(url string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.byURL[url] != nil {
+	if h.all[digestOf(url)] != nil {
 		h.drop(url)
 		h.stores.remove(h.nameOf(url))
 	}
@@ -191,13 +184,13 @@ func (h *Histories) Observe(name string, data []byte) error {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	u := h.byURL[url]
+	u := h.all[digestOf(url)]
 	if u == nil && h.stores.isRemoving(name+h.Suffix()) {
 		return nil // It was read just before it was deleted here.
 	}
 	if u == nil {
 		u = &urlHistory{url: url}
-		h.add(u)
+		h.all[digestOf(url)] = u
 	}
 	own := h.ownState(u)
 	merged := u.log.Merge(stored)
@@ -217,7 +210,7 @@ func (h *Histories) Observe(name string, data []byte) error {
 func (h *Histories) Deleted(name string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	u := h.byName[name]
+	u := h.all[digestIn(name)]
 	switch {
 	case u == nil:
 	case u.watched && h.ownState(u).Issuer() == "":
@@ -231,7 +224,7 @@ func (h *Histories) Deleted(name string) {
 func (h *Histories) Encode(name string, data []byte) []byte {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	u := h.byName[name]
+	u := h.all[digestIn(name)]
 	if u == nil {
 		return nil
 	}

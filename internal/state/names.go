@@ -2,6 +2,7 @@ package state
 
 import (
 	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"regexp"
 	"strings"
@@ -24,8 +25,21 @@ var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 // for people; its digest keeps issuers apart.
 func RecordName(issuer string) string {
 	readable := notInName.ReplaceAllString(strings.ToLower(strings.Replace(issuer, "https://", "", 1)), "-")
-	digest := sha256.Sum256([]byte(issuer))
-	return strings.TrimLeft(fmt.Sprintf("%s-%x", strings.Trim(readable[:min(len(readable), 60)], "-"), digest[:16]), "-")
+	return strings.TrimLeft(fmt.Sprintf("%s-%x", strings.Trim(readable[:min(len(readable), 60)], "-"), digestOf(issuer)), "-")
+}
+
+// digest is the end of a RecordName. It is enough to find a record by either its subject or its name.
+type digest [16]byte
+
+func digestOf(subject string) digest {
+	sum := sha256.Sum256([]byte(subject))
+	return digest(sum[:])
+}
+
+// digestIn returns no subject's digest for a name that RecordName hasn't made.
+func digestIn(name string) (d digest) {
+	_, _ = hex.Decode(d[:], []byte(name[max(len(name)-2*len(d), 0):]))
+	return d
 }
 
 // ObjectName gives each command its own record of an object. Otherwise serve would delete that of an object that
