@@ -91,7 +91,7 @@ func (s search) run(ctx context.Context) (f findings) {
 	keys := e.judge()
 
 	f.foreign = len(e.sighted) > 0
-	f.planted = s.toRemove(e.sighted, hasHad)
+	f.planted = s.toRemove(e, keys)
 	warnings := s.redirections()
 	for _, key := range keys {
 		isSame := func(other record.ForeignKey) bool { return other.Fingerprint == key.Fingerprint }
@@ -224,20 +224,30 @@ func isMirror(source config.Source) bool {
 	return source.APIServer != nil || source.Live != nil || source.Given != ""
 }
 
-// toRemove spares a file that may be someone else's by now. That loses a foreign key once a list names it.
-func (s search) toRemove(sighted []record.ForeignKey, hasHad func(string) bool) map[string]sets.Set[string] {
+// toRemove spares a key that may be a silent source's, and a file that may be someone else's by now. Either loses a key once
+// a list names it.
+func (s search) toRemove(e evidence, judged []record.ForeignKey) map[string]sets.Set[string] {
 	byFile := map[string][]publickey.Ref{}
-	for _, key := range sighted {
+	for _, key := range e.sighted {
 		byFile[key.File] = append(byFile[key.File], publickey.Ref{ID: key.ID, Fingerprint: key.Fingerprint})
+	}
+	isRuledOut := func(key publickey.Ref) bool {
+		isConfirmed := func(other record.ForeignKey) bool { return other.Fingerprint == key.Fingerprint && !other.Unconfirmed }
+		return !e.answeredFor.IsZero() || slices.ContainsFunc(judged, isConfirmed)
 	}
 	planted := map[string]sets.Set[string]{}
 	for name, keys := range byFile {
-		if s.mode == withdrawOnly || s.mayBeAnothers(name) && !s.holdsOwnKey(hasHad, name) {
-			keys = s.fleet.Listed(s.issuer, keys)
-		}
 		planted[name] = sets.New[string]()
-		for _, key := range keys {
+		for _, key := range s.fleet.Listed(s.issuer, keys) {
 			planted[name].Insert(key.Fingerprint)
+		}
+		if s.mode == withdrawOnly || s.mayBeAnothers(name) && !s.holdsOwnKey(e.hasHad, name) {
+			continue
+		}
+		for _, key := range keys {
+			if isRuledOut(key) {
+				planted[name].Insert(key.Fingerprint)
+			}
 		}
 	}
 	return planted

@@ -142,9 +142,18 @@ func TestWhatARunMakesOfAChangedCopy(t *testing.T) {
 			result := s.run()
 			s.wantForeign(result)
 			wantPhrase(t, result.Warnings, foreignKey.Fingerprint())
-			s.wantFile(standardJWKSName, ownKey)
+			s.wantFile(standardJWKSName, ownKey, otherKey, foreignKey)
 			s.list(ownKey, otherKey)
 			s.wantForeign(s.run(), foreignKey)
+			s.wantFile(standardJWKSName, ownKey, otherKey)
+		},
+		"a known foreign key that returns while the source is down": func(t *testing.T, s *site) {
+			s.plant(ownKey, foreignKey)
+			s.run()
+			must(t, os.Remove(s.keyFile))
+			s.plant(ownKey, foreignKey)
+			s.wantForeign(s.run(), foreignKey)
+			s.wantFile(standardJWKSName, ownKey)
 		},
 		"a publisher with the same store that is ahead": func(t *testing.T, s *site) {
 			behind := s.start(s.newFleet())
@@ -283,7 +292,7 @@ func TestAWatcherGivesAMirrorTimeAndOutlastsAnotherPublishersRecord(t *testing.T
 		mirror.keys.Store(new(testkeys.Set(ownKey)))
 		s.source = config.Source{Live: mirror}
 		issuers := s.newFleet()
-		w := New(Config{}).Watch(issuers, time.Second, slog.New(slog.DiscardHandler))
+		w := New(Config{}).Watch(issuers, time.Second)
 		must(t, s.start(issuers).Issuers()[0].Keyring().Refresh(t.Context()))
 		runWatcher(t, w)
 		synctest.Wait()

@@ -154,7 +154,7 @@ func TestPublishWritesNoEmptySetForWantOfKeys(t *testing.T) {
 	wantCopy(t, dir)
 }
 
-func TestPublishCarriesNoKeyThatHasAppearedSinceItMadeTheCopyCurrent(t *testing.T) {
+func TestPublishTrustsTheCopyOverOlderState(t *testing.T) {
 	t.Parallel()
 	dir, source, a, b := t.TempDir(), startPublishSource(t), harness.ECKey(t), harness.ECKey(t)
 	withState := publishTo(dir, source.flags("--state-dir="+t.TempDir())...)
@@ -163,8 +163,8 @@ func TestPublishCarriesNoKeyThatHasAppearedSinceItMadeTheCopyCurrent(t *testing.
 	source.list(t, a, b)
 	publishRun(t, publishTo(dir, source.flags()...), 0)
 	source.body.Store(nil)
-	publishRun(t, withState, 1, "removed key "+b.ID, "unless a source lists it")
-	wantCopy(t, dir, a)
+	publishRun(t, withState, 1, "kept key "+b.ID, "unless a source lists it")
+	wantCopy(t, dir, a, b)
 
 	publishMust(t, os.RemoveAll(dir))
 	publishRun(t, withState, 1)
