@@ -128,11 +128,11 @@ httpRoute:
   parentRefs: []
 
 networkPolicy:
-  # Without it, any pod can read /metrics and /status.
+  # Without it, any pod can read /metrics, /status and /history.
   enabled: false
   # Peers that may read the documents. Empty admits all.
   from: []
-  # Peers that may read /metrics and /status. Empty admits none.
+  # Peers that may read /metrics, /status and /history. Empty admits none.
   adminFrom: []
 
 reviews:

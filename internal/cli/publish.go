@@ -326,7 +326,7 @@ func (o *publishFlags) runWatch(ctx context.Context, a *app, plan publishPlan) e
 	if err != nil {
 		return err
 	}
-	watcher := plan.publisher.Watch(issuers, plan.fleet.RefreshInterval, plan.fleet.Logger)
+	watcher := plan.publisher.Watch(issuers, plan.fleet.RefreshInterval)
 	registry.MustRegister(watcher.Collector(o.metricsPerIssuer))
 	if err := o.start(ctx, a, &plan, issuers); err != nil {
 		return err

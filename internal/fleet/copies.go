@@ -112,6 +112,7 @@ func (f *Fleet) RevokedIn(copied record.Copy, refs []publickey.Ref) (revoked []s
 	scope := state.Scope{URLs: []string{copied.Issuer}, Namespace: copied.Namespace}
 	if len(matches.Operator) > 0 {
 		f.revocations.Remember(scope, matches)
+		f.recordRemoval(copied.Issuer)
 	}
 	for _, key := range f.revocations.Of(scope) {
 		revoked = record.Union(revoked, []string{key.Fingerprint})

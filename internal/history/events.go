@@ -42,6 +42,10 @@ const (
 	IssuerReturned Change = "issuer_returned"
 )
 
+// ForeignKeyEvent is only in publish's log, since a key that someone has put into a copy is no change of the issuer's keys.
+// Its fields are issuer, destination, kid and fingerprint.
+const ForeignKeyEvent = "foreign_key"
+
 // Changes returns them all, in the order in which those of one instant apply.
 func Changes() []Change {
 	return []Change{IssuerReturned, IssuerRemoved, Unrevoked, Added, Retained, Revoked, Removed, IssuerEnded}

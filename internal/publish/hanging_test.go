@@ -72,7 +72,7 @@ func (o *outage) wantKeyInHealthyCopy(t *testing.T, want bool) {
 func TestAWatcherKeepsAHealthyCopyWhileOthersHang(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		o := newOutage(t)
-		w := o.publisher.Watch(o.issuers, time.Hour, slog.New(slog.DiscardHandler))
+		w := o.publisher.Watch(o.issuers, time.Hour)
 		o.issuers.Start(t.Context(), o.list)
 		o.hang(t)
 		ctx, stop := context.WithCancel(t.Context())
@@ -93,7 +93,7 @@ func TestAWatcherKeepsAHealthyCopyWhileOthersHang(t *testing.T) {
 func TestARevocationReachesAHealthyCopyWhileOthersWithTheKeyHang(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		o := newOutage(t)
-		w := o.publisher.Watch(o.issuers, time.Hour, slog.New(slog.DiscardHandler))
+		w := o.publisher.Watch(o.issuers, time.Hour)
 		o.issuers.Start(t.Context(), o.list)
 		runWatcher(t, w)
 		o.wantKeyInHealthyCopy(t, true)

@@ -98,7 +98,7 @@ func watchConfigMap(t *testing.T, hub *memoryHub, source *switchedSource, interv
 	p := New(Config{Heartbeat: true, RefreshInterval: interval})
 	p.cluster.client = memoryHubClient{hub: hub}
 	p.cluster.digest = input.Digest(nil, 0)
-	w := p.Watch(issuers, interval, logger)
+	w := p.Watch(issuers, interval)
 	ctx, cancel := context.WithCancel(t.Context())
 	described := &config.Issuer{URLs: []string{blueURL}, Sources: []config.Source{{Live: source}}, PublishTo: "configmap://edges/blue"}
 	issuers.Start(ctx, config.List{Issuers: []*config.Issuer{described}})

@@ -3,7 +3,6 @@ package publish
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
+	"github.com/issuerdiscovery/issuer-discovery/internal/history"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 )
 
@@ -22,7 +22,6 @@ type Watcher struct {
 	publisher *Publisher
 	fleet     *fleet.Fleet
 	interval  time.Duration
-	logger    *slog.Logger
 	// urgent bounds the passes that have a revocation to write, so that they wait behind no ordinary one.
 	urgent   *fleet.Limiter
 	ordinary *fleet.Limiter
@@ -67,13 +66,12 @@ type health struct {
 }
 
 // Watch subscribes to a fleet that is yet to start. The copies are compared once every interval as well.
-func (p *Publisher) Watch(issuers *fleet.Fleet, interval time.Duration, logger *slog.Logger) *Watcher {
+func (p *Publisher) Watch(issuers *fleet.Fleet, interval time.Duration) *Watcher {
 	p.isWatching = true
 	w := &Watcher{
 		publisher: p,
 		fleet:     issuers,
 		interval:  interval,
-		logger:    logger,
 		urgent:    fleet.NewPassLimiter(),
 		ordinary:  fleet.NewBackgroundPassLimiter(),
 		workers:   map[destination]*worker{},
@@ -135,7 +133,7 @@ func (w *Watcher) priority(d destination) (urgent, failing bool) {
 func (w *Watcher) Run(ctx context.Context) {
 	for _, issuer := range w.fleet.Issuers() {
 		if issuer.Config().PublishTo == "" {
-			w.logger.Info("the issuer has no publishTo, and is skipped", "issuer", issuer.URL())
+			w.fleet.LoggerOf(issuer.URL()).Info("the issuer has no publishTo, and is skipped")
 		}
 	}
 	w.mu.Lock()
@@ -235,10 +233,10 @@ func isFailure(err error) bool { return err != nil && err.Error() != errNoKeys.E
 // logPass logs what differs from the last pass, so that a lasting fault is one line.
 func (w *Watcher) logPass(before health, result Result, err error) health {
 	now := health{err: err, kept: result.KeptKeys, lastSuccess: before.lastSuccess, failures: before.failures}
-	logger := w.logger.With("issuer", result.Issuer, "destination", result.Destination)
+	logger := w.fleet.LoggerOf(result.Issuer).With("destination", result.Destination)
 	for _, key := range result.confirmedForeign {
 		logger.Warn("the copy held a key that no source has listed; find out who can write there, and revoke the fingerprint",
-			"event", "foreign_key", "kid", key.ID, "fingerprint", key.Fingerprint)
+			"event", history.ForeignKeyEvent, "kid", key.ID, "fingerprint", key.Fingerprint)
 	}
 	for _, warning := range result.Warnings {
 		logger.Warn("the copy needs attention", "warning", warning)

@@ -42,7 +42,7 @@ func newWatcher(t *testing.T, n int, interval time.Duration) (w *Watcher, resize
 	}
 	issuers, err := fleet.New(fleet.Config{RefreshInterval: interval, MaxAge: time.Minute, Access: discovery.AllowAll, Logger: logger})
 	must(t, err)
-	w = New(Config{}).Watch(issuers, interval, logger)
+	w = New(Config{}).Watch(issuers, interval)
 	issuers.Start(t.Context(), list(n))
 	return w, func(n int) { issuers.Apply(list(n)) }
 }

@@ -150,7 +150,7 @@ func (w *world) workersOf(ctx context.Context, p *process) []func(context.Contex
 	if p.command == record.Serve {
 		p.issuers = r.issuers
 	} else {
-		workers = append(workers, r.publisher.Watch(r.issuers, refreshInterval, r.logger).Run)
+		workers = append(workers, r.publisher.Watch(r.issuers, refreshInterval).Run)
 	}
 	r.start(ctx)
 	return append(workers,

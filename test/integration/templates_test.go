@@ -169,7 +169,7 @@ func TestCreatingAClustersSecretIsAllThatItsIssuerNeeds(t *testing.T) {
 	m.awaitKeys(server, "blue", first, second)
 	m.put("blue", second.PrivatePEM[:100], second.PrivatePEM, first.ID)
 	m.awaitKeys(server, "blue", second)
-	records := m.awaitRecords(dir, recordCounts{"fleet": 1, "keys": 1, "revocations": 1})
+	records := m.awaitRecords(dir, recordCounts{"fleet": 1, "keys": 1, "history": 1, "revocations": 1})
 	shown := m.awaitEvent("InvalidKey") + records + server.Log() + server.Admin(t, "/status").Body + server.Admin(t, "/metrics").Body
 	for _, key := range []*harness.Key{first, second} {
 		if line := bytes.Fields(key.PrivatePEM)[4][:40]; strings.Contains(shown, string(line)) || strings.Contains(shown, base64.StdEncoding.EncodeToString(key.PrivatePEM)[60:100]) {
@@ -191,8 +191,8 @@ func TestCreatingAClustersSecretIsAllThatItsIssuerNeeds(t *testing.T) {
 	m.delete("blue")
 	m.awaitKeys(server, "blue")
 	m.awaitKeys(server, "green")
-	// Each URL has one removal. What the first object has revoked is left too, with the records of the two that have had its URL.
-	m.awaitRecords(dir, recordCounts{"fleet": 1, "keys": 2, "revocations": 1, "removal": 2})
+	// Each URL has a removal and a history. What the first object has revoked is left too, with the records of the two that have had its URL.
+	m.awaitRecords(dir, recordCounts{"fleet": 1, "keys": 2, "revocations": 1, "removal": 2, "history": 2})
 	if got := harness.Run(t, "keys", "--check", "--admin-address="+server.AdminAddress); got.Code != 0 || !strings.HasPrefix(got.Stdout, "0 issuers") {
 		t.Errorf("%+v", got)
 	}
