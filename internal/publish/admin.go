@@ -127,7 +127,7 @@ func (w *Watcher) Collector(perIssuer bool) prometheus.Collector {
 		failing: prometheus.NewDesc("issuer_discovery_publish_failing_copies",
 			"Copies whose last check or write failed.", nil, nil),
 		foreignKeys: prometheus.NewDesc("issuer_discovery_publish_foreign_keys_total",
-			"Keys that this process has found in a copy, and that no source of its issuer has listed.", nil, nil),
+			"Times that this process has found a copy to offer a key that no source of its issuer has listed.", nil, nil),
 		lastSuccess: prometheus.NewDesc("issuer_discovery_publish_last_success_timestamp_seconds",
 			"When the copy was last found or made current, or 0 if this process has done neither.", []string{"issuer"}, nil),
 		failures: prometheus.NewDesc("issuer_discovery_publish_errors_total",
@@ -159,5 +159,5 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 		ch <- prometheus.MustNewConstMetric(c.failures, prometheus.CounterValue, float64(h.failures), issuer.URL())
 	}
 	ch <- prometheus.MustNewConstMetric(c.failing, prometheus.GaugeValue, failing)
-	ch <- prometheus.MustNewConstMetric(c.foreignKeys, prometheus.CounterValue, float64(c.watcher.publisher.foreign.total()))
+	ch <- prometheus.MustNewConstMetric(c.foreignKeys, prometheus.CounterValue, float64(c.watcher.publisher.foreign.count.Load()))
 }

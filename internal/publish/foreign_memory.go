@@ -3,6 +3,7 @@ package publish
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
@@ -14,12 +15,13 @@ import (
 // foreignMemory has the foreign keys that this process knows of. A copy's record has them too, but another publisher's
 // version of that may replace it.
 type foreignMemory struct {
+	// count is what the metric gives.
+	count atomic.Int64
+
 	mu   sync.Mutex
 	keys map[destination][]record.ForeignKey
 	// warnings are those of each destination's last pass.
 	warnings map[destination][]string
-	// count is of the keys that this process has confirmed.
-	count int
 }
 
 func newForeignMemory() *foreignMemory {
@@ -27,12 +29,9 @@ func newForeignMemory() *foreignMemory {
 }
 
 // remember takes the outcome of a pass, and returns those of its warnings that the pass before didn't have.
-func (m *foreignMemory) remember(d destination, keys []record.ForeignKey, warnings []string, confirmed []record.ForeignKey) []string {
+func (m *foreignMemory) remember(d destination, keys []record.ForeignKey, warnings []string) []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, key := range confirmed {
-		m.count += max(key.Unnamed, 1)
-	}
 	news := record.Without(warnings, m.warnings[d])
 	delete(m.keys, d)
 	delete(m.warnings, d)
@@ -41,12 +40,6 @@ func (m *foreignMemory) remember(d destination, keys []record.ForeignKey, warnin
 		m.warnings[d] = warnings
 	}
 	return news
-}
-
-func (m *foreignMemory) total() int {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.count
 }
 
 // foreignKeys returns what the record and this process remember of a copy. A key that either has confirmed is confirmed.
@@ -74,7 +67,7 @@ func (p *Publisher) openForeignKeys(issuers *fleet.Fleet, d destination, issuer 
 		return nil, nil
 	}
 	saved, _ := issuers.Copies().Get(recordName(d))
-	e := evidence{remembered: keys, hasHad: p.hasHad(issuers, issuer, saved)}
+	e := evidence{remembered: keys, hasHad: everListed(issuers, issuer, saved)}
 	if issuer != nil {
 		e.revoked = issuer.Revoked()
 	}

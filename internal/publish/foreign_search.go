@@ -3,29 +3,20 @@ package publish
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
-	"unicode"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
-	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
-	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
 )
 
-const (
-	// mirrorPatience is how long a mirror may need to sample the one apiserver that lists a new key.
-	mirrorPatience = 2 * time.Minute
-	// What is remembered of text that a stranger has chosen.
-	maxForeignID, maxForeignFile = 64, 1024
-)
+// mirrorPatience is how long a mirror may need to sample the one apiserver that lists a new key.
+const mirrorPatience = 2 * time.Minute
 
 // search looks for foreign keys in one pass over a copy. It gathers the [evidence], and remembers the outcome.
 type search struct {
@@ -70,7 +61,7 @@ func (f findings) isPlanted(fingerprint string) bool {
 }
 
 func (s search) run(ctx context.Context) (f findings) {
-	hasHad := s.hasHad(s.fleet, s.issuer, s.saved())
+	hasHad := everListed(s.fleet, s.issuer, s.saved())
 	sighted := s.sight(hasHad)
 	if s.mode != compareOnly && len(sighted) > 0 {
 		s.hurried = true
@@ -92,7 +83,9 @@ func (s search) run(ctx context.Context) (f findings) {
 
 	f.foreign = len(e.sighted) > 0
 	f.planted = s.toRemove(e, keys)
-	warnings := s.redirections()
+	warnings := s.revokedKeysThatAreBack(e)
+	// These leave no new key to revoke, and still count as one, since someone can write to the copy.
+	intrusions := s.redirections()
 	for _, key := range keys {
 		isSame := func(other record.ForeignKey) bool { return other.Fingerprint == key.Fingerprint }
 		wasConfirmed := slices.ContainsFunc(e.remembered, func(old record.ForeignKey) bool { return isSame(old) && !old.Unconfirmed })
@@ -102,97 +95,22 @@ func (s search) run(ctx context.Context) (f findings) {
 		case !wasConfirmed:
 			f.confirmed = append(f.confirmed, key)
 		case slices.ContainsFunc(e.sighted, isSame):
-			warnings = append(warnings, fmt.Sprintf("the foreign key %s is in the copy again, or still", key.Fingerprint))
+			intrusions = append(intrusions, fmt.Sprintf("the foreign key %s is in the copy again, or still", key.Fingerprint))
 		}
 	}
 	if s.mode == withdrawOnly {
-		warnings = nil // The next pass repeats them, and has them printed.
+		// The next pass repeats them, and has them printed.
+		warnings = nil
+		intrusions = nil
 	}
-	f.warnings = s.foreign.remember(s.destination, keys, warnings, f.confirmed)
+	f.warnings = s.foreign.remember(s.destination, keys, slices.Concat(warnings, intrusions))
+	count := len(f.warnings) - len(record.Without(f.warnings, intrusions))
+	for _, key := range f.confirmed {
+		count += max(key.Unnamed, 1)
+	}
+	s.foreign.count.Add(int64(count))
 	s.saveForeign(ctx, keys)
 	return f
-}
-
-// watchedFiles returns the files in which no key but the issuer's belongs. There are none at the first look at a copy.
-func (s search) watchedFiles() []string {
-	saved := s.saved()
-	isSameIssuer := s.url == saved.Issuer && (s.issuer == nil || isSameID(saved.ID, s.issuer.Config().ID))
-	if len(saved.MadeCurrent) == 0 || s.Replace || !isSameIssuer {
-		return nil
-	}
-	if s.mayChangeHands && !s.holdsOwnKey(s.hasHad(s.fleet, s.issuer, saved), slices.Collect(maps.Keys(s.found))...) {
-		return nil
-	}
-	w := s.wantOfStray()
-	names := []string{standardJWKSName, w.readLabel(s.found[configurationName]).advertised}
-	for _, key := range saved.Foreign {
-		// A nested copy has keys of its own, which mattered only while relying parties were sent there.
-		if !isNested(key.File) {
-			names = append(names, key.File)
-		}
-	}
-	return record.Union(names, saved.MadeCurrent)
-}
-
-func (s search) holdsOwnKey(hasHad func(string) bool, names ...string) bool {
-	return slices.ContainsFunc(names, func(name string) bool {
-		keys, _ := parseKeys(s.found[name])
-		return slices.ContainsFunc(revocation.Refs(keys), func(key publickey.Ref) bool { return hasHad(key.Fingerprint) })
-	})
-}
-
-// sight returns the keys that the issuer hasn't had, in the files that aren't as they were written.
-func (s search) sight(hasHad func(string) bool) (sighted []record.ForeignKey) {
-	saved := s.saved()
-	for _, name := range s.watchedFiles() {
-		file := s.found[name]
-		if file == nil || saved.Wrote(name, file.body) {
-			continue
-		}
-		keys, isOpaque := scanKeys(file)
-		keys = slices.DeleteFunc(keys, func(key publickey.Ref) bool { return hasHad(key.Fingerprint) })
-		sighting := record.ForeignKey{FoundAt: time.Now().UTC().Truncate(time.Second), Unconfirmed: true}
-		if len(name) <= maxForeignFile {
-			sighting.File = name
-		}
-		// Revoking such an ID would take one of the issuer's keys along, or has been done before the key was found.
-		taken := sets.New[string]()
-		for _, key := range slices.Concat(s.fleet.KeysBehind(saved), s.fleet.Listed(s.issuer, keys)) {
-			taken.Insert(key.ID, key.Fingerprint)
-		}
-		for _, key := range keys {
-			next := sighting
-			next.Fingerprint = key.Fingerprint
-			next.ID = displayID(key.ID)
-			next.ByFingerprint = next.ID != key.ID || taken.Has(key.ID)
-			sighted = append(sighted, next)
-		}
-		if isOpaque {
-			sighting.Fingerprint = fingerprintOf(append([]byte(file.version), file.body...))
-			sighting.Unnamed = 1
-			sighted = append(sighted, sighting)
-		}
-	}
-	return sighted
-}
-
-// displayID returns a short word in ASCII that is no secret, and that has no meaning in a revocation list.
-func displayID(id string) string {
-	plain := func(r rune) rune {
-		if r < unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r)) || strings.ContainsRune("-_.:/+=@", r) {
-			return r
-		}
-		return '?'
-	}
-	return strings.Map(plain, fmt.Sprintf("%.*s", maxForeignID, sanitize.Redact(id)))
-}
-
-// displayIDs is for the keys by which a copy differs, if a stranger has chosen some of them.
-func displayIDs(ids []string) (shown []string) {
-	for _, id := range ids[:min(len(ids), maxForeignKeys)] {
-		shown = append(shown, displayID(id))
-	}
-	return shown
 }
 
 // askSources reads them after the copy, since another publisher may have been ahead of this one. A source that has
@@ -265,30 +183,6 @@ func (s search) mayBeAnothers(name string) bool {
 	return hasHeldJWKS || isNested(name)
 }
 
-// redirections warns of a jwks_uri whose keys the pass hasn't seen. They aren't fetched, since a stranger has chosen the address.
-func (s search) redirections() (warnings []string) {
-	if s.destination.scheme == schemeConfigMap || len(s.watchedFiles()) == 0 {
-		return nil
-	}
-	isWhole := scanObjects(s.found[configurationName], func(m members) {
-		for _, uri := range m["jwks_uri"] {
-			if len(warnings) > 0 {
-				return
-			}
-			name, _ := jwksName(s.url, uri)
-			if _, isOwn := s.saved().Files[name]; !isOwn && s.found[name] == nil {
-				warnings = append(warnings, fmt.Sprintf("the jwks_uri was changed to %.200q, so relying parties may have fetched "+
-					"keys that publish can't see; find out who can write to %s", sanitize.Redact(uri), s.destination))
-			}
-		}
-	})
-	if !isWhole {
-		warnings = append(warnings, fmt.Sprintf("the discovery document was replaced by one that publish can't read, "+
-			"and may have sent relying parties to other keys; find out who can write to %s", s.destination))
-	}
-	return warnings
-}
-
 // saveForeign stores the keys before the repair hides them, as far as the state answers in a hurry.
 func (s search) saveForeign(ctx context.Context, keys []record.ForeignKey) {
 	saved := s.saved()
@@ -299,8 +193,8 @@ func (s search) saveForeign(ctx context.Context, keys []record.ForeignKey) {
 	s.saveAhead(ctx, saved, s.hurried)
 }
 
-// hasHad returns the test of whether a source of a copy's issuer has ever listed a key. issuer may be nil.
-func (*Publisher) hasHad(issuers *fleet.Fleet, issuer *fleet.Issuer, saved record.Copy) func(fingerprint string) bool {
+// everListed returns the test of whether a source of a copy's issuer has ever listed a key. issuer may be nil.
+func everListed(issuers *fleet.Fleet, issuer *fleet.Issuer, saved record.Copy) func(fingerprint string) bool {
 	remembered := sync.OnceValue(func() []publickey.Ref { return issuers.KeysBehind(saved) })
 	return func(fingerprint string) bool {
 		isSame := func(key publickey.Ref) bool { return key.Fingerprint == fingerprint }

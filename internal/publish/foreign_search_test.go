@@ -32,6 +32,9 @@ type site struct {
 	source       config.Source
 	revoked      []revocation.Entry
 	config       Config
+	// id is the entry's, and counted is what the last run has added to the metric.
+	id      string
+	counted int64
 }
 
 // newSite has made the copy current with ownKey.
@@ -68,13 +71,15 @@ func (s *site) newFleet() *fleet.Fleet {
 }
 
 func (s *site) start(issuers *fleet.Fleet) *fleet.Fleet {
-	issuer := &config.Issuer{URLs: []string{blueURL}, Sources: []config.Source{s.source}, PublishTo: s.dir}
+	issuer := &config.Issuer{ID: s.id, URLs: []string{blueURL}, Sources: []config.Source{s.source}, PublishTo: s.dir}
 	issuers.Start(s.t.Context(), config.List{Issuers: []*config.Issuer{issuer}})
 	return issuers
 }
 
 func (s *site) run() Result {
-	report, err := New(s.config).Once(s.t.Context(), s.start(s.newFleet()))
+	publisher := New(s.config)
+	report, err := publisher.Once(s.t.Context(), s.start(s.newFleet()))
+	s.counted = publisher.foreign.count.Load()
 	must(s.t, err)
 	return report.Copies[0]
 }
@@ -84,6 +89,13 @@ func (s *site) wantForeign(result Result, want ...jwks.Key) {
 	isSame := func(a ForeignKey, b jwks.Key) bool { return a.Fingerprint == b.Fingerprint() }
 	if !slices.EqualFunc(result.ForeignKeys, want, isSame) {
 		s.t.Fatalf("want %d foreign keys in %+v", len(want), result)
+	}
+}
+
+func (s *site) wantCounted(want int64) {
+	s.t.Helper()
+	if s.counted != want {
+		s.t.Errorf("the run has counted %d, want %d", s.counted, want)
 	}
 }
 
@@ -127,8 +139,32 @@ func TestWhatARunMakesOfAChangedCopy(t *testing.T) {
 			s.run()
 			s.revoke(foreignKey.ID())
 			s.wantForeign(s.run())
+			s.wantCounted(0)
 			s.plant(foreignKey)
 			wantPhrase(t, s.run().Warnings, "is in the copy again")
+			s.wantCounted(1)
+		},
+		"a revoked key of the issuer that returns": func(t *testing.T, s *site) {
+			s.list(otherKey)
+			s.revoke(ownKey.ID())
+			if warnings := s.run().Warnings; len(warnings) > 0 {
+				t.Error(warnings)
+			}
+			s.plant(ownKey, otherKey)
+			wantPhrase(t, s.run().Warnings, "has written the revoked key "+ownKey.Fingerprint())
+			s.wantFile(standardJWKSName, otherKey)
+		},
+		"a new id, and a planted key": func(_ *testing.T, s *site) {
+			s.id = "first"
+			s.run()
+			s.id = "second"
+			s.plant(ownKey, foreignKey)
+			s.wantForeign(s.run(), foreignKey)
+		},
+		"a planted key, and --replace": func(_ *testing.T, s *site) {
+			s.plant(foreignKey)
+			s.config.Replace = true
+			s.wantForeign(s.run(), foreignKey)
 		},
 		"a key that a source lists later": func(_ *testing.T, s *site) {
 			s.plant(ownKey, otherKey)
@@ -211,6 +247,7 @@ func TestWhatARunMakesOfAChangedCopy(t *testing.T) {
 		"a jwks_uri that names another host": func(t *testing.T, s *site) {
 			redirect(s, "https://elsewhere.example/jwks")
 			wantPhrase(t, s.run().Warnings, `the jwks_uri was changed to "https://elsewhere.example/jwks"`)
+			s.wantCounted(1)
 		},
 		"a jwks_uri that names a missing file": func(t *testing.T, s *site) {
 			redirect(s, blueURL+"/gone.json")
@@ -311,8 +348,8 @@ func TestAWatcherGivesAMirrorTimeAndOutlastsAnotherPublishersRecord(t *testing.T
 		problems := w.Status("").Issuers[0].Problems
 		wantPhrase(t, problems, foreignKey.Fingerprint())
 		stored, _ := issuers.Copies().Get(name)
-		if len(problems) != 1 || len(stored.Foreign) != 1 || w.publisher.foreign.total() != 1 {
-			t.Errorf("the problems are %q, the record has %+v, and %d were counted", problems, stored.Foreign, w.publisher.foreign.total())
+		if len(problems) != 1 || len(stored.Foreign) != 1 || w.publisher.foreign.count.Load() != 1 {
+			t.Errorf("the problems are %q, the record has %+v, and %d were counted", problems, stored.Foreign, w.publisher.foreign.count.Load())
 		}
 	})
 }

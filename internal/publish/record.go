@@ -81,9 +81,6 @@ func (p *plan) noteCurrent(r record.Copy) record.Copy {
 	return r
 }
 
-// isSameID lets an entry get an id, or lose it.
-func isSameID(a, b string) bool { return a == b || a == "" || b == "" }
-
 // claim returns a record that says whose the copy is, once it is this issuer's.
 func (p *plan) claim(r record.Copy) record.Copy {
 	if !p.owned || p.layout.jwksName == "" {
@@ -99,7 +96,7 @@ func (p *plan) claim(r record.Copy) record.Copy {
 		Files:       r.Files,
 		Foreign:     r.Foreign,
 	}
-	if r.Issuer == claimed.Issuer && isSameID(r.ID, claimed.ID) {
+	if r.Issuer == claimed.Issuer {
 		claimed.MadeCurrent = r.MadeCurrent
 	}
 	if p.issuer.Object != nil {

@@ -163,6 +163,7 @@ func (c *copier) syncStray(ctx context.Context, s stray) (Result, error) {
 		// It stays a stray, so that they are reported.
 	case p.isTakenOver:
 		c.fleet.Copies().Delete(recordName(c.destination))
+		c.foreign.remember(c.destination, nil, nil)
 	case s.removed.Ended && !p.isMissing:
 		ahead.Emptied = true
 		c.save(ahead)

@@ -46,6 +46,7 @@ func (p *plan) takeOver() error {
 // wouldRefuse reports whether a first look would take the copy for another issuer's.
 func (w wanted) wouldRefuse(former label, found map[string]*object) bool {
 	w.informed = true
+	w.replace = false
 	trial := plan{wanted: w, found: found}
 	return len(w.issuer.URLs) > 0 && trial.checkOwner(former) != nil
 }

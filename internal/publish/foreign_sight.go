@@ -1,0 +1,149 @@
+package publish
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
+)
+
+// This file says what someone else has written to a copy. It does no I/O.
+
+// What is remembered of text that a stranger has chosen.
+const maxForeignID, maxForeignFile = 64, 1024
+
+// watchedFiles returns the files in which no key but the issuer's belongs. There are none at the first look at a copy.
+func (s search) watchedFiles() []string {
+	saved := s.saved()
+	if len(saved.MadeCurrent) == 0 || s.url != saved.Issuer {
+		return nil
+	}
+	if s.mayChangeHands && !s.holdsOwnKey(everListed(s.fleet, s.issuer, saved), slices.Collect(maps.Keys(s.found))...) {
+		return nil
+	}
+	w := s.wantOfStray()
+	names := []string{standardJWKSName, w.readLabel(s.found[configurationName]).advertised}
+	for _, key := range saved.Foreign {
+		// A nested copy has keys of its own, which mattered only while relying parties were sent there.
+		if !isNested(key.File) {
+			names = append(names, key.File)
+		}
+	}
+	return slices.Clone(record.Union(names, saved.MadeCurrent))
+}
+
+func (s search) holdsOwnKey(hasHad func(string) bool, names ...string) bool {
+	return slices.ContainsFunc(names, func(name string) bool {
+		keys, _ := parseKeys(s.found[name])
+		return slices.ContainsFunc(revocation.Refs(keys), func(key publickey.Ref) bool { return hasHad(key.Fingerprint) })
+	})
+}
+
+// changedFiles returns the watched files that aren't as they were written.
+func (s search) changedFiles() []string {
+	saved := s.saved()
+	return slices.DeleteFunc(s.watchedFiles(), func(name string) bool {
+		return s.found[name] == nil || saved.Wrote(name, s.found[name].body)
+	})
+}
+
+// sight returns the keys in those files that the issuer hasn't had.
+func (s search) sight(hasHad func(string) bool) (sighted []record.ForeignKey) {
+	saved := s.saved()
+	for _, name := range s.changedFiles() {
+		file := s.found[name]
+		keys, isOpaque := scanKeys(file)
+		keys = slices.DeleteFunc(keys, func(key publickey.Ref) bool { return hasHad(key.Fingerprint) })
+		sighting := record.ForeignKey{FoundAt: time.Now().UTC().Truncate(time.Second), Unconfirmed: true}
+		if len(name) <= maxForeignFile {
+			sighting.File = name
+		}
+		// Revoking such an ID would take one of the issuer's keys along, or has been done before the key was found.
+		taken := sets.New[string]()
+		for _, key := range slices.Concat(s.fleet.KeysBehind(saved), s.fleet.Listed(s.issuer, keys)) {
+			taken.Insert(key.ID, key.Fingerprint)
+		}
+		for _, key := range keys {
+			next := sighting
+			next.Fingerprint = key.Fingerprint
+			next.ID = displayID(key.ID)
+			next.ByFingerprint = next.ID != key.ID || taken.Has(key.ID)
+			sighted = append(sighted, next)
+		}
+		if isOpaque {
+			sighting.Fingerprint = fingerprintOf(append([]byte(file.version), file.body...))
+			sighting.Unnamed = 1
+			sighted = append(sighted, sighting)
+		}
+	}
+	return sighted
+}
+
+// revokedKeysThatAreBack warns of the issuer's own revoked keys in the changed files.
+func (s search) revokedKeysThatAreBack(e evidence) (warnings []string) {
+	if len(e.revoked) == 0 {
+		return nil
+	}
+	for _, name := range s.changedFiles() {
+		keys, _ := scanKeys(s.found[name])
+		for _, key := range keys {
+			if slices.Contains(e.revoked, key.Fingerprint) && e.hasHad(key.Fingerprint) {
+				const format = "someone else has written the revoked key %s to %s; unless that is a publisher which lacks the revocation, find out who"
+				warnings = record.Union(warnings, []string{fmt.Sprintf(format, key.Fingerprint, s.destination)})
+			}
+		}
+	}
+	return warnings
+}
+
+// displayID returns a short word in ASCII that is no secret, and that has no meaning in a revocation list.
+func displayID(id string) string {
+	plain := func(r rune) rune {
+		if r < unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r)) || strings.ContainsRune("-_.:/+=@", r) {
+			return r
+		}
+		return '?'
+	}
+	return strings.Map(plain, fmt.Sprintf("%.*s", maxForeignID, sanitize.Redact(id)))
+}
+
+// displayIDs is for the keys by which a copy differs, if a stranger has chosen some of them.
+func displayIDs(ids []string) (shown []string) {
+	for _, id := range ids[:min(len(ids), maxForeignKeys)] {
+		shown = append(shown, displayID(id))
+	}
+	return shown
+}
+
+// redirections warns of a jwks_uri whose keys the pass hasn't seen. They aren't fetched, since a stranger has chosen the address.
+func (s search) redirections() (warnings []string) {
+	if s.destination.scheme == schemeConfigMap || len(s.watchedFiles()) == 0 {
+		return nil
+	}
+	isWhole := scanObjects(s.found[configurationName], func(m members) {
+		for _, uri := range m["jwks_uri"] {
+			if len(warnings) > 0 {
+				return
+			}
+			name, _ := jwksName(s.url, uri)
+			if _, isOwn := s.saved().Files[name]; !isOwn && s.found[name] == nil {
+				warnings = append(warnings, fmt.Sprintf("the jwks_uri was changed to %.200q, so relying parties may have fetched "+
+					"keys that publish can't see; find out who can write to %s", sanitize.Redact(uri), s.destination))
+			}
+		}
+	})
+	if !isWhole {
+		warnings = append(warnings, fmt.Sprintf("the discovery document was replaced by one that publish can't read, "+
+			"and may have sent relying parties to other keys; find out who can write to %s", s.destination))
+	}
+	return warnings
+}
