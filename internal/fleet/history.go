@@ -40,6 +40,7 @@ func (f *Fleet) History(query history.Query) (history.Report, iter.Seq[history.I
 		urls = []string{query.Issuer}
 		report.Warnings = append(report.Warnings, "this process doesn't run "+query.Issuer+", so its last keys may not be published any more")
 	}
+	report.Warnings = append(report.Warnings, f.historyDoubts(urls)...)
 	issuers := func(yield func(history.Issuer) bool) {
 		for _, url := range urls {
 			if !yield(f.describeHistory(url, query.At)) {
@@ -64,6 +65,24 @@ func (f *Fleet) historyURLs() []string {
 	return sets.List(urls)
 }
 
+// historyDoubts says why the histories of some URLs may give the wrong keys.
+func (f *Fleet) historyDoubts(urls []string) (doubts []string) {
+	const maxDoubts = 10
+	for _, url := range urls {
+		if f.histories.Differs(url) {
+			doubts = append(doubts, "this process has other keys for "+url+" than another has recorded, and the history shows only "+
+				"one side at a time; compare what keys shows at each replica")
+		}
+		if f.histories.Log(url).IsAhead(time.Now()) {
+			doubts = append(doubts, "the history of "+url+" has events in the future, so its times are too late; check the replicas' clocks")
+		}
+	}
+	if len(doubts) > maxDoubts {
+		return append(doubts[:maxDoubts], "more issuers are in doubt; ask about one at a time")
+	}
+	return doubts
+}
+
 func (f *Fleet) describeHistory(url string, at time.Time) history.Issuer {
 	log := f.histories.Log(url)
 	if at.IsZero() {
@@ -75,7 +94,7 @@ func (f *Fleet) describeHistory(url string, at time.Time) history.Issuer {
 // lastAdded returns when the issuer last got a key, but for its first ones. It is zero if it never has.
 func (i *Issuer) lastAdded() (last time.Time) {
 	for _, url := range i.urls() {
-		if added := i.fleet.histories.Log(url).LastAdded(); added.After(last) {
+		if added := i.fleet.histories.Log(url).LastAdded(time.Now()); added.After(last) {
 			last = added
 		}
 	}

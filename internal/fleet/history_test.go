@@ -169,6 +169,42 @@ func TestADeletedOrCorruptHistoryIsWrittenAgainOrLeftAlone(t *testing.T) {
 	})
 }
 
+func TestAnEventFromAClockThatIsAheadIsAWarningAndKeepsNoAlertFiring(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRunning(t)
+		r.key("blue.pub")
+		r.configure(fromFile(blue, "blue.pub"))
+		r.startFile(r.stored())
+		time.Sleep(time.Minute)
+		r.key("blue.pub")
+		time.Sleep(time.Minute)
+		r.stop()
+		stored, _ := os.ReadFile(r.historyFile(blue))
+		harness.ReplaceFile(t, r.historyFile(blue), []byte(strings.ReplaceAll(string(stored), "2000-01-01T00:01", "2000-01-02T00:01")))
+
+		r.startFile(r.stored())
+		report, _, _ := r.History(history.Query{})
+		expectIn(t, fmt.Sprint(report.Warnings), "has events in the future")
+		expectIn(t, r.metrics(), "newest_key_timestamp_seconds "+blue+" = 0")
+	})
+}
+
+func TestAnObjectThatIsRefusedAgainAndAgainDoesNotFillTheLog(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := withTemplate(t)
+		r.startFile(Config{})
+		for range 100 {
+			r.cluster.Put("team", "a-sa", harness.ECKey(t).PublicPEM, strings.Repeat("x", 9000))
+			time.Sleep(2 * time.Second)
+			r.cluster.Delete("team", "a-sa")
+			time.Sleep(2 * time.Second)
+		}
+		if got := strings.Count(r.log.String(), `msg="an object gets no issuer"`); got == 0 || got > 30 {
+			t.Errorf("it is logged %d times", got)
+		}
+	})
+}
+
 func TestReplicasThatDisagreeForHoursLeaveRoomInTheHistory(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := memorystore.New(t.TempDir())
@@ -184,6 +220,9 @@ func TestReplicasThatDisagreeForHoursLeaveRoomInTheHistory(t *testing.T) {
 		}
 		old, key := start()
 		bad, _ := start()
+		time.Sleep(time.Minute)
+		report, _, _ := old.History(history.Query{})
+		expectIn(t, fmt.Sprint(report.Warnings), "has other keys for "+blue)
 		time.Sleep(3 * time.Hour)
 		if got := len(old.historyOf(blue)); got > 25 {
 			t.Errorf("there are %d events", got)

@@ -87,14 +87,25 @@ func (l Log) Describe(url string, entries []Entry) []Event {
 	return events
 }
 
-// LastAdded returns when a key was last added, but for the first keys. It is zero if the log knows of none.
-func (l Log) LastAdded() (last time.Time) {
+// IsAhead reports whether the last entry is dated in the future, as by a replica with a wrong clock.
+func (l Log) IsAhead(now time.Time) bool { return l.last().After(now.Add(clockSkew)) }
+
+func (l Log) last() time.Time {
+	if len(l.entries) == 0 {
+		return l.Since()
+	}
+	return l.entries[len(l.entries)-1].Time
+}
+
+// LastAdded returns when a key was last added, but for the first keys and for times that are yet to come. It is zero if the
+// log knows of none.
+func (l Log) LastAdded(now time.Time) (last time.Time) {
 	entries := l.entries
 	if l.past != nil {
 		entries = slices.Concat(l.past.InForce, entries)
 	}
 	for _, entry := range entries {
-		if entry.Change == Added && !l.IsInitial(entry) {
+		if entry.Change == Added && !l.IsInitial(entry) && !entry.Time.After(now.Add(clockSkew)) {
 			last = entry.Time
 		}
 	}
@@ -107,13 +118,9 @@ func (l Log) Append(changes []Entry, now time.Time) (_ Log, timed []Entry) {
 	if len(changes) == 0 {
 		return l, nil
 	}
-	last := l.Since()
-	if len(l.entries) > 0 {
-		last = l.entries[len(l.entries)-1].Time
-	}
 	now = now.UTC().Truncate(time.Millisecond)
-	if !now.After(last) {
-		now = last.Add(time.Millisecond)
+	if !now.After(l.last()) {
+		now = l.last().Add(time.Millisecond)
 	}
 	for _, entry := range changes {
 		entry.Time = now

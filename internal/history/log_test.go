@@ -79,13 +79,13 @@ func TestAChangeThatTwoReplicasSeeIsKeptOnceWithTheEarlierTime(t *testing.T) {
 
 func TestOnlyTheKeysAtTheBeginningAreInitial(t *testing.T) {
 	stored := Log{}.then(0, "a:added")
-	if !stored.Events(blue)[0].Initial || !stored.LastAdded().IsZero() {
-		t.Errorf("%v, last added at %s", stored.Events(blue), stored.LastAdded())
+	if !stored.Events(blue)[0].Initial || !stored.LastAdded(second(200)).IsZero() {
+		t.Errorf("%v, last added at %s", stored.Events(blue), stored.LastAdded(second(200)))
 	}
 	// This process has started without its store, and has taken a stranger's key for a first one.
 	merged := Log{}.then(100, "a:added x:added").Merge(stored).then(101, "a:added")
-	if got := merged.Events(blue)[1]; got.ID != "x" || got.Initial || !merged.LastAdded().Equal(second(100)) {
-		t.Errorf("%v, last added at %s", got, merged.LastAdded())
+	if got := merged.Events(blue)[1]; got.ID != "x" || got.Initial || !merged.LastAdded(second(200)).Equal(second(100)) {
+		t.Errorf("%v, last added at %s", got, merged.LastAdded(second(200)))
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// clockSkew is how far ahead of the server's clock a client's may be, when it asks about the present.
+// clockSkew is how far ahead of the server's clock a client's or another replica's may be.
 const clockSkew = time.Minute
 
 // Query is what a client asks of /history.

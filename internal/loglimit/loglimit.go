@@ -1,6 +1,6 @@
-// Package loglimit keeps one issuer from flooding the log, as one whose source flaps would.
+// Package loglimit keeps one issuer or tenant from flooding the log, as one whose source flaps would.
 //
-// Call [Limiter.Logger] for each issuer.
+// Call [Limiter.Logger] for each.
 package loglimit
 
 import (
@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// The limits count for each issuer and message, within one window.
+// The limits count for each subject and message, within one window.
 const (
 	window = time.Hour
 	// freeLines are logged whatever they say.
@@ -37,13 +37,13 @@ type tally struct {
 	leftOut bool
 }
 
-// Logger returns one whose lines count for an issuer. Debug lines have no limit.
-func (l *Limiter) Logger(base *slog.Logger, issuer string) *slog.Logger {
-	return slog.New(handler{Handler: base.Handler(), limiter: l, issuer: issuer})
+// Logger returns one whose lines count for a subject, such as an issuer's URL. Debug lines have no limit.
+func (l *Limiter) Logger(base *slog.Logger, subject string) *slog.Logger {
+	return slog.New(handler{Handler: base.Handler(), limiter: l, subject: subject})
 }
 
 // admit reports whether a line is to be logged. For the first of its message that isn't, it also says when the limit ends.
-func (l *Limiter) admit(issuer string, line slog.Record) (admitted bool, limitedUntil time.Time) {
+func (l *Limiter) admit(subject string, line slog.Record) (admitted bool, limitedUntil time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !line.Time.Before(l.ends) {
@@ -52,9 +52,9 @@ func (l *Limiter) admit(issuer string, line slog.Record) (admitted bool, limited
 		l.messages = map[uint64]tally{}
 		l.repeats = map[uint64]int{}
 	}
-	message := maphash.Comparable(l.seed, [2]string{issuer, line.Message})
+	message := maphash.Comparable(l.seed, [2]string{subject, line.Message})
 	t := l.messages[message]
-	admitted = t.lines < freeLines || t.lines < maxLines && l.countRepeat(issuer, line) <= maxRepeats
+	admitted = t.lines < freeLines || t.lines < maxLines && l.countRepeat(subject, line) <= maxRepeats
 	if admitted {
 		t.lines++
 	} else if !t.leftOut {
@@ -65,12 +65,12 @@ func (l *Limiter) admit(issuer string, line slog.Record) (admitted bool, limited
 	return admitted, limitedUntil
 }
 
-func (l *Limiter) countRepeat(issuer string, line slog.Record) int {
+func (l *Limiter) countRepeat(subject string, line slog.Record) int {
 	var fields string
 	for attr := range line.Attrs {
 		fields += " " + attr.String()
 	}
-	hash := maphash.Comparable(l.seed, [3]string{issuer, line.Message, fields})
+	hash := maphash.Comparable(l.seed, [3]string{subject, line.Message, fields})
 	l.repeats[hash]++
 	return l.repeats[hash]
 }
@@ -78,14 +78,14 @@ func (l *Limiter) countRepeat(issuer string, line slog.Record) int {
 type handler struct {
 	slog.Handler
 	limiter *Limiter
-	issuer  string
+	subject string
 }
 
 func (h handler) Handle(ctx context.Context, line slog.Record) error {
 	if line.Level < slog.LevelInfo {
 		return h.Handler.Handle(ctx, line)
 	}
-	admitted, limitedUntil := h.limiter.admit(h.issuer, line)
+	admitted, limitedUntil := h.limiter.admit(h.subject, line)
 	if admitted {
 		return h.Handler.Handle(ctx, line)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"time"
@@ -158,6 +159,11 @@ func (p *Objects) nextAnswer(o placed) *config.Given {
 	return given
 }
 
+// loggerOf names an object, and bounds the lines that its namespace can cause.
+func (p *Objects) loggerOf(o *object) *slog.Logger {
+	return p.logLimit.Logger(p.Logger, o.Namespace).With("object", o.String())
+}
+
 // reportSilence says when an object's heartbeat stops, and when it is back. It can't know while the watch fails.
 func (p *Objects) reportSilence(o placed) {
 	if o.watch.err != nil || o.given == notListed {
@@ -166,9 +172,9 @@ func (p *Objects) reportSilence(o placed) {
 	err := o.heartbeat.Last().Check(time.Now())
 	switch {
 	case err != nil && !o.silent:
-		p.Logger.Warn("an object's keys are unconfirmed; they stay published", "object", o.String(), "err", err)
+		p.loggerOf(o.object).Warn("an object's keys are unconfirmed; they stay published", "err", err)
 	case err == nil && o.silent:
-		p.Logger.Info("an object's keys are no longer unconfirmed", "object", o.String())
+		p.loggerOf(o.object).Info("an object's keys are no longer unconfirmed")
 	}
 	o.silent = err != nil
 }
@@ -182,7 +188,7 @@ func (p *Objects) reportRefusal(o *object) error {
 	_, err := o.problem()
 	if err.Error() != o.reported {
 		o.reported = err.Error()
-		p.Logger.Warn("an object gets no issuer", "object", o.String(), "err", err)
+		p.loggerOf(o).Warn("an object gets no issuer", "err", err)
 	}
 	return err
 }

@@ -12,6 +12,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/loglimit"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 )
 
@@ -46,8 +47,9 @@ type ObjectsConfig struct {
 // Objects gives a fleet the issuers of a list, with those of the objects that its templates select.
 type Objects struct {
 	ObjectsConfig
-	changed chan struct{}
-	events  *events
+	changed  chan struct{}
+	events   *events
+	logLimit loglimit.Limiter
 
 	mu sync.Mutex
 	// running is the context of Run or Once.

@@ -69,6 +69,14 @@ func (h *Histories) Log(url string) history.Log {
 	return history.Log{}
 }
 
+// Differs reports whether a URL's history ends otherwise than this process has recorded.
+func (h *Histories) Differs(url string) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	_, differs := h.differing[url]
+	return differs
+}
+
 // Record takes in how a URL stands now, and returns what has changed for this process. look is given the state that this
 // process knew last. It is called with a lock held, so that no older look overtakes a newer one. It returns nil if it can't say.
 func (h *Histories) Record(url string, look func(before history.State) history.State) []history.Event {
