@@ -21,6 +21,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
+	"github.com/issuerdiscovery/issuer-discovery/test/harness"
 	"github.com/issuerdiscovery/issuer-discovery/test/testkeys"
 )
 
@@ -32,6 +33,7 @@ type site struct {
 	source       config.Source
 	revoked      []revocation.Entry
 	config       Config
+	log          harness.Buffer
 	// id is the entry's, and counted is what the last run has added to the metric.
 	id      string
 	counted int64
@@ -63,7 +65,7 @@ func (s *site) newFleet() *fleet.Fleet {
 		Access:          discovery.AllowAll,
 		Stores:          []state.Store{s.store},
 		Provider:        record.Provider{Command: record.Publish, Once: true},
-		Logger:          slog.New(slog.DiscardHandler),
+		Logger:          slog.New(slog.NewTextHandler(&s.log, nil)),
 	})
 	must(s.t, err)
 	issuers.Revoke(s.revoked, nil)
@@ -350,6 +352,24 @@ func TestAWatcherGivesAMirrorTimeAndOutlastsAnotherPublishersRecord(t *testing.T
 		stored, _ := issuers.Copies().Get(name)
 		if len(problems) != 1 || len(stored.Foreign) != 1 || w.publisher.foreign.count.Load() != 1 {
 			t.Errorf("the problems are %q, the record has %+v, and %d were counted", problems, stored.Foreign, w.publisher.foreign.count.Load())
+		}
+	})
+}
+
+func TestAStrangerWhoKeepsWritingDoesNotFillTheLog(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t)
+		issuers := s.newFleet()
+		w := New(Config{}).Watch(issuers, time.Second)
+		s.start(issuers)
+		runWatcher(t, w)
+		for range 200 {
+			synctest.Wait()
+			s.plant(ownKey, foreignKey)
+			time.Sleep(3 * time.Second)
+		}
+		if lines := strings.Count(s.log.String(), "\n"); lines > 80 || w.publisher.foreign.count.Load() != 200 {
+			t.Errorf("the log has %d lines, and %d intrusions were counted", lines, w.publisher.foreign.count.Load())
 		}
 	})
 }
