@@ -36,6 +36,8 @@ type search struct {
 type findings struct {
 	// planted has, by a file's name, the fingerprints to take out of it although they aren't revoked.
 	planted map[string]sets.Set[string]
+	// uncarried has the fingerprints of remembered keys that aren't carried along for a silent source.
+	uncarried sets.Set[string]
 	// foreign is set if the copy holds such keys, even where they are left alone.
 	foreign bool
 	// keys are all of the copy's, with the remembered foreign ones, by the names that may revoke them.
@@ -83,6 +85,7 @@ func (s search) run(ctx context.Context) (f findings) {
 
 	f.foreign = len(e.sighted) > 0
 	f.planted = s.toRemove(e, keys)
+	f.uncarried = s.uncarried(keys)
 	warnings := s.revokedKeysThatAreBack(e)
 	// These leave no new key to revoke, and still count as one, since someone can write to the copy.
 	intrusions := s.redirections()
@@ -94,8 +97,10 @@ func (s search) run(ctx context.Context) (f findings) {
 			warnings = append(warnings, describeForeign(s.destination, key))
 		case !wasConfirmed:
 			f.confirmed = append(f.confirmed, key)
+		case f.isPlanted(key.Fingerprint):
+			intrusions = append(intrusions, fmt.Sprintf("the foreign key %s is in the copy again", key.Fingerprint))
 		case slices.ContainsFunc(e.sighted, isSame):
-			intrusions = append(intrusions, fmt.Sprintf("the foreign key %s is in the copy again, or still", key.Fingerprint))
+			warnings = append(warnings, fmt.Sprintf("the foreign key %s stays in a former file until it is revoked", key.Fingerprint))
 		}
 	}
 	if s.mode == withdrawOnly {
@@ -169,6 +174,27 @@ func (s search) toRemove(e evidence, judged []record.ForeignKey) map[string]sets
 		}
 	}
 	return planted
+}
+
+// uncarried spares a key that may be foreign only for as long as the copy holds it, so that none is ever put back.
+func (s search) uncarried(judged []record.ForeignKey) sets.Set[string] {
+	if len(judged) == 0 {
+		return nil
+	}
+	held := sets.New[string]()
+	for _, file := range s.found {
+		keys, _ := parseKeys(file)
+		for _, key := range keys {
+			held.Insert(key.Fingerprint())
+		}
+	}
+	fingerprints := sets.New[string]()
+	for _, key := range judged {
+		if !key.Unconfirmed || !held.Has(key.Fingerprint) {
+			fingerprints.Insert(key.Fingerprint)
+		}
+	}
+	return fingerprints
 }
 
 // mayBeAnothers reports whether a file is a nested copy's, or one that the issuer has moved away from.

@@ -34,8 +34,9 @@ type site struct {
 	revoked      []revocation.Entry
 	config       Config
 	log          harness.Buffer
-	// id is the entry's, and counted is what the last run has added to the metric.
-	id      string
+	// id and jwksURI are the entry's.
+	id, jwksURI string
+	// counted is what the last run has added to the metric.
 	counted int64
 }
 
@@ -74,6 +75,7 @@ func (s *site) newFleet() *fleet.Fleet {
 
 func (s *site) start(issuers *fleet.Fleet) *fleet.Fleet {
 	issuer := &config.Issuer{ID: s.id, URLs: []string{blueURL}, Sources: []config.Source{s.source}, PublishTo: s.dir}
+	issuer.JWKSURI = s.jwksURI
 	issuers.Start(s.t.Context(), config.List{Issuers: []*config.Issuer{issuer}})
 	return issuers
 }
@@ -153,7 +155,7 @@ func TestWhatARunMakesOfAChangedCopy(t *testing.T) {
 				t.Error(warnings)
 			}
 			s.plant(ownKey, otherKey)
-			wantPhrase(t, s.run().Warnings, "has written the revoked key "+ownKey.Fingerprint())
+			wantPhrase(t, s.run().Warnings, "the revoked key "+ownKey.Fingerprint()+" was in a file")
 			s.wantFile(standardJWKSName, otherKey)
 		},
 		"a new id, and a planted key": func(_ *testing.T, s *site) {
@@ -184,6 +186,28 @@ func TestWhatARunMakesOfAChangedCopy(t *testing.T) {
 			s.list(ownKey, otherKey)
 			s.wantForeign(s.run(), foreignKey)
 			s.wantFile(standardJWKSName, ownKey, otherKey)
+		},
+		"a carried key that another publisher has ruled out": func(t *testing.T, s *site) {
+			must(t, os.Remove(s.keyFile))
+			s.plant(ownKey, foreignKey)
+			s.run()
+			s.list(ownKey)
+			s.wantForeign(s.run(), foreignKey)
+			must(t, os.Remove(s.keyFile))
+			s.plant(ownKey, foreignKey) // It is still as a publisher once wrote it.
+			s.run()
+			s.wantFile(standardJWKSName, ownKey)
+		},
+		"a key that stays in a former file": func(t *testing.T, s *site) {
+			s.jwksURI = blueURL + "/old.json"
+			s.run()
+			s.jwksURI = blueURL + "/new.json"
+			s.run()
+			s.write("old.json", string(jwksOf(foreignKey)))
+			s.run()
+			s.wantCounted(1)
+			wantPhrase(t, s.run().Warnings, "stays in a former file")
+			s.wantCounted(0)
 		},
 		"a known foreign key that returns while the source is down": func(t *testing.T, s *site) {
 			s.plant(ownKey, foreignKey)
@@ -371,5 +395,25 @@ func TestAStrangerWhoKeepsWritingDoesNotFillTheLog(t *testing.T) {
 		if lines := strings.Count(s.log.String(), "\n"); lines > 80 || w.publisher.foreign.count.Load() != 200 {
 			t.Errorf("the log has %d lines, and %d intrusions were counted", lines, w.publisher.foreign.count.Load())
 		}
+	})
+}
+
+func TestAWatcherWithASilentSourceNeverPutsADoubtfulKeyBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t)
+		must(t, os.Remove(s.keyFile))
+		s.plant(ownKey, foreignKey)
+		issuers := s.newFleet()
+		w := New(Config{}).Watch(issuers, time.Second)
+		s.start(issuers)
+		runWatcher(t, w)
+		time.Sleep(time.Minute)
+		synctest.Wait()
+		s.wantFile(standardJWKSName, ownKey, foreignKey)
+
+		s.plant(ownKey)
+		time.Sleep(time.Minute)
+		synctest.Wait()
+		s.wantFile(standardJWKSName, ownKey)
 	})
 }

@@ -130,7 +130,9 @@ func (p *plan) makeCurrent() error {
 			p.warn("no source lists a key, so the copy is empty and no token verifies; unless every key was revoked, check the sources")
 		}
 	} else {
-		p.carried = slices.DeleteFunc(slices.Clone(p.carried), func(key jwks.Key) bool { return p.findings.isPlanted(key.Fingerprint()) })
+		p.carried = slices.DeleteFunc(slices.Clone(p.carried), func(key jwks.Key) bool {
+			return p.findings.isPlanted(key.Fingerprint()) || p.findings.uncarried.Has(key.Fingerprint())
+		})
 		keys = p.carry(p.keyring, p.revoked)
 		p.result.KeptKeys = without(keys, published(p.keyring))
 		// An empty set is published only as the outcome of an answer or a revocation.
