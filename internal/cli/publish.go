@@ -94,7 +94,8 @@ func (o *publishFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&o.destinationKubeconfig, "destination-kubeconfig", "",
 		"kubeconfig `FILE` of the cluster that has the configmap:// destinations, reloaded live; by default the command's own cluster")
 	flags.BoolVar(&o.pathStyle, "s3-path-style", false, "put the bucket in the path of requests, not in the host name, as many S3-compatible stores need")
-	flags.StringVar(&o.adminAddress, "admin-address", defaultAdminAddress, "with --watch, the `[HOST]:PORT` of /livez, /readyz, /metrics, /status and /history, over plain HTTP")
+	flags.StringVar(&o.adminAddress, "admin-address", defaultAdminAddress,
+		"with --watch, the `[HOST]:PORT` of /livez, /readyz, /metrics, /status and /history, over plain HTTP")
 	flags.BoolVar(&o.metricsPerIssuer, "metrics-per-issuer", true, "with --watch, include the series that have an issuer label in /metrics")
 	o.output = addOutputFlag(flags)
 	o.log.add(flags)

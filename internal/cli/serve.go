@@ -92,7 +92,8 @@ them set --authorization-mode=AlwaysAllow.`,
 func (o *serveFlags) add(flags *pflag.FlagSet) {
 	o.issuers.add(flags)
 	flags.StringVar(&o.listenAddress, "listen-address", ":8443", "`[HOST]:PORT` of the documents")
-	flags.StringVar(&o.adminAddress, "admin-address", defaultAdminAddress, "`[HOST]:PORT` of /livez, /readyz, /metrics, /status and /history, over plain HTTP")
+	flags.StringVar(&o.adminAddress, "admin-address", defaultAdminAddress,
+		"`[HOST]:PORT` of /livez, /readyz, /metrics, /status and /history, over plain HTTP")
 	flags.IntVar(&o.maxConnections, "max-connections", server.DefaultMaxConnections,
 		"how many connections may be open at once, half of them for any --review-address; more wait their turn")
 	flags.BoolVar(&o.metricsPerIssuer, "metrics-per-issuer", true, "include the series that have an issuer label in /metrics")

@@ -53,7 +53,8 @@ func TestAStrangersKeyIsLoggedCountedAndRememberedAndARestartIsNoChange(t *testi
 
 		stranger := r.key("blue.pub")
 		time.Sleep(time.Minute)
-		line := fmt.Sprintf("issuer=%s event=key_added kid=%s fingerprint=%[2]s source=file:%s initial=false", blue, stranger.ID, r.path("blue.pub"))
+		const format = "issuer=%s event=key_added kid=%s fingerprint=%[2]s source=file:%s initial=false"
+		line := fmt.Sprintf(format, blue, stranger.ID, r.path("blue.pub"))
 		expectIn(t, r.log.String(), line, "event=key_removed")
 		expectIn(t, r.metrics(), "key_changes_total added = 1", "key_changes_total removed = 1")
 		newest := r.metric("newest_key_timestamp_seconds " + blue)

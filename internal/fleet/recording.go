@@ -99,6 +99,12 @@ func (f *Fleet) revokedRefs(scope state.Scope, before history.State) (refs []pub
 	return refs
 }
 
+func (f *Fleet) recordRemovals(urls []string) {
+	for _, url := range urls {
+		f.recordRemoval(url)
+	}
+}
+
 // recordRemoval follows a change of a removed URL's mark, or of its revocations. It does nothing for any other URL.
 func (f *Fleet) recordRemoval(url string) {
 	if f.histories.Log(url).IsEmpty() {

@@ -106,9 +106,7 @@ func (f replica) Observe(listing state.Listing) map[string]error {
 			f.advance()
 		}
 	}
-	for _, url := range n.removals {
-		f.recordRemoval(url)
-	}
+	f.recordRemovals(n.removals)
 	if f.copies.Generation() != copies {
 		f.removalsChanged()
 	}
@@ -124,9 +122,7 @@ func (f replica) Merge(into *state.Syncer, name string, data []byte) ([]byte, er
 		return nil, err
 	}
 	f.decideFor(n.urls)
-	for _, url := range n.removals {
-		f.recordRemoval(url)
-	}
+	f.recordRemovals(n.removals)
 	if n.reassign {
 		f.reassignSoon()
 	}

@@ -93,9 +93,7 @@ func (f *Fleet) decideFor(urls sets.Set[string]) {
 			issuer.decide()
 		}
 	}
-	for url := range urls {
-		f.recordRemoval(url)
-	}
+	f.recordRemovals(urls.UnsortedList())
 }
 
 func (i *Issuer) decide() {

@@ -116,7 +116,9 @@ func TestAFullLogKeepsTheLastEventsAndKnowsTheKeysFromBeforeThem(t *testing.T) {
 }
 
 func TestReplicasThatShareAStoreComeToRestOnOneLog(t *testing.T) {
-	states := []string{"", "a:added", "a:retained b:added", "a:revoked b:added", "c:added b:retained", "b:added :issuer_removed", ":issuer_ended"}
+	states := []string{
+		"", "a:added", "a:retained b:added", "a:revoked b:added", "c:added b:retained", "b:added :issuer_removed", ":issuer_ended",
+	}
 	for seed := range uint64(30) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		var store Log

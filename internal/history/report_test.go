@@ -51,13 +51,16 @@ func TestATableKeepsTextFromASourceOnItsLine(t *testing.T) {
 func TestATimeIsReadAsPeopleTypeItOrRefused(t *testing.T) {
 	now := noon.Add(36 * time.Hour)
 	for _, text := range []string{
-		"2026-03-17T12:00:00Z", "2026-03-17T12:00:00.000Z*", "2026-03-17 12:00Z", "2026-03-17t12:00:00z", " 2026-03-17 13:00:00+01:00\n", "36h", "-36h",
+		"2026-03-17T12:00:00Z", "2026-03-17T12:00:00.000Z*", "2026-03-17 12:00Z", "2026-03-17t12:00:00z",
+		" 2026-03-17 13:00:00+01:00\n", "36h", "-36h",
 	} {
 		if got, err := ParseTime(text, now); !got.Equal(noon) {
 			t.Errorf("%q is %s, %v", text, got, err)
 		}
 	}
-	for _, text := range []string{"", "2026-03-17", "2026-03-17T12:00:00", "last Tuesday", "3d", "--1h", "0001-01-01T00:00:00Z", "2026-03-20T12:00:00Z"} {
+	for _, text := range []string{
+		"", "2026-03-17", "2026-03-17T12:00:00", "last Tuesday", "3d", "--1h", "0001-01-01T00:00:00Z", "2026-03-20T12:00:00Z",
+	} {
 		if got, err := ParseTime(text, now); err == nil {
 			t.Errorf("%q is %s", text, got)
 		}

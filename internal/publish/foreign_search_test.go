@@ -374,8 +374,9 @@ func TestAWatcherGivesAMirrorTimeAndOutlastsAnotherPublishersRecord(t *testing.T
 		problems := w.Status("").Issuers[0].Problems
 		wantPhrase(t, problems, foreignKey.Fingerprint())
 		stored, _ := issuers.Copies().Get(name)
-		if len(problems) != 1 || len(stored.Foreign) != 1 || w.publisher.foreign.count.Load() != 1 {
-			t.Errorf("the problems are %q, the record has %+v, and %d were counted", problems, stored.Foreign, w.publisher.foreign.count.Load())
+		counted := w.publisher.foreign.count.Load()
+		if len(problems) != 1 || len(stored.Foreign) != 1 || counted != 1 {
+			t.Errorf("the problems are %q, the record has %+v, and %d were counted", problems, stored.Foreign, counted)
 		}
 	})
 }

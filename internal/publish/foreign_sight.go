@@ -97,7 +97,8 @@ func (s search) revokedKeysThatAreBack(e evidence) (warnings []string) {
 		keys, _ := scanKeys(s.found[name])
 		for _, key := range keys {
 			if slices.Contains(e.revoked, key.Fingerprint) && e.hasHad(key.Fingerprint) {
-				const format = "the revoked key %s was in a file of %s that someone else has changed; unless that was another publisher, find out who"
+				const format = "the revoked key %s was in a file of %s that someone else has changed; " +
+					"unless that was another publisher, find out who"
 				warnings = record.Union(warnings, []string{fmt.Sprintf(format, key.Fingerprint, s.destination)})
 			}
 		}

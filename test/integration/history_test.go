@@ -49,7 +49,8 @@ func TestKeysHistoryTellsAnIssuersWholeLife(t *testing.T) {
 				f := newEditedFleet(t)
 				if store == "ConfigMaps" {
 					api := harness.SharedAPIServer(t)
-					f.flags = []string{"--state-namespace=" + newChartRelease(t, api).namespace, "--kubeconfig=" + api.Kubeconfig(t, api.AdminToken)}
+					namespace := newChartRelease(t, api).namespace
+					f.flags = []string{"--state-namespace=" + namespace, "--kubeconfig=" + api.Kubeconfig(t, api.AdminToken)}
 				}
 				start := f.watch
 				if command == "serve" {
