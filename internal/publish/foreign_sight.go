@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
@@ -38,7 +39,7 @@ func (s search) watchedFiles() []string {
 			names = append(names, key.File)
 		}
 	}
-	return slices.Clone(record.Union(names, saved.MadeCurrent))
+	return record.Union(names, saved.MadeCurrent)
 }
 
 func (s search) holdsOwnKey(hasHad func(string) bool, names ...string) bool {
@@ -49,11 +50,17 @@ func (s search) holdsOwnKey(hasHad func(string) bool, names ...string) bool {
 }
 
 // changedFiles returns the watched files that aren't as they were written.
-func (s search) changedFiles() []string {
+func (s search) changedFiles() (names []string) {
 	saved := s.saved()
-	return slices.DeleteFunc(s.watchedFiles(), func(name string) bool {
-		return s.found[name] == nil || saved.Wrote(name, s.found[name].body)
-	})
+	for name, file := range s.found {
+		// Most passes find no such file, and so needn't work out which are watched.
+		isChanged := name != configurationName && file != nil && !saved.Wrote(name, file.body)
+		if isChanged && slices.Contains(s.watchedFiles(), name) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // sight returns the keys in those files that the issuer hasn't had.
@@ -127,10 +134,12 @@ func displayIDs(ids []string) (shown []string) {
 
 // redirections warns of a jwks_uri whose keys the pass hasn't seen. They aren't fetched, since a stranger has chosen the address.
 func (s search) redirections() (warnings []string) {
-	if s.destination.scheme == schemeConfigMap || len(s.watchedFiles()) == 0 {
+	configuration := s.found[configurationName]
+	isNews := configuration != nil && s.seen[configurationName] != sha256.Sum256(configuration.body)
+	if !isNews || s.destination.scheme == schemeConfigMap || len(s.watchedFiles()) == 0 {
 		return nil
 	}
-	isWhole := scanObjects(s.found[configurationName], func(m members) {
+	isWhole := scanObjects(configuration, func(m members) {
 		for _, uri := range m["jwks_uri"] {
 			if len(warnings) > 0 {
 				return
