@@ -63,12 +63,12 @@ func reportsAForeignKeyUntilItIsRevoked(t *testing.T, b backend, website *http.C
 	// The stranger may lose a race with a heartbeat.
 	stranger := b.publish(prefix, publishJWKSFlag(t, publishAlias(second, own.ID)))
 	watcher.Await(t, "the stranger's write", func() error {
-		stranger.Run(t)
-		if !strings.Contains(watcher.Log(), second.ID) {
-			return errors.New("the key isn't in the log")
+		if result := stranger.Run(t); result.Code != 0 {
+			return errors.New(result.Stderr)
 		}
 		return nil
 	})
+	watcher.WaitForLog(t, second.ID)
 	expectParts(t, watcher.Log(), `"level":"WARN"`, `"event":"foreign_key","kid":"`+own.ID+`","fingerprint":"`+second.ID+`"`)
 	harness.WaitForKeys(t, website, jwksBelow(prefix), own)
 	watcher.WaitReady(t)
