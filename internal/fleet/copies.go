@@ -66,7 +66,7 @@ func (f *Fleet) KeysBehind(copied record.Copy) (refs []publickey.Ref) {
 	return refs
 }
 
-// Listed returns those of a copy's keys that a revocation list names, and remembers nothing. issuer may be nil.
+// Listed returns those of some keys that a revocation list names, and remembers nothing. issuer may be nil.
 func (f *Fleet) Listed(issuer *Issuer, keys []publickey.Ref) []publickey.Ref {
 	listed := f.shared.Load().Match(keys)
 	if issuer == nil {

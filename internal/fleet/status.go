@@ -112,9 +112,7 @@ func (i *Issuer) describeRevocations() (all []status.Revocation) {
 	if len(remembered) == 0 {
 		return nil
 	}
-	known := i.knownOrRevokedKeys()
-	own := i.lists()
-	listed := slices.Concat(i.fleet.shared.Load().Match(known), own.operator.Match(known), own.tenant.Match(known))
+	listed := i.fleet.Listed(i, i.knownOrRevokedKeys())
 	byFingerprint := map[string]*status.Revocation{}
 	for _, key := range remembered {
 		r := byFingerprint[key.Fingerprint]
