@@ -44,6 +44,8 @@ The check is offline, so it can't see that the token's pod or service account ha
 	}
 	cmd.Flags().StringVar(&issuer, "issuer", "", "`URL` of the issuer to trust (required)")
 	cmd.Flags().StringVar(&audience, "audience", "", "`name` that the token must be for (required)")
+	maxLifetime := cmd.Flags().Duration("max-token-lifetime", tokencheck.DefaultMaxLifetime,
+		"refuse a token that lives longer than this, or a pod's default token that is older")
 	keys.add(cmd.Flags())
 	output := addOutputFlag(cmd.Flags())
 	cmd.RunE = a.action(func(args []string) (work, error) {
@@ -52,6 +54,10 @@ The check is offline, so it can't see that the token's pod or service account ha
 		if audience == "" {
 			problems = append(problems, errors.New("--audience is required; give the name of the service that the token is for"))
 		}
+		if *maxLifetime <= 0 {
+			problems = append(problems, fmt.Errorf("--max-token-lifetime: no token would pass with %s; give the longest lifetime to accept", *maxLifetime))
+		}
+		expected := tokencheck.Expected{Audiences: []string{audience}, MaxLifetime: *maxLifetime}
 		var token string
 		// Nobody should have to paste a token to learn that a flag is wrong.
 		if len(args) > 0 && args[0] != "-" {
@@ -63,7 +69,7 @@ The check is offline, so it can't see that the token's pod or service account ha
 			return nil, err
 		}
 		return func(ctx context.Context) error {
-			result := verifyToken(ctx, issuer, fetchKeys, audience, token)
+			result := verifyToken(ctx, issuer, fetchKeys, expected, token)
 			var err error
 			if output.json() {
 				err = printJSON(a.stdout, result)
@@ -141,7 +147,7 @@ func readSavedKeys(path string) (relyingparty.Published, error) {
 	return relyingparty.Published{Reading: reading}, err
 }
 
-func verifyToken(ctx context.Context, issuer string, fetchKeys keyFetcher, audience, token string) verdict {
+func verifyToken(ctx context.Context, issuer string, fetchKeys keyFetcher, expected tokencheck.Expected, token string) verdict {
 	var published relyingparty.Published
 	claims, err := tokencheck.New().Check(ctx, token, func(url, _ string) (_ tokencheck.Keys, err error) {
 		if url != issuer {
@@ -151,7 +157,7 @@ func verifyToken(ctx context.Context, issuer string, fetchKeys keyFetcher, audie
 			return nil, fmt.Errorf("%w: %w", verify.ErrUnavailable, err)
 		}
 		return tokencheck.KeySet{Set: published.Keys}, nil
-	}, []string{audience})
+	}, expected)
 	if err == nil {
 		who := &claims.Kubernetes
 		return verdict{Valid: true, Hint: strictPartiesHint(published), User: tokencheck.User(claims).Name, Identity: &verify.Identity{
@@ -174,12 +180,15 @@ func verifyToken(ctx context.Context, issuer string, fetchKeys keyFetcher, audie
 		verify.ErrAudience:    "audience",
 		verify.ErrExpired:     "expired",
 		verify.ErrNotYetValid: "not-yet-valid",
+		verify.ErrLifetime:    "lifetime",
 	}[refusal.Reason]
 	switch parsed, _ := relyingparty.ParseJWT(token); {
 	case result.Reason == "issuer" && parsed.Claims.Issuer == relyingparty.LegacyIssuer:
 		result.Hint = "this is a legacy token from a Secret; use a projected token, or one from kubectl create token"
 	case result.Reason == "issuer":
 		result.Hint = issuerHint(issuer, parsed.Claims.Issuer)
+	case result.Reason == "lifetime":
+		result.Hint = "it would outlive the deletion of its pod or account; get a new, shorter one, or raise --max-token-lifetime"
 	case result.Reason == "unknown-key":
 		keys := published.Keys.Keys()
 		result.Expected, result.Hint = tokencheck.Quote(rotation.IDs(keys)...), "the key may have been revoked or removed, or it signed before it was published"

@@ -43,6 +43,7 @@ type Claims struct {
 		ValidatingWebhook Reference           `json:"validatingwebhookconfiguration"`
 		MutatingWebhook   Reference           `json:"mutatingwebhookconfiguration"`
 		Attestations      map[string][]string `json:"attestations"`
+		WarnAfter         *jwt.NumericDate    `json:"warnafter"`
 	} `json:"kubernetes.io"`
 }
 

@@ -22,6 +22,7 @@ var (
 	ErrAudience    = errors.New("the token is for another audience")
 	ErrExpired     = errors.New("the token has expired")
 	ErrNotYetValid = errors.New("the token is not valid yet")
+	ErrLifetime    = errors.New("the token's lifetime is too long")
 )
 
 // Refusal is verify.Error.

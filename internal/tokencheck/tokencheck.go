@@ -3,6 +3,7 @@
 package tokencheck
 
 import (
+	"cmp"
 	"context"
 	"crypto"
 	"crypto/sha256"
@@ -34,6 +35,14 @@ type Keys interface {
 // Issuers returns the keys of the issuer that a token names, or why it isn't trusted. The key ID tells apart issuers with one iss.
 type Issuers func(iss, keyID string) (Keys, error)
 
+// Expected is what a relying party asks of a token.
+type Expected struct {
+	// Audiences has at least one that the token must be for.
+	Audiences []string
+	// MaxLifetime is the bound of [CheckLifetime]. Zero means DefaultMaxLifetime.
+	MaxLifetime time.Duration
+}
+
 // Checker remembers the tokens that it has accepted, which spares a repeat its parsing and its signature. All else
 // is checked again at each use. It is safe for concurrent use.
 type Checker struct {
@@ -53,9 +62,9 @@ func New() *Checker {
 	return &Checker{accepted}
 }
 
-// Check returns the claims of a token for one of the audiences. The caller must not change them. An error is a
+// Check returns the claims of a token that is as expected. The caller must not change them. An error is a
 // [*Refusal], unless it is from issuers or their keys.
-func (c *Checker) Check(ctx context.Context, token string, issuers Issuers, audiences []string) (*relyingparty.Claims, error) {
+func (c *Checker) Check(ctx context.Context, token string, issuers Issuers, expected Expected) (*relyingparty.Claims, error) {
 	id, cacheable := digestOf(token)
 	var signed signedClaims
 	var known bool
@@ -71,14 +80,18 @@ func (c *Checker) Check(ctx context.Context, token string, issuers Issuers, audi
 	if !known {
 		signed, err = checkSignature(ctx, token, issuers)
 	}
-	if err == nil {
-		err = checkClaims(signed.claims, audiences)
-	}
-	if err == nil {
-		err = checkTimes(signed.claims, time.Now())
-	}
 	if err != nil {
 		return nil, err
+	}
+	if err := checkClaims(signed.claims, expected.Audiences); err != nil {
+		return nil, err
+	}
+	now := time.Now()
+	if err := checkTimes(signed.claims, now); err != nil {
+		return nil, err
+	}
+	if refusal := CheckLifetime(signed.claims, cmp.Or(expected.MaxLifetime, DefaultMaxLifetime), now); refusal != nil {
+		return nil, refusal
 	}
 	if cacheable && !known && listedValues(signed.claims) <= maxCachedValues {
 		c.accepted.Add(id, signed)

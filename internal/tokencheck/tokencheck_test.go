@@ -28,7 +28,7 @@ func TestTheCacheIsBounded(t *testing.T) {
 	key, checker := harness.ECKey(t), New()
 	issuers := func(_, _ string) (Keys, error) { return oneKey{testkeys.Must(jwks.NewKey("", key.Public()))}, nil }
 	for _, changes := range []fakeissuer.Object{nil, {"pad": strings.Repeat("x", maxCachedTokenSize)}, {"aud": append(make([]string, 500), fakeissuer.Audience)}, {"aud": "vault"}} {
-		_, err := checker.Check(t.Context(), fakeissuer.Token(t, key, "https://a.example", changes), issuers, []string{fakeissuer.Audience})
+		_, err := checker.Check(t.Context(), fakeissuer.Token(t, key, "https://a.example", changes), issuers, Expected{Audiences: []string{fakeissuer.Audience}})
 		if (err != nil) != (changes["aud"] == "vault") {
 			t.Fatalf("%.40v: %v", changes, err)
 		}

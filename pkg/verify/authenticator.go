@@ -32,7 +32,7 @@ func (v *Verifier) authenticate(ctx context.Context, token string) (*authenticat
 	}
 	requested, ok := authenticator.AudiencesFrom(ctx)
 	if !ok {
-		requested = v.audiences
+		requested = v.expected.Audiences
 	}
 	audiences := authenticator.Audiences(claims.Audience).Intersect(requested)
 	if len(audiences) == 0 {

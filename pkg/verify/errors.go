@@ -16,6 +16,7 @@ var (
 	ErrAudience    = tokencheck.ErrAudience
 	ErrExpired     = tokencheck.ErrExpired
 	ErrNotYetValid = tokencheck.ErrNotYetValid
+	ErrLifetime    = tokencheck.ErrLifetime
 )
 
 // Error says why a token is refused. It never holds the token, and is safe to log.

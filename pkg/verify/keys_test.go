@@ -17,7 +17,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
 )
 
-// scene is an issuer of one key, and a verifier that has already accepted a token that lasts a year.
+// scene is an issuer of one key, and a verifier that has already accepted a token that lasts a day.
 type scene struct {
 	*fakeissuer.Issuer
 	key      *harness.Key
@@ -26,7 +26,7 @@ type scene struct {
 }
 
 func lastingToken(t *testing.T, key *harness.Key) string {
-	return fakeissuer.Token(t, key, blue, object{"exp": time.Now().AddDate(1, 0, 0).Unix()})
+	return fakeissuer.Token(t, key, blue, object{"exp": time.Now().Add(24 * time.Hour).Unix()})
 }
 
 func newScene(t *testing.T, run bool, adjust func(*Config, *fakeissuer.State)) scene {

@@ -4,7 +4,7 @@
 // then call [Verifier.Verify] or wrap a handler in [Verifier.Middleware].
 //
 // The check is offline, so it can't see that a token's pod or service account has been deleted: such
-// a token verifies until it expires. Where that matters, ask the cluster with a TokenReview.
+// a token verifies until it expires, for 24 hours at most. Where that matters, ask the cluster with a TokenReview.
 package verify
 
 import (
@@ -30,6 +30,10 @@ type Config struct {
 	Issuers []Issuer
 	// Audiences are this service's names. A token must be for at least one of them.
 	Audiences []string
+	// MaxLifetime bounds the time from a token's "iat" to its "exp", and so how long the token of a deleted
+	// pod or account verifies. For a pod's default token, which the apiserver stretches to a year, it bounds
+	// the age. Zero means 24 hours.
+	MaxLifetime time.Duration
 	// MaxStale is how long past their max-age an issuer's keys are used while they can't be
 	// fetched. Zero means an hour, and a negative value means not at all.
 	MaxStale time.Duration
@@ -58,11 +62,11 @@ type Issuer struct {
 
 // Verifier validates tokens. It is safe for concurrent use.
 type Verifier struct {
-	issuers   map[string]*keyCache
-	trusted   string // The issuers, for an error.
-	audiences []string
-	logger    *slog.Logger
-	checker   *tokencheck.Checker
+	issuers  map[string]*keyCache
+	trusted  string // The issuers, for an error.
+	expected tokencheck.Expected
+	logger   *slog.Logger
+	checker  *tokencheck.Checker
 }
 
 // New checks config and reports all that is wrong with it. It doesn't use the network.
@@ -74,11 +78,14 @@ func New(config Config) (*Verifier, error) {
 	if len(config.Audiences) == 0 || slices.Contains(config.Audiences, "") {
 		problems = append(problems, errors.New("an audience is missing, so a token for any other service would pass; put this service's name in Config.Audiences"))
 	}
+	if config.MaxLifetime < 0 {
+		problems = append(problems, fmt.Errorf("no token would pass with a Config.MaxLifetime of %s; give the longest lifetime to accept", config.MaxLifetime))
+	}
 	v := &Verifier{
-		issuers:   map[string]*keyCache{},
-		audiences: slices.Clone(config.Audiences),
-		logger:    cmp.Or(config.Logger, slog.Default()),
-		checker:   tokencheck.New(),
+		issuers:  map[string]*keyCache{},
+		expected: tokencheck.Expected{Audiences: slices.Clone(config.Audiences), MaxLifetime: config.MaxLifetime},
+		logger:   cmp.Or(config.Logger, slog.Default()),
+		checker:  tokencheck.New(),
 	}
 	var urls []string
 	for i, issuer := range config.Issuers {
@@ -130,7 +137,7 @@ func (v *Verifier) Verify(ctx context.Context, token string) (Identity, error) {
 
 // verify returns claims that are shared with the cache.
 func (v *Verifier) verify(ctx context.Context, token string) (*relyingparty.Claims, error) {
-	claims, err := v.checker.Check(ctx, token, v.keysOf, v.audiences)
+	claims, err := v.checker.Check(ctx, token, v.keysOf, v.expected)
 	if refusal, ok := errors.AsType[*tokencheck.Refusal](err); ok {
 		return nil, (*Error)(refusal)
 	}
