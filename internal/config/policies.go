@@ -3,11 +3,14 @@ package config
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/issuerurl"
+	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
 )
 
 // MaxPolicyFileSize leaves room for a rule for each of 50,000 issuers.
@@ -21,6 +24,8 @@ type Policy struct {
 	Name      string
 	Audiences []string
 	Allow     []PolicyRule
+	// Warnings are about values that are valid, but unlikely to be meant.
+	Warnings []error
 }
 
 // PolicyRule is one kind of caller.
@@ -32,8 +37,46 @@ type PolicyRule struct {
 	Place string
 }
 
-// ParsePolicies reads the content of the policy file at path. In a fleet, each rule must name its issuer.
-func ParsePolicies(path string, data []byte, fleet bool) (policies []Policy, _ error) {
+// ParsePolicies reads the content of the policy file at path, and returns what is to apply in place of the running
+// policies, along with every fault. In a fleet, each rule must name its issuer.
+//
+// An invalid policy affects only itself: the running one of its name stays. One without a readable name keeps none,
+// since the wrong guess would keep a policy that was removed. A fault outside the policies changes nothing.
+func ParsePolicies(path string, data []byte, fleet bool, running []Policy) ([]Policy, error) {
+	entries, err := parsePolicyEntries(path, data, fleet)
+	if err != nil {
+		return running, err
+	}
+	var errs []error
+	invalid := sets.New[string]()
+	for _, e := range entries {
+		if e.err != nil {
+			errs = append(errs, e.err)
+			invalid.Insert(e.Name)
+		}
+	}
+	var policies []Policy
+	for _, e := range entries {
+		if !invalid.Has(e.Name) {
+			policies = append(policies, e.Policy)
+		}
+	}
+	for _, policy := range running {
+		if invalid.Has(policy.Name) {
+			policies = append(policies, policy)
+		}
+	}
+	return policies, errors.Join(errs...)
+}
+
+// policyEntry is one item of the file's policies. With an err, it has only what could be read.
+type policyEntry struct {
+	Policy
+	err error
+}
+
+// parsePolicyEntries returns an error only to refuse the file as a whole.
+func parsePolicyEntries(path string, data []byte, fleet bool) ([]policyEntry, error) {
 	root, err := onlyDocument(data, "policies")
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
@@ -45,31 +88,45 @@ func ParsePolicies(path string, data []byte, fleet bool) (policies []Policy, _ e
 	if top.get("policies").isNull() {
 		top.get("policies").check(errors.New("is required; add one with a name, audiences and allow"))
 	}
-	named := map[string]bool{}
+	var entries []policyEntry
+	named := sets.New[string]()
 	for _, item := range top.get("policies").list() {
+		item.decoder = &decoder{Entry: file.Entry, budget: file.budget}
 		policy := item.policy(fleet)
-		if named[policy.Name] && policy.Name != "" {
+		if named.Has(policy.Name) && policy.Name != "" {
 			item.check(fmt.Errorf("has the name %q, as an earlier policy does; give each its own", policy.Name))
 		}
-		named[policy.Name], policies = true, append(policies, policy)
+		named.Insert(policy.Name)
+		entries = append(entries, policyEntry{Policy: policy, err: item.err()})
 	}
 	if *file.budget < 0 {
 		return nil, fmt.Errorf("%s: its aliases expand past the limit of 32 MiB; repeat less", path)
 	}
-	return policies, file.err()
+	if len(file.faults) == 0 {
+		return entries, nil
+	}
+	errs := []error{file.err()}
+	for _, e := range entries {
+		errs = append(errs, e.err)
+	}
+	return nil, errors.Join(errs...)
 }
 
 func (v value) policy(fleet bool) Policy {
 	o := v.object("name", "audiences", "allow")
-	policy := Policy{
-		Name: o.get("name").required(func(name string) error {
-			return unless(isSegment(name), name, "can't be in a path; use lower-case letters, digits, dashes and dots")
-		}),
-		Audiences: o.get("audiences").nonEmpty("the service's name, which its callers' tokens must be for").texts(func(audience string) error {
-			return unless(audience != Any && audience == strings.TrimSpace(audience), audience, "is no audience; write it exactly as tokens carry it")
-		}),
+	var policy Policy
+	policy.Name = o.get("name").required(func(name string) error {
+		return unless(isSegment(name), name, "can't be in a path; use lower-case letters, digits, dashes and dots")
+	})
+	for _, item := range o.get("audiences").nonEmpty("the service's name, which its callers' tokens must be for").list() {
+		audience := item.required(checkAudience)
+		policy.Audiences = append(policy.Audiences, audience)
+		if err := suspectAudience(audience); err != nil {
+			policy.Warnings = append(policy.Warnings, item.locate(item.node.Line, item.field, err))
+		}
 	}
-	items, before := o.get("allow").nonEmpty("a rule, or remove the policy").list(), len(v.faults)
+	items := o.get("allow").nonEmpty("a rule, or remove the policy").list()
+	before := len(v.faults)
 	for _, item := range items {
 		policy.Allow = append(policy.Allow, item.rule(fleet))
 	}
@@ -79,6 +136,23 @@ func (v value) policy(fleet bool) Policy {
 		}
 	}
 	return policy
+}
+
+func checkAudience(audience string) error {
+	return unless(audience != Any && audience == strings.TrimSpace(audience), audience, "is no audience; write it exactly as tokens carry it")
+}
+
+// oddInAudience finds what a name or a URL doesn't have, but a list, a pattern, a variable or pasted text does.
+var oddInAudience = regexp.MustCompile(`^\[|[^\pL\pN._~:/?#@&=+%\[\]-]`)
+
+// suspectAudience gives only a warning, since Kubernetes allows any text as an audience.
+func suspectAudience(audience string) error {
+	odd := oddInAudience.FindString(audience)
+	if odd == "" {
+		return nil
+	}
+	return fmt.Errorf("%.80q has %+q, and matches only a token with that whole text as one audience; "+
+		"write each audience as an item of its own, exactly as tokens carry it", sanitize.Redact(audience), odd)
 }
 
 func (v value) nonEmpty(advice string) value {

@@ -17,7 +17,7 @@ func parseRules(rules ...string) error {
 		path, prefix, _ := strings.Cut(rule, " ")
 		content += fmt.Sprintf("  - {issuer: 'https://h/%s', namespace: n, serviceAccount: s, usernamePrefix: '%s'}\n", path, prefix)
 	}
-	_, err := ParsePolicies("p.yaml", []byte(content), true)
+	_, err := ParsePolicies("p.yaml", []byte(content), true, nil)
 	return err
 }
 

@@ -56,7 +56,7 @@ type Reviewer struct {
 // snapshot is the policies in force. Nothing changes it.
 type snapshot struct {
 	policies map[string]*policy
-	// err is why the last edit isn't applied.
+	// err is why the last edit isn't applied in full.
 	err error
 }
 
@@ -76,14 +76,10 @@ func New(issuers Fleet, logger *slog.Logger) *Reviewer {
 	return r
 }
 
-// Apply replaces the policies, or with an error keeps them. Call it once at a time.
+// Apply replaces the policies. err has the faults of the edit that they come from, for the status. Call it once at a time.
 func (r *Reviewer) Apply(policies []config.Policy, err error) {
 	before := r.current.Load()
-	if err != nil {
-		r.current.Store(&snapshot{policies: before.policies, err: err})
-		return
-	}
-	next := &snapshot{policies: map[string]*policy{}}
+	next := &snapshot{policies: map[string]*policy{}, err: err}
 	for _, described := range policies {
 		p := &policy{Policy: described, rules: newRules(described.Allow), counter: map[result]prometheus.Counter{}}
 		for _, outcome := range []result{allowed, unauthenticated, forbidden, unavailable, badRequest} {

@@ -221,7 +221,7 @@ func TestAYesEndsWithItsTokenItsKeyOrItsRule(t *testing.T) {
 		"the rule is removed":   {func(w *world) { w.policies[0].Allow = w.policies[0].Allow[1:]; w.Apply(w.policies, nil) }, 403},
 		"the audience changes":  {func(w *world) { w.policies[0].Audiences = []string{"second"}; w.Apply(w.policies, nil) }, 401},
 		"the policy is removed": {func(w *world) { w.Apply(w.policies[1:], nil) }, 404},
-		"an edit is bad":        {func(w *world) { w.Apply(nil, errors.New("a typo")) }, 200},
+		"so, beside a typo":     {func(w *world) { w.Apply(w.policies[1:], errors.New("a typo")) }, 404},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			w := newWorld(t)
@@ -291,8 +291,7 @@ func TestWhatIsNotAskedForIsNotDecoded(t *testing.T) {
 func TestTheStatusNamesARuleThatAllowsNobodyAndABadEdit(t *testing.T) {
 	w := newWorld(t)
 	w.policies[0].Allow = append(w.policies[0].Allow, config.PolicyRule{Issuer: oldBlue, UsernamePrefix: "old:", Place: "p.yaml:10"})
-	w.Apply(w.policies, nil)
-	w.Apply(nil, errors.New("a typo"))
+	w.Apply(w.policies, errors.New("a typo"))
 	var report status.Report
 	w.Describe(&report)
 	if len(report.Warnings) != 2 || !strings.Contains(report.Warnings[1], "name only one") || !strings.HasPrefix(report.Warnings[0], "p.yaml:9: allows nobody") || len(report.Problems) != 1 || !strings.Contains(report.Problems[0], "a typo") {

@@ -20,9 +20,11 @@ const maxWarnings = 20
 // errNobody is in the warning of a rule whose issuer the server doesn't have.
 var errNobody = errors.New("allows nobody")
 
-// Warnings returns one for each rule whose issuer the server doesn't have, or that another rule has under another URL.
+// Warnings returns the policies' own, and one for each rule whose issuer the server doesn't have, or that another rule
+// has under another URL.
 func Warnings(policies []config.Policy, issuers Issuers) (warnings []error) {
 	for _, p := range policies {
+		warnings = append(warnings, p.Warnings...)
 		named := map[string]string{}
 		for _, rule := range p.Allow {
 			var err error
@@ -80,7 +82,8 @@ func (r *Reviewer) firstWarnings() []string {
 // Describe adds to a report what is wrong with the policies.
 func (r *Reviewer) Describe(report *status.Report) {
 	if err := r.current.Load().err; err != nil {
-		report.Problems = append(report.Problems, status.Messages(fmt.Errorf("the review policies' last edit is not applied: %w", err))...)
+		err = fmt.Errorf("the review policies' last edit is not applied in full: %w", err)
+		report.Problems = append(report.Problems, status.Messages(err)...)
 	}
 	report.Warnings = append(report.Warnings, r.firstWarnings()...)
 }
@@ -92,7 +95,7 @@ func (r *Reviewer) Run(ctx context.Context) {
 		warnings := r.firstWarnings()
 		for _, warning := range warnings {
 			if !slices.Contains(logged, warning) {
-				r.logger.Warn("a review rule needs a change", "warning", warning)
+				r.logger.Warn("a review policy needs a change", "warning", warning)
 			}
 		}
 		logged = warnings
@@ -110,7 +113,7 @@ func (r *Reviewer) Collectors() []prometheus.Collector {
 		r.reviews,
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "issuer_discovery_review_policies_applied",
-			Help: "0 while the last edit of the review policies isn't applied, and otherwise 1.",
+			Help: "0 while the last edit of the review policies isn't applied in full, and otherwise 1.",
 		}, func() float64 { return map[bool]float64{true: 1}[r.current.Load().err == nil] }),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "issuer_discovery_review_unknown_issuers",

@@ -199,7 +199,7 @@ issuerTemplates:
 	await("the new cluster's token to pass", http.StatusOK)
 
 	harness.ReplaceFile(t, file, []byte(strings.Replace(policies, "namespace:", "namespaces:", 1)))
-	server.WaitForLog(t, "the last good ones stay in force")
+	server.WaitForLog(t, "invalid ones keep their last good version")
 	await("the old policy to stay", http.StatusOK)
 	if got := server.Metric(t, "issuer_discovery_review_policies_applied"); got != 0 {
 		t.Errorf("a bad edit counts as applied: %v", got)
