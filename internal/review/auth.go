@@ -39,7 +39,9 @@ func (r *Reviewer) serve(w http.ResponseWriter, request *http.Request) (*policy,
 	case p != nil && version != "":
 		v = r.serveTokenReview(w, request, p, version)
 	default:
-		http.Error(w, errNoSuchPath.Error(), http.StatusNotFound)
+		if p == nil || !serveDiscovery(w, request, rest) {
+			http.Error(w, errNoSuchPath.Error(), http.StatusNotFound)
+		}
 		return nil, verdict{}
 	}
 	p.counter[v.result].Inc()

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	kubejson "k8s.io/apimachinery/pkg/util/json"
+	strictjson "sigs.k8s.io/json"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/input"
 )
@@ -78,12 +79,30 @@ func readTokenReview(request *http.Request) (asked question, _ *failure) {
 		return asked, invalid("the body is not a TokenReview in the form that its Content-Type gives")
 	case cmp.Or(asked.Kind, kind) != kind || cmp.Or(asked.APIVersion, v1) != v1 && asked.APIVersion != v1beta1:
 		return asked, invalid("the body must have the kind TokenReview, and the apiVersion " + v1 + " or v1beta1")
+	case mediaType == runtime.ContentTypeJSON && wantsStrict(request) && hasStrayField(body.Bytes()):
+		return asked, invalid("the body has an unknown field, or has one twice; spec takes only token and audiences")
 	case asked.Spec.Token == "":
 		return asked, invalid("spec.token is required")
 	case len(asked.Spec.Audiences) > maxAudiences:
 		return asked, invalid("spec.audiences has more than the limit of 32")
 	}
 	return asked, nil
+}
+
+// wantsStrict is true of kubectl's requests, unless it is given --validate.
+func wantsStrict(request *http.Request) bool {
+	return request.URL.Query().Get("fieldValidation") == metav1.FieldValidationStrict
+}
+
+// hasStrayField notices a mistake such as spec.audience, which would leave the audiences wider than was meant.
+func hasStrayField(body []byte) bool {
+	var fields struct {
+		question
+		Metadata json.RawMessage `json:"metadata"`
+		Status   json.RawMessage `json:"status"`
+	}
+	stray, err := strictjson.UnmarshalStrict(body, &fields)
+	return err != nil || len(stray) > 0
 }
 
 func (q *question) decode(body []byte, mediaType string) error {

@@ -246,6 +246,7 @@ func TestRequestedAudiencesNarrowThePolicysAndNeverWidenThem(t *testing.T) {
 }
 
 func TestATokenReviewIsAnsweredInItsVersionOrRefused(t *testing.T) {
+	const strict = "?fieldValidation=Strict"
 	w := newWorld(t)
 	spec, beta := `"spec": {"token": "`+w.token(nil)+`"}}`, strings.Replace(tokenReviews, "v1", "v1beta1", 1)
 	for _, c := range []struct {
@@ -260,6 +261,10 @@ func TestATokenReviewIsAnsweredInItsVersionOrRefused(t *testing.T) {
 		{tokenReviews, `{"spec": {"token": "x", "audiences": [` + strings.Repeat(`"",`, maxAudiences) + `"a"]}}`, "", 400},
 		{tokenReviews, `{"spec": {"token": "x", "audiences": [` + strings.Repeat(`null,`, 2*maxAudiences) + `"a"]}}`, "", 400},
 		{tokenReviews, `{"spec": {}}`, "", 400},
+		{tokenReviews, `{"spec": {"token": "x", "audience": ["a"]}}`, v1, 201},
+		{tokenReviews + strict, `{"spec": {"token": "x", "audience": ["a"]}}`, "", 400},
+		{tokenReviews + strict, `{"spec": {"token": "x", "token": "y"}}`, "", 400},
+		{tokenReviews + strict, `{"kind": "TokenReview", "metadata": {"name": "a"}, "status": {"user": {}}, ` + spec, v1, 201},
 		{tokenReviews, w.token(nil), "", 400},
 		{tokenReviews, "{" + strings.Repeat(" ", maxBodySize) + spec, "", 413},
 	} {
@@ -277,6 +282,20 @@ func TestATokenReviewIsAnsweredInItsVersionOrRefused(t *testing.T) {
 	} {
 		if got.Code != code || !strings.Contains(got.Body.String(), `"kind":"Status"`) {
 			t.Errorf("got %d, %s; want %d", got.Code, got.Body, code)
+		}
+	}
+}
+
+func TestDiscoveryIsNoReviewAndNeverPassesForAYes(t *testing.T) {
+	w := newWorld(t)
+	for _, path := range []string{"version", "version/", "apis?timeout=32s", "apis/" + apiGroup, "apis/" + v1 + "/", "openapi/v2"} {
+		for target, want := range map[string]int{"/policies/orders/": 203, "/policies/none/": 404, "/": 404, auth + "/../": 401} {
+			if got := w.send(http.MethodGet, target+path, ""); got.Code != want {
+				t.Errorf("%s gives %d, want %d", target+path, got.Code, want)
+			}
+		}
+		if p, _ := w.serve(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/policies/orders/"+path, nil)); p != nil {
+			t.Errorf("%s counts as a review", path)
 		}
 	}
 }

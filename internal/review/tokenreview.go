@@ -12,9 +12,10 @@ import (
 )
 
 const (
-	kind = "TokenReview"
+	kind     = "TokenReview"
+	apiGroup = "authentication.k8s.io"
 	// The two versions have the same fields, in JSON and in protobuf.
-	v1, v1beta1 = "authentication.k8s.io/v1", "authentication.k8s.io/v1beta1"
+	v1, v1beta1 = apiGroup + "/v1", apiGroup + "/v1beta1"
 )
 
 // failure is a request that gets no review. It repeats nothing of the request, which may hold a token anywhere.
@@ -81,12 +82,12 @@ func (f *failure) write(w http.ResponseWriter) {
 		w.Header().Set("Allow", http.MethodPost)
 	}
 	writeJSON(w, int(f.code), &metav1.Status{
-		TypeMeta: metav1.TypeMeta{Kind: "Status", APIVersion: "v1"}, Status: metav1.StatusFailure, Code: f.code, Reason: f.reason, Message: f.message,
+		TypeMeta: metaKind("Status"), Status: metav1.StatusFailure, Code: f.code, Reason: f.reason, Message: f.message,
 	})
 }
 
 // writeJSON answers in JSON even to protobuf. Kubernetes' clients go by the answer's Content-Type.
-func writeJSON[T answer | metav1.Status](w http.ResponseWriter, code int, body *T) {
+func writeJSON(w http.ResponseWriter, code int, body any) {
 	w.Header().Set("Content-Type", runtime.ContentTypeJSON)
 	w.WriteHeader(code)
 	_ = json.NewEncoder(w).Encode(body) // It fails only when the client has gone.
