@@ -43,6 +43,19 @@ func (c azureCredential) GetToken(ctx context.Context, options policy.TokenReque
 	return token, err
 }
 
+// azureStorageDomain is that of the cloud whose Entra the SDK asks for tokens. No other cloud would accept them.
+func azureStorageDomain() string {
+	authority := strings.ToLower(os.Getenv("AZURE_AUTHORITY_HOST"))
+	host, _, _ := strings.Cut(strings.TrimPrefix(authority, "https://"), "/")
+	switch host {
+	case "login.chinacloudapi.cn", "login.partner.microsoftonline.cn":
+		return "core.chinacloudapi.cn"
+	case "login.microsoftonline.us":
+		return "core.usgovcloudapi.net"
+	}
+	return "core.windows.net"
+}
+
 // azureStore keeps a copy in a container of Azure Blob Storage.
 type azureStore struct {
 	destination
@@ -57,7 +70,7 @@ func newAzureStore(d destination, credential func() (azcore.TokenCredential, err
 	if settings == "" {
 		identity, err := credential()
 		if err == nil {
-			s.client, err = container.NewClient("https://"+account+".blob.core.windows.net/"+name, identity, options)
+			s.client, err = container.NewClient("https://"+account+".blob."+azureStorageDomain()+"/"+name, identity, options)
 		}
 		return s, err
 	}
@@ -72,13 +85,15 @@ func newAzureStore(d destination, credential func() (azcore.TokenCredential, err
 }
 
 func (s azureStore) get(ctx context.Context, name string) (*object, error) {
+	// Without this header, Go's transport would unzip the blob and hide its Content-Encoding.
+	ctx = policy.WithHTTPHeader(ctx, http.Header{"Accept-Encoding": {"identity"}})
 	stored, err := s.client.NewBlobClient(path.Join(s.path, name)).DownloadStream(ctx, nil)
 	if bloberror.HasCode(err, bloberror.BlobNotFound) {
 		return nil, nil
 	} else if err != nil {
 		return nil, explainAzure(err)
 	}
-	body, err := readBody(stored.Body)
+	body, err := download(stored.Body)
 	found := &headers{contentType: ptr.Deref(stored.ContentType, ""), cacheControl: ptr.Deref(stored.CacheControl, ""), contentEncoding: ptr.Deref(stored.ContentEncoding, "")}
 	return &object{body, found, string(ptr.Deref(stored.ETag, ""))}, err
 }
@@ -98,6 +113,9 @@ func (s azureStore) put(ctx context.Context, name string, o object, c condition)
 }
 
 func explainAzure(err error) error {
+	if err == nil {
+		return nil
+	}
 	if missing, ok := errors.AsType[*noAzureCredentials](err); ok {
 		// Entra's own words come after the request and the status, and before a trace ID that always differs.
 		detail := strings.Join(strings.Fields(missing.Error()), " ")
@@ -108,7 +126,7 @@ func explainAzure(err error) error {
 	}
 	answer, ok := errors.AsType[*azcore.ResponseError](err)
 	if !ok {
-		return err
+		return transient{err}
 	}
 	switch code, detail := bloberror.Code(answer.ErrorCode), fmt.Sprint(answer.StatusCode, " ", answer.ErrorCode); {
 	case code == bloberror.AuthenticationFailed || answer.StatusCode == http.StatusUnauthorized:
@@ -120,9 +138,9 @@ func explainAzure(err error) error {
 	case code == bloberror.ConditionNotMet || code == bloberror.BlobAlreadyExists:
 		return refusal(errChanged, detail, oneWriter)
 	case code == bloberror.ServerBusy || answer.StatusCode == http.StatusTooManyRequests:
-		return refusal(errThrottled, detail, slowDown)
-	case answer.StatusCode >= http.StatusInternalServerError:
-		return refusal(errUnavailable, detail, tryAgain)
+		return transient{refusal(errThrottled, detail, slowDown)}
+	case answer.StatusCode == http.StatusRequestTimeout || answer.StatusCode >= http.StatusInternalServerError:
+		return transient{refusal(errUnavailable, detail, tryAgain)}
 	default:
 		return fmt.Errorf("%.400q", detail)
 	}

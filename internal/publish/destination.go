@@ -23,6 +23,10 @@ const (
 	schemeConfigMap = "configmap"
 )
 
+func isBucket(scheme string) bool {
+	return scheme == schemeS3 || scheme == schemeGCS || scheme == schemeAzure
+}
+
 // Forms lists the kinds of destination, for a message.
 const Forms = "a directory, s3://BUCKET/PREFIX, gs://BUCKET/PREFIX, azblob://ACCOUNT/CONTAINER/PREFIX or configmap://NAMESPACE/NAME"
 
@@ -39,11 +43,11 @@ var (
 
 func parseDestination(value string) (destination, error) {
 	scheme, address, _ := strings.Cut(value, "://")
-	isBucket := address != "" && (scheme == schemeS3 || scheme == schemeGCS || scheme == schemeAzure)
+	inBucket := address != "" && isBucket(scheme)
 	switch {
 	case value == "":
 		return destination{}, errors.New("is empty; give " + Forms)
-	case input.IsSecret(value) || isBucket && strings.Contains(value, "sig="):
+	case input.IsSecret(value) || inBucket && strings.Contains(value, "sig="):
 		return destination{}, errors.New("holds credentials or a key; give " + Forms + ", and put credentials in the environment")
 	case config.IsConfigMap(value):
 		namespace, name, err := config.ParseConfigMap(value)
@@ -51,9 +55,9 @@ func parseDestination(value string) (destination, error) {
 			return destination{}, err
 		}
 		return destination{schemeConfigMap, namespace, name}, nil
-	case !isBucket && config.HasScheme(value):
+	case !inBucket && config.HasScheme(value):
 		return destination{}, fmt.Errorf("%q is not %s; for another store with an S3 API, write s3:// and set AWS_ENDPOINT_URL", value, Forms)
-	case !isBucket:
+	case !inBucket:
 		absolute, err := filepath.Abs(value)
 		return destination{path: absolute}, cmp.Or(config.CheckPath(value), err)
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"os"
@@ -64,23 +65,23 @@ func (c *gcsClient) token(context.Context) (_ *oauth2.Token, err error) {
 }
 
 // do returns the body of a 200. With any other answer it returns the status code and an error.
-func (c *gcsClient) do(ctx context.Context, method, target, contentType string, content []byte) ([]byte, int, error) {
+func (c *gcsClient) do(ctx context.Context, method, target string, header http.Header, content []byte) ([]byte, int, error) {
 	request, err := http.NewRequestWithContext(ctx, method, c.endpoint+target, bytes.NewReader(content))
 	if err != nil {
 		return nil, 0, err
 	}
 	if err := c.authorize(request); err != nil {
-		return nil, 0, refusal(errCredentials, err.Error(), "set GOOGLE_APPLICATION_CREDENTIALS, or give the pod or the instance an identity")
+		// The library doesn't always tell a dropped connection from a refusal.
+		const fix = "set GOOGLE_APPLICATION_CREDENTIALS, or give the pod or the instance an identity"
+		return nil, 0, transient{refusal(errCredentials, err.Error(), fix)}
 	}
-	if contentType != "" {
-		request.Header.Set("Content-Type", contentType)
-	}
+	maps.Copy(request.Header, header)
 	// A transport follows no redirect, so the token goes nowhere else.
-	response, err := http.DefaultTransport.RoundTrip(request) //nolint:bodyclose // readBody closes it.
+	response, err := http.DefaultTransport.RoundTrip(request) //nolint:bodyclose // download closes it.
 	if err != nil {
-		return nil, 0, err
+		return nil, 0, transient{err}
 	}
-	body, err := readBody(response.Body)
+	body, err := download(response.Body)
 	if err != nil || response.StatusCode == http.StatusOK {
 		return body, 0, err
 	}
@@ -102,9 +103,9 @@ func explainGCS(method string, code int, detail string) error {
 	case code == http.StatusPreconditionFailed:
 		return refusal(errChanged, detail, oneWriter)
 	case code == http.StatusTooManyRequests:
-		return refusal(errThrottled, detail, slowDown)
-	case code >= http.StatusInternalServerError:
-		return refusal(errUnavailable, detail, tryAgain)
+		return transient{refusal(errThrottled, detail, slowDown)}
+	case code == http.StatusRequestTimeout || code >= http.StatusInternalServerError:
+		return transient{refusal(errUnavailable, detail, tryAgain)}
 	}
 	return fmt.Errorf("%.400q", detail)
 }
@@ -127,7 +128,7 @@ type gcsObject struct {
 // get asks twice, because a download's own headers needn't be those that the public gets.
 func (s gcsStore) get(ctx context.Context, name string) (*object, error) {
 	target := "/storage/v1/b/" + s.bucket + "/o/" + url.PathEscape(path.Join(s.path, name))
-	resource, code, err := s.client.do(ctx, http.MethodGet, target, "", nil)
+	resource, code, err := s.client.do(ctx, http.MethodGet, target, nil, nil)
 	// Only the words tell a missing bucket from a missing object.
 	if code == http.StatusNotFound && !strings.Contains(err.Error(), "bucket does not exist") {
 		return nil, nil
@@ -136,9 +137,14 @@ func (s gcsStore) get(ctx context.Context, name string) (*object, error) {
 	}
 	var stored gcsObject
 	if json.Unmarshal(resource, &stored) != nil || stored.Generation == "" {
-		return nil, refusal(errUnavailable, "its answer describes no object", "check any proxy, and STORAGE_EMULATOR_HOST")
+		return nil, transient{refusal(errUnavailable, "its answer describes no object", "check any proxy, and STORAGE_EMULATOR_HOST")}
 	}
-	body, code, err := s.client.do(ctx, http.MethodGet, target+"?alt=media&ifGenerationMatch="+url.QueryEscape(stored.Generation), "", nil)
+	header := http.Header{}
+	if stored.ContentEncoding != "" {
+		// This keeps both Google and Go's transport from unzipping it, which fails if it isn't what its header says.
+		header.Set("Accept-Encoding", "gzip")
+	}
+	body, code, err := s.client.do(ctx, http.MethodGet, target+"?alt=media&ifGenerationMatch="+url.QueryEscape(stored.Generation), header, nil)
 	if code == http.StatusNotFound {
 		return nil, nil
 	}
@@ -161,6 +167,6 @@ func (s gcsStore) put(ctx context.Context, name string, o object, c condition) e
 	const part = "--%s\r\nContent-Type: %s\r\n\r\n%s\r\n"
 	boundary := rand.Text()
 	parts := fmt.Appendf(nil, part+part+"--%s--\r\n", boundary, "application/json", resource, boundary, o.headers.contentType, o.body, boundary)
-	_, _, err = s.client.do(ctx, http.MethodPost, target, "multipart/related; boundary="+boundary, parts)
+	_, _, err = s.client.do(ctx, http.MethodPost, target, http.Header{"Content-Type": {"multipart/related; boundary=" + boundary}}, parts)
 	return err
 }

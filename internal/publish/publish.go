@@ -32,6 +32,8 @@ type Config struct {
 	Heartbeat bool
 	// RefreshInterval is how often the sources are read.
 	RefreshInterval time.Duration
+	// SpareBuckets has a Watcher read a bucket that was current only every quietInterval, since each read is billed.
+	SpareBuckets bool
 }
 
 // Publisher writes each issuer's documents to its PublishTo.
@@ -74,12 +76,12 @@ func (p *Publisher) open(d destination) (store, error) {
 	switch d.scheme {
 	case schemeS3:
 		client, err := p.s3()
-		return remote{d, s3Store{d, client}, 0}, err
+		return remote{d, s3Store{d, client}}, err
 	case schemeGCS:
-		return remote{d, gcsStore{d, p.gcs()}, 2}, nil
+		return remote{d, gcsStore{d, p.gcs()}}, nil
 	case schemeAzure:
 		s, err := newAzureStore(d, p.azure)
-		return remote{d, s, 2}, err
+		return remote{d, s}, err
 	case schemeConfigMap:
 		return &configMap{destination: d, cluster: p.cluster}, nil
 	}

@@ -75,7 +75,7 @@ func (s s3Store) get(ctx context.Context, name string) (*object, error) {
 	case err != nil:
 		return nil, explainS3(err)
 	}
-	body, err := readBody(stored.Body)
+	body, err := download(stored.Body)
 	found := &headers{contentType: aws.ToString(stored.ContentType), cacheControl: aws.ToString(stored.CacheControl), contentEncoding: aws.ToString(stored.ContentEncoding)}
 	if written := stored.Metadata[cacheControlNote]; found.cacheControl == "" && written != "" {
 		found.cacheControl, found.dropped = written, true

@@ -5,10 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/url"
-	"time"
-
-	"github.com/issuerdiscovery/issuer-discovery/internal/fetch"
 )
 
 // maxObjectSize is more than the most keys that an issuer may have take up.
@@ -84,48 +80,4 @@ const (
 // refusal leaves out request IDs, so that a lasting fault stays one message.
 func refusal(cause error, detail, fix string) error {
 	return fmt.Errorf("%w: %.400q; %s", cause, detail, fix)
-}
-
-// remote gives a cloud's store its time limit and its retries, and names the object in each error.
-type remote struct {
-	destination
-	store
-	// retries is zero for a client that has its own.
-	retries int
-}
-
-func (r remote) get(ctx context.Context, name string) (found *object, err error) {
-	err = r.try(ctx, "reading", name, func(ctx context.Context) (err error) {
-		found, err = r.store.get(ctx, name)
-		return err
-	})
-	return found, err
-}
-
-func (r remote) put(ctx context.Context, name string, o object, c condition) error {
-	return r.try(ctx, "writing", name, func(ctx context.Context) error { return r.store.put(ctx, name, o, c) })
-}
-
-func (r remote) try(ctx context.Context, doing, name string, request func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, fetch.Timeout)
-	defer cancel()
-	err := request(ctx)
-	for n := 0; n < r.retries && (errors.Is(err, errThrottled) || errors.Is(err, errUnavailable)); n++ {
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Second): // Google allows one write of an object a second.
-			err = request(ctx)
-		}
-	}
-	// The URL's query may be a credential.
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		err = failed.Err
-	}
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("%s %s: no answer within the limit of %s: %w", doing, r.locate(name), fetch.Timeout, err)
-	}
-	return fmt.Errorf("%s %s: %w", doing, r.locate(name), err)
 }

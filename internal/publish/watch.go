@@ -15,7 +15,11 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 )
 
-const firstBackoff = 250 * time.Millisecond
+const (
+	firstBackoff = 250 * time.Millisecond
+	// quietInterval is well below the 6 minutes that the chart's alert on the last success takes at its strictest.
+	quietInterval = 3 * time.Minute
+)
 
 // Watcher keeps a fleet's copies current.
 type Watcher struct {
@@ -65,7 +69,8 @@ type health struct {
 	failures    uint64
 }
 
-// Watch subscribes to a fleet that is yet to start. The copies are compared once every interval as well.
+// Watch subscribes to a fleet that is yet to start. The copies are compared once every interval as well, but for
+// [Config.SpareBuckets].
 func (p *Publisher) Watch(issuers *fleet.Fleet, interval time.Duration) *Watcher {
 	p.isWatching = true
 	w := &Watcher{
@@ -193,17 +198,21 @@ func (w *Watcher) work(ctx context.Context, d destination) {
 		w.rescanSoon()
 	}
 	// A source's first answer may confirm what was remembered, which is no change that the fleet announces.
-	w.requeue(d, err != nil || len(result.KeptKeys) > 0 || k.copier.owesHeartbeat)
+	w.requeue(d, result, err != nil || len(result.KeptKeys) > 0 || k.copier.owesHeartbeat)
 	w.scheduleHeartbeat(d, result)
 }
 
-func (w *Watcher) requeue(d destination, retry bool) {
+func (w *Watcher) requeue(d destination, result Result, retry bool) {
 	if retry {
 		w.queue.AddRateLimited(d)
-	} else {
-		w.queue.Forget(d)
-		w.queue.AddAfter(d, wait.Jitter(w.interval*4/5, 0.25))
+		return
 	}
+	interval := w.interval
+	if w.publisher.SpareBuckets && isBucket(d.scheme) && result.State != Updated {
+		interval = quietInterval
+	}
+	w.queue.Forget(d)
+	w.queue.AddAfter(d, wait.Jitter(interval*4/5, 0.25))
 }
 
 // awaitTurn moves a pass to the urgent ones as soon as its issuer has revoked a key.

@@ -122,7 +122,7 @@ func (w *Watcher) workOnStray(ctx context.Context, d destination) {
 		k.revoked = revoked
 	}
 	w.mu.Unlock()
-	w.requeue(d, err != nil)
+	w.requeue(d, result, err != nil)
 	w.scheduleHeartbeat(d, result)
 }
 

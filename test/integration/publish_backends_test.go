@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"bytes"
 	"encoding/base64"
 	"fmt"
 	"net"
@@ -12,7 +13,10 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
 )
@@ -28,6 +32,8 @@ type backend struct {
 	*front
 	// refuse answers as the store does for a cause.
 	refuse func(w http.ResponseWriter, cause string)
+	// putAsGzip stores a JWKS with the usual headers, and Content-Encoding: gzip. It is nil but for a bucket.
+	putAsGzip func(name string, body []byte) error
 	// isConfigMap is set for a store without headers, whose refusals have a test of their own.
 	isConfigMap bool
 }
@@ -43,6 +49,7 @@ func (b backend) publish(prefix string, flags ...string) harness.Command {
 // front is a proxy before a store, and a place for faults.
 type front struct {
 	url    string
+	store  http.Handler
 	writes atomic.Int32
 	// fault may answer in the store's place. It may block.
 	fault atomic.Pointer[func(http.ResponseWriter, *http.Request) (answered bool)]
@@ -61,6 +68,7 @@ func proxyTo(t *testing.T, address string, keepHost bool) *httputil.ReverseProxy
 }
 
 func (f *front) before(store http.Handler) http.Handler {
+	f.store = store
 	f.setFault(nil)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodGet {
@@ -95,6 +103,8 @@ var refusals = map[string]struct {
 	"throttling":  {http.StatusTooManyRequests, "SlowDown", "ServerBusy"},
 }
 
+const jwksType, jwksCacheControl = "application/jwk-set+json", "public, max-age=300"
+
 func startS3(t *testing.T) backend {
 	store := startSeaweedFS(t)
 	f := startFront(t, store.endpoint)
@@ -103,6 +113,13 @@ func startS3(t *testing.T) backend {
 		public: proxyTo(t, store.endpoint+"/"+storeBucket, false), front: f,
 		refuse: func(w http.ResponseWriter, cause string) {
 			refuseAsStore(w, refusals[cause].status, refusals[cause].s3)
+		},
+		putAsGzip: func(name string, body []byte) error {
+			_, err := store.client().PutObject(t.Context(), &s3.PutObjectInput{
+				Bucket: new(storeBucket), Key: &name, Body: bytes.NewReader(body),
+				ContentType: new(jwksType), CacheControl: new(jwksCacheControl), ContentEncoding: new("gzip"),
+			})
+			return err
 		},
 	}
 }
@@ -128,6 +145,17 @@ func startGCS(t *testing.T) backend {
 		refuse: func(w http.ResponseWriter, cause string) {
 			w.WriteHeader(refusals[cause].status)
 			fmt.Fprint(w, `{"error": {"message": "refused"}}`)
+		},
+		putAsGzip: func(name string, body []byte) error {
+			const part = "--boundary\r\nContent-Type: %s\r\n\r\n%s\r\n"
+			resource := fmt.Sprintf(`{"name": %q, "contentType": %q, "cacheControl": %q, "contentEncoding": "gzip"}`, name, jwksType, jwksCacheControl)
+			parts := fmt.Sprintf(part+part+"--boundary--\r\n", "application/json", resource, jwksType, body)
+			target := "http://" + address + "/upload/storage/v1/b/oidc/o?uploadType=multipart"
+			response, err := http.Post(target, "multipart/related; boundary=boundary", strings.NewReader(parts))
+			if err != nil {
+				return err
+			}
+			return response.Body.Close()
 		},
 	}
 }
@@ -158,6 +186,12 @@ func startAzure(t *testing.T) backend {
 		refuse: func(w http.ResponseWriter, cause string) {
 			w.Header().Set("X-Ms-Error-Code", refusals[cause].azure)
 			w.WriteHeader(refusals[cause].status)
+		},
+		putAsGzip: func(name string, body []byte) error {
+			_, err := client.NewBlockBlobClient(name).UploadBuffer(t.Context(), body, &blockblob.UploadBufferOptions{HTTPHeaders: &blob.HTTPHeaders{
+				BlobContentType: new(jwksType), BlobCacheControl: new(jwksCacheControl), BlobContentEncoding: new("gzip"),
+			}})
+			return err
 		},
 	}
 }

@@ -42,6 +42,10 @@ func TestEveryStoreKeepsTheContract(t *testing.T) {
 			if b.refuse != nil {
 				t.Run("refusals", func(t *testing.T) { saysWhoseFaultItIs(t, b) })
 			}
+			if b.putAsGzip != nil {
+				t.Run("retries", func(t *testing.T) { survivesOneFault(t, b, website) })
+				t.Run("gzip", func(t *testing.T) { repairsAnEncodedObject(t, b, website) })
+			}
 		})
 	}
 }

@@ -1,0 +1,123 @@
+package publish
+
+import (
+	"context"
+	"log/slog"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
+	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
+	"github.com/issuerdiscovery/issuer-discovery/test/harness"
+)
+
+// meteredStore counts its reads.
+type meteredStore struct {
+	mu      sync.Mutex
+	objects map[string]*object
+	reads   int
+}
+
+func (s *meteredStore) get(_ context.Context, name string) (*object, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.reads++
+	return s.objects[name], nil
+}
+
+func (s *meteredStore) put(_ context.Context, name string, o object, _ condition) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.objects[name] = &o
+	return nil
+}
+
+// after lets time pass, and returns the reads in that time and the JWKS at its end.
+func (s *meteredStore) after(wait time.Duration) (reads int, keys string) {
+	time.Sleep(wait)
+	synctest.Wait()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	reads = s.reads
+	s.reads = 0
+	return reads, string(s.objects[standardJWKSName].body)
+}
+
+// watchMetered runs a fleet of one issuer that reads its key file every 10 s, until its copy has been quiet for a while.
+func watchMetered(t *testing.T, c Config, publishTo, keyFile string) (*fleet.Fleet, *meteredStore) {
+	const interval = 10 * time.Second
+	issuers, err := fleet.New(fleet.Config{
+		RefreshInterval: interval, MaxAge: time.Minute, Access: discovery.AllowAll, Logger: slog.New(slog.DiscardHandler),
+	})
+	must(t, err)
+	w := New(c).Watch(issuers, interval)
+	issuers.Start(t.Context(), config.List{Issuers: []*config.Issuer{
+		{URLs: []string{"https://oidc.example.com"}, Sources: []config.Source{{File: keyFile}}, PublishTo: publishTo},
+	}})
+	s := &meteredStore{objects: map[string]*object{}}
+	for d, k := range w.workers {
+		k.copier = &copier{Publisher: w.publisher, fleet: issuers, destination: d, store: s}
+	}
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	running.Go(func() { issuers.Run(t.Context()) })
+	runWatcher(t, w)
+	s.after(time.Minute)
+	return issuers, s
+}
+
+func TestOnlyAQuietBucketIsReadLessOften(t *testing.T) {
+	for _, c := range []struct {
+		publishTo string
+		spare     bool
+		perMonth  int
+	}{
+		{"s3://oidc", true, 32_000},
+		{"gs://oidc", true, 32_000},
+		{"azblob://account/oidc", true, 32_000},
+		{"s3://oidc", false, 576_000},
+		{"configmap://edges/plant-7", true, 576_000},
+		{t.TempDir(), true, 576_000},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			_, s := watchMetered(t, Config{SpareBuckets: c.spare}, c.publishTo, harness.KeyFile(t, harness.ECKey(t)))
+			// The margins are those of the jitter.
+			reads, _ := s.after(time.Hour)
+			if got := reads * 24 * 30; got < c.perMonth*8/10 || got > c.perMonth*12/10 {
+				t.Errorf("%+v: %d reads a month", c, got)
+			}
+		})
+	}
+}
+
+func TestAQuietBucketGetsChangesAtOnceAndRepairsWithinThreeMinutes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		old, next := harness.ECKey(t), harness.ECKey(t)
+		keyFile := harness.KeyFile(t, old)
+		issuers, s := watchMetered(t, Config{SpareBuckets: true}, "s3://oidc", keyFile)
+
+		harness.ReplaceFile(t, keyFile, harness.PublicPEM(old, next))
+		if _, keys := s.after(10 * time.Second); !strings.Contains(keys, next.ID) {
+			t.Errorf("a new key is not in %s", keys)
+		}
+		s.after(time.Minute)
+		issuers.Revoke([]revocation.Entry{{Text: old.ID}}, nil)
+		_, current := s.after(0)
+		if strings.Contains(current, old.ID) {
+			t.Errorf("a revoked key is in %s", current)
+		}
+		if reads, _ := s.after(10 * time.Second); reads == 0 {
+			t.Error("a bucket that has just been written counts as quiet")
+		}
+
+		must(t, s.put(t.Context(), standardJWKSName, object{body: []byte(`{"keys":[]}`)}, condition{}))
+		if _, keys := s.after(3 * time.Minute); keys != current {
+			t.Errorf("the copy still has %s", keys)
+		}
+	})
+}
