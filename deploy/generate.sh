@@ -13,7 +13,7 @@ case $* in
 	;;
 esac
 
-# Naming a Secret keeps the chart from making a private key.
+# These manifests take a certificate of your own, so they have no Job.
 rendered=$("${HELM:-helm}" template issuer-discovery "$deploy/chart" --namespace issuer-discovery --skip-tests --set tls.secretName=issuer-discovery-tls)
 manifests=$(
 	echo '# Generated from deploy/chart by deploy/generate.sh. DO NOT EDIT.'

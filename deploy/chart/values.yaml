@@ -74,8 +74,10 @@ state:
 tls:
   # false serves plain HTTP, for use behind something that terminates TLS.
   enabled: true
-  # A TLS Secret of your own. Without this or certManager, Helm makes a CA, which is not safe with Argo CD.
+  # A TLS Secret of your own. Without this or certManager, a hook Job makes a CA and the certificate.
   secretName: ""
+  # An account of your own for that Job. Without it the chart makes one with a Role, whatever serviceAccount.create and rbac.create say.
+  jobServiceAccountName: ""
   certManager:
     # Have cert-manager make a CA for this release, and sign the certificate with it.
     createCA: false
@@ -128,12 +130,14 @@ httpRoute:
   parentRefs: []
 
 networkPolicy:
-  # Without it, any pod can read /metrics, /status and /history.
+  # Close every port of the pods, except to the peers below.
   enabled: false
   # Peers that may read the documents. Empty admits all.
   from: []
-  # Peers that may read /metrics, /status and /history. Empty admits none.
+  # Peers that may read /metrics, /status and /history. Empty admits none, or under closeAdminPort only the namespace's own pods.
   adminFrom: []
+  # With config and without enabled, close the admin port to other namespaces, and allow all other ports. Set false if your own policies cover these pods.
+  closeAdminPort: true
 
 reviews:
   # Answer whether a token is good, on a Service of its own that is never exposed.
@@ -149,7 +153,7 @@ reviews:
     from: []
 
 serviceMonitor:
-  # It needs the Prometheus Operator.
+  # It needs the Prometheus Operator. With config or networkPolicy.enabled, name Prometheus in networkPolicy.adminFrom.
   enabled: false
   # Labels that your Prometheus selects.
   labels: {}
@@ -197,14 +201,14 @@ publisher:
   extraEnv: []
 
 serviceAccount:
-  # false uses accounts that you make, for the publisher too.
+  # false uses accounts that you make for the server and the publisher.
   create: true
   # The server's account. The release's name by default.
   name: ""
   # For the server's account.
   annotations: {}
 rbac:
-  # false leaves every role and binding to you.
+  # false leaves the server's and the publisher's roles and bindings to you.
   create: true
 
 podDisruptionBudget:

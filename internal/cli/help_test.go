@@ -26,7 +26,7 @@ too is only named.
 	described := map[string]bool{}
 	var add func(*cobra.Command)
 	add = func(cmd *cobra.Command) {
-		if cmd.Name() == "help" || cmd.Name() == "completion" {
+		if cmd.Name() == "help" || cmd.Name() == "completion" || cmd.Hidden {
 			return
 		}
 		var help strings.Builder

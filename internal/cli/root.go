@@ -69,6 +69,7 @@ Exit codes: 0 for yes; 1 for no, or a failure at run time; 2 for wrong flags, co
 		a.verifyCommand(),
 		a.doctorCommand(),
 		a.rbacCommand(),
+		a.chartTLSCommand(),
 		a.versionCommand(),
 	)
 	root.SetIn(a.stdin)

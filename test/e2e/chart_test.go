@@ -26,6 +26,7 @@ func TestOnARealNode(t *testing.T) {
 		for name, test := range map[string]func(release){
 			"defaults": podsVerifyTokensAndTheNotesWorkAsPasted, "conformance": theConformanceClientPasses, "upgrade": anUpgradeLosesNothing,
 			"fleet": aFleetReloadsAndARevocationOutlastsARollback, "publisher": thePublisherWritesTheDocuments,
+			"applied": theChartAppliedFromHelmTemplateKeepsItsCA, "traefik": traefikChecksThePodsCertificate,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
@@ -93,13 +94,17 @@ func (r release) retain(version, values string) (retained, listed *harness.Key) 
 
 func anUpgradeLosesNothing(r release) {
 	retained, listed := r.retain("released", open)
+	ca := r.ca()
 	stop := r.call("load", r.url+route.JWKSPath, retained.ID)
 	// With --reuse-values, today's templates get none of today's defaults.
-	r.install("today", "", "--reuse-values")
+	r.install("today", "", "--reuse-values", "--wait")
 	r.awaitKeys("", r.Key, retained, listed)
-	r.install("today", withKeyFile+open)
+	r.install("today", withKeyFile+open+"reviews: {enabled: true}")
 	r.awaitKeys("", r.Key, retained, listed)
 	stop()
+	if r.ca() != ca {
+		r.t.Error("the CA has changed")
+	}
 	expect(r.t, r.run(r.t, r.kubectl+" get replicasets --output wide"), "issuer-discovery:released", "issuer-discovery:today")
 }
 
@@ -133,7 +138,7 @@ func aFleetReloadsAndARevocationOutlastsARollback(r release) {
 func thePublisherWritesTheDocuments(r release) {
 	r.configMap("keys", "none", "")
 	r.install("today", mountKeys+"replicas: 0\npublisher: {enabled: true, destination: /out}")
-	out := "/var/lib/kubelet/pods/" + r.run(r.t, r.kubectl+" get pods --output 'jsonpath={.items[0].metadata.uid}'") + "/volumes/kubernetes.io~empty-dir/out"
+	out := "/var/lib/kubelet/pods/" + r.run(r.t, r.kubectl+" get pods --selector app.kubernetes.io/component=publisher --output 'jsonpath={.items[0].metadata.uid}'") + "/volumes/kubernetes.io~empty-dir/out"
 	expect(r.t, r.await(r.t, "cat "+out+route.JWKSPath+" "+out+route.ConfigurationPath), r.Key.ID, harness.Issuer+route.JWKSPath)
 	r.await(r.t, r.kubectl+" get configmaps --output yaml | grep -qF -e "+r.Key.ID)
 }
@@ -146,7 +151,7 @@ func keysLastThroughARestartWhileTheAPIServerIsDown(r release) {
 	r.awaitKeys("", r.Key, retained)
 	client := r.servers()[0]
 	expect(r.t, harness.Get(r.t, client, r.url+route.ConfigurationPath).Body, `"level":"1","note":"$$(A): \"b\""`)
-	container := r.run(r.t, r.kubectl+" get pods --output 'jsonpath={.items[0].status.containerStatuses[0].containerID}'")
+	container := r.run(r.t, r.kubectl+" get pods --selector app.kubernetes.io/component=server --output 'jsonpath={.items[0].status.containerStatuses[0].containerID}'")
 
 	r.Stop()
 	id := strings.TrimPrefix(container, "containerd://")

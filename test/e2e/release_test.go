@@ -35,7 +35,7 @@ func (n *node) newRelease(t *testing.T, namespace string) release {
 			state, _ := n.try(n.owner, r.kubectl+" get pods,events; "+r.kubectl+" logs --selector app.kubernetes.io/name --prefix --tail=15")
 			t.Log(state)
 		}
-		_, _ = n.try(n.owner, r.kubectl+" delete deployments,pods --all --wait=false --request-timeout=5s")
+		_, _ = n.try(n.owner, r.kubectl+" delete deployments,jobs,pods --all --wait=false --request-timeout=5s")
 	})
 	return r
 }
@@ -71,10 +71,15 @@ func (r release) configMap(name, key, content string) {
 	r.run(r.t, fmt.Sprintf("%s create configmap %s --from-file=%s=%s --dry-run=client --output yaml | %[1]s apply --filename -", r.kubectl, name, key, harness.TempFile(r.t, key, []byte(content))))
 }
 
+func (r release) ca() string {
+	r.t.Helper()
+	return r.run(r.t, r.kubectl+` get configmap issuer-discovery-ca --output 'jsonpath={.data.ca\.crt}'`)
+}
+
 // servers returns a client for each of the server's pods, which trusts only the chart's CA.
 func (r release) servers() (clients []*http.Client) {
 	r.t.Helper()
-	ca := r.run(r.t, r.kubectl+` get configmap issuer-discovery-ca --output 'jsonpath={.data.ca\.crt}'`)
+	ca := r.ca()
 	for _, ip := range strings.Fields(r.run(r.t, r.kubectl+" get pods --selector app.kubernetes.io/component=server --output 'jsonpath={.items[*].status.podIP}'")) {
 		clients = append(clients, harness.WithToken(podClient(ca, ip), r.AdminToken))
 	}

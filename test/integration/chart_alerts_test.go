@@ -26,7 +26,7 @@ type chartAlert struct {
 // chartAlerts returns every rule, and all of them as a Prometheus rule file.
 func chartAlerts(t *testing.T) ([]chartAlert, []byte) {
 	t.Helper()
-	objects := chartRender(t, chartOpen+chartTemplate("Secret", "")+"metricsPerIssuer: false\nreviews: {enabled: true}\nalerts: {enabled: true}\nserviceMonitor: {enabled: true}\npublisher: {enabled: true}")
+	objects := chartRender(t, chartOpen+chartTemplate("Secret", "")+"metricsPerIssuer: false\nreviews: {enabled: true}\nalerts: {enabled: true}\nserviceMonitor: {enabled: true}\nnetworkPolicy: {adminFrom: [{podSelector: {}}]}\npublisher: {enabled: true}")
 	// The Prometheus Operator names a job after its Service.
 	if objects["Service/-admin"] == "" || !strings.Contains(objects["PrometheusRule/"], `job="issuer-discovery-admin"`) {
 		t.Fatal("the rules don't select the admin Service's job")

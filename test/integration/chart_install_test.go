@@ -33,11 +33,17 @@ func newChartRelease(t *testing.T, api *harness.APIServer) chartRelease {
 // upgrade installs or upgrades the release, and returns its notes.
 func (r chartRelease) upgrade(t *testing.T, values string) string {
 	t.Helper()
-	got := chartHelm(t, "upgrade", r.namespace, values, "--install", "--kubeconfig="+r.api.Kubeconfig(t, r.api.AdminToken))
+	got := r.tryUpgrade(t, values)
 	if got.Code != 0 {
 		t.Fatal(got.Stderr)
 	}
 	return got.Stdout
+}
+
+func (r chartRelease) tryUpgrade(t *testing.T, values string) harness.Result {
+	t.Helper()
+	helm := chartCommand(t, "upgrade", r.namespace, values, "--install", "--kubeconfig="+r.api.Kubeconfig(t, r.api.AdminToken))
+	return runWithJobs(t, r.api, r.namespace, helm)
 }
 
 // createPod does for a Deployment what its controllers would, which puts the pod through admission.
@@ -76,7 +82,7 @@ func TestChartKeepsItsCertificatesAcrossUpgrades(t *testing.T) {
 	release := newChartRelease(t, harness.SharedAPIServer(t))
 	host := "issuer-discovery." + release.namespace + ".svc"
 	notes := release.upgrade(t, "")
-	for _, want := range []string{"https://" + host + "/.well-known/openid-configuration", "https://" + host + "/openid/v1/jwks", "get configmap issuer-discovery-ca", "Vault, Istio and Envoy send none", "Argo CD"} {
+	for _, want := range []string{"https://" + host + "/.well-known/openid-configuration", "https://" + host + "/openid/v1/jwks", "get configmap issuer-discovery-ca", "Vault, Istio and Envoy send none"} {
 		if !strings.Contains(notes, want) {
 			t.Errorf("the notes lack %q:\n%s", want, notes)
 		}
@@ -142,7 +148,7 @@ extraObjects:
 		}
 	}
 
-	release.upgrade(t, "podSecurityContext: {runAsNonRoot: false}")
+	release.upgrade(t, "podSecurityContext: {runAsNonRoot: false}\ntls: {secretName: mine}")
 	if _, err := release.createPod(t, "issuer-discovery"); err == nil || !strings.Contains(err.Error(), "violates PodSecurity") {
 		t.Errorf("the namespace enforces nothing: a pod that may be root got %v", err)
 	}

@@ -52,10 +52,10 @@ func (p pageReader) run(api *harness.APIServer, script string) {
 	kubeconfig := api.Kubeconfig(p.t, api.AdminToken)
 	path := filepath.Dir(harness.Tool(p.t, "kubectl")) + ":" + filepath.Dir(harness.Tool(p.t, "helm"))
 	script = strings.ReplaceAll(script, "deploy/chart", filepath.Join(harness.Root(p.t), "deploy", "chart"))
-	got := harness.Command{
+	got := runWithJobs(p.t, api, metav1.NamespaceAll, harness.Command{
 		Path: "/bin/sh", Args: []string{"-ec", script}, Dir: p.dir,
 		Env: []string{"KUBECONFIG=" + kubeconfig, "PATH=" + path, "REPOSITORY=localhost/never-pulled"},
-	}.Run(p.t)
+	})
 	if got.Code != 0 {
 		p.t.Fatalf("%s\n%s", script, got.Stderr)
 	}

@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -29,13 +28,18 @@ const (
 // chartHelm runs a helm verb on the chart, for the release issuer-discovery.
 func chartHelm(t *testing.T, verb, namespace, values string, flags ...string) harness.Result {
 	t.Helper()
+	return chartCommand(t, verb, namespace, values, flags...).Run(t)
+}
+
+func chartCommand(t *testing.T, verb, namespace, values string, flags ...string) harness.Command {
+	t.Helper()
 	args := []string{
 		verb, "issuer-discovery", filepath.Join(harness.Root(t), "deploy", "chart"),
 		"--namespace=" + namespace, "--values=" + harness.TempFile(t, "values.yaml", []byte(values)),
 		// A later flag replaces it.
 		"--kubeconfig=" + harness.TempFile(t, "kubeconfig", nil),
 	}
-	return harness.Command{Path: harness.Tool(t, "helm"), Args: append(args, flags...)}.Run(t)
+	return harness.Command{Path: harness.Tool(t, "helm"), Args: append(args, flags...)}
 }
 
 // chartObjects holds manifests by KIND/NAME, with the release's name cut from the front of NAME.
@@ -109,11 +113,11 @@ func TestChartValuesHaveTheirEffect(t *testing.T) {
 	}{
 		"defaults": {"", [][2]string{
 			{"Deployment/", "replicas: 2"}, {"Deployment/", "--shutdown-delay=5s"}, {"Deployment/", "!subPath"}, {"Deployment/", "!issuer-discovery-ca"},
-			{"PodDisruptionBudget/", "maxUnavailable: 1"}, {"ConfigMap/-ca", "!PRIVATE"}, {"!Ingress/"}, {"!Deployment/-publisher"},
+			{"PodDisruptionBudget/", "maxUnavailable: 1"}, {"!Ingress/"}, {"!Deployment/-publisher"},
 			{"!Service/-reviews"}, {"Deployment/", "!review"},
 		}},
 		"least of all": {chartOpen + "replicas: 1\nstate: {configMaps: false, emptyDir: false}\ntls: {secretName: mine}", [][2]string{
-			{"!ClusterRole/identity:issuer-discovery:reviews"}, {"!Role/-state"}, {"!PodDisruptionBudget/"}, {"!Secret/-tls"}, {"!Secret/-ca"},
+			{"!ClusterRole/identity:issuer-discovery:reviews"}, {"!Role/-state"}, {"!PodDisruptionBudget/"}, {"!Role/-tls-job"},
 			{"Deployment/", "!--state-"}, {"Deployment/", `secretName: "mine"`},
 		}},
 		"flags": {"apiAudiences: [a]\nkeyRetention: 24h\nrefreshInterval: 3s\ncacheMaxAge: 1m\nlogFormat: json\nshutdownDelaySeconds: 40\nservice: {port: 8443}\nsources: {jwksURLs: [https://a.example/k]}\nextraArgs: [-v=1]", [][2]string{
@@ -128,7 +132,7 @@ func TestChartValuesHaveTheirEffect(t *testing.T) {
 		"a memory limit in other units": {"resources: {limits: {memory: 300M}}", [][2]string{{"Deployment/", "!GOMEMLIMIT"}}},
 		"cert-manager": {"tls: {certManager: {issuerRef: {kind: ClusterIssuer, name: internal}}, extraDNSNames: [a.example]}\nclusterDomain: blue.local", [][2]string{
 			{"Certificate/", `["issuer-discovery.identity.svc","issuer-discovery.identity.svc.blue.local","a.example"]`},
-			{"Certificate/", `secretName: "issuer-discovery-tls"`}, {"Deployment/", `secretName: "issuer-discovery-tls"`}, {"!Secret/-tls"},
+			{"Certificate/", `secretName: "issuer-discovery-tls"`}, {"Deployment/", `secretName: "issuer-discovery-tls"`}, {"!Role/-tls-job"},
 		}},
 		"HTTPRoute": {chartPublic + "httpRoute: {enabled: true, parentRefs: [{name: edge}]}", [][2]string{
 			{"HTTPRoute/-oidc.example.com", `value: "/blue"`}, {"HTTPRoute/-old.example.com", "name: edge"}, {"!HTTPRoute/-kubernetes.default.svc.cluster.local"},
@@ -141,7 +145,7 @@ func TestChartValuesHaveTheirEffect(t *testing.T) {
 			{"Certificate/", `"oidc.svc.example.com"]`}, {"Deployment/", "!jwks-uri"},
 		}},
 		"plain HTTP for a fleet": {chartOpen + chartFleet + "httpRoute: {enabled: true, parentRefs: [{name: edge}]}\ntls: {enabled: false}", [][2]string{
-			{"HTTPRoute/-oidc.example.com", `value: "/"`}, {"!BackendTLSPolicy/"}, {"!Secret/-tls"}, {"Deployment/", "--insecure-http"}, {"Service/", "appProtocol: http,"},
+			{"HTTPRoute/-oidc.example.com", `value: "/"`}, {"!BackendTLSPolicy/"}, {"!Role/-tls-job"}, {"Deployment/", "--insecure-http"}, {"Service/", "appProtocol: http,"},
 		}},
 		"a fleet's revocations": {chartOpen + chartFleet + "revokedKeyIDs: [leaked]\npublisher: {enabled: true}", [][2]string{
 			{"ConfigMap/", "config.yaml: |"}, {"ConfigMap/", "one a line.\n    leaked"},
@@ -154,6 +158,9 @@ func TestChartValuesHaveTheirEffect(t *testing.T) {
 		"accounts and roles of your own": {"serviceAccount: {create: false}\nrbac: {create: false}\npublisher: {enabled: true, destination: gs://b, serviceAccountName: p, podLabels: {use: identity}}", [][2]string{
 			{"!ServiceAccount/"}, {"!ServiceAccount/p"}, {"!Role/-state"}, {"!ClusterRole/identity:issuer-discovery:reviews"},
 			{"Deployment/-publisher", `serviceAccountName: "p"`}, {"Deployment/-publisher", "use: identity"}, {"Deployment/", "!use: identity"},
+		}},
+		"an account of your own for the Job": {"tls: {jobServiceAccountName: mine}", [][2]string{
+			{"!ServiceAccount/mine"}, {"!Role/mine"}, {"!ServiceAccount/-tls-job"}, {"!Role/-tls-job"},
 		}},
 		"a budget and a monitor": {"podDisruptionBudget: {minAvailable: 50%}\nserviceMonitor: {enabled: true, interval: 15s, relabelings: [{action: keep}]}\ndashboard: {enabled: true}", [][2]string{
 			{"PodDisruptionBudget/", "minAvailable: 50%"}, {"PodDisruptionBudget/", "!maxUnavailable"}, {"ServiceMonitor/", "interval: 15s"}, {"ServiceMonitor/", "action: keep"},
@@ -168,7 +175,7 @@ func TestChartValuesHaveTheirEffect(t *testing.T) {
 			{"Certificate/", `dnsNames: ["oidc.example.com","old.example.com"]`}, {"BackendTLSPolicy/", "hostname: oidc.example.com\n    wellKnownCACertificates: System"},
 		}},
 		"cert-manager's own CA": {"tls: {certManager: {createCA: true}}", [][2]string{
-			{"Certificate/-root", "isCA: true"}, {"Issuer/", "secretName: issuer-discovery-root"}, {"Certificate/", "kind: Issuer\n    name: issuer-discovery"}, {"!Secret/-ca"},
+			{"Certificate/-root", "isCA: true"}, {"Issuer/", "secretName: issuer-discovery-root"}, {"Certificate/", "kind: Issuer\n    name: issuer-discovery"}, {"!Role/-tls-job"},
 		}},
 		"reviews": {chartPublic + "ingress: {enabled: true}\nservice: {type: LoadBalancer}\ntls: {certManager: {issuerRef: {name: internal}}}\n" +
 			"reviews:\n networkPolicy: {enabled: true, from: [{podSelector: {}}]}\n enabled: true\n policies:\n " + policyForAll("orders", "a", ""), [][2]string{
@@ -261,15 +268,6 @@ func TestPlainManifestsAreInStepWithTheChartAndHoldNoSecret(t *testing.T) {
 	rbacCheck(t, err)
 	if strings.Contains(string(manifests), "kind: Secret") {
 		t.Error("they hold a Secret")
-	}
-}
-
-func TestChartRendersTheSameTwiceUnlessHelmMakesTheCA(t *testing.T) {
-	t.Parallel()
-	for values, stable := range map[string]bool{"": false, "tls: {secretName: mine}": true, "tls: {certManager: {createCA: true}}": true} {
-		if first, second := chartRender(t, values), chartRender(t, values); maps.Equal(first, second) != stable {
-			t.Errorf("%q: the same twice should be %t", values, stable)
-		}
 	}
 }
 

@@ -75,6 +75,10 @@ func observeManifest(t *testing.T, observed facts, values string, manifest json.
 	}
 	name := object.Kind + "/" + object.Metadata.Name
 	observed.add(values, name)
+	// The hook makes the objects that the first releases rendered.
+	if release, _, isHook := strings.Cut(object.Metadata.Name, "-tls-"); isHook && object.Kind == "Job" {
+		observed.add(values, "Secret/"+release+"-ca", "Secret/"+release+"-tls", "ConfigMap/"+release+"-ca")
+	}
 	walkJSON("", manifest, func(path, value string) {
 		isReliedOn := slices.ContainsFunc(reliedOn, func(end string) bool { return strings.HasSuffix(path, end) })
 		if isReliedOn || strings.HasPrefix(path, "spec.selector.") {

@@ -141,3 +141,51 @@ don't grow with it. A host with placeholders becomes a wildcard.
 {{- define "issuer-discovery.caConfigMap" -}}
 {{ if include "issuer-discovery.ownCA" . }}{{ include "issuer-discovery.name" . }}-ca{{ else }}{{ .Values.tls.caConfigMap }}{{ end }}
 {{- end -}}
+
+{{/* The names for the pods' certificate, as JSON. */}}
+{{- define "issuer-discovery.dnsNames" -}}
+{{- $host := include "issuer-discovery.serviceHost" . -}}
+{{- $public := include "issuer-discovery.routes" . | fromJson | keys | sortAlpha -}}
+{{- $extra := .Values.tls.extraDNSNames | default list -}}
+{{- $names := concat (list $host (printf "%s.%s" $host .Values.clusterDomain)) $extra -}}
+{{- if (.Values.reviews).enabled -}}
+  {{- $reviews := printf "%s.%s.svc" (include "issuer-discovery.reviewsName" .) .Release.Namespace -}}
+  {{- $names = concat $names (list $reviews (printf "%s.%s" $reviews .Values.clusterDomain)) -}}
+{{- end -}}
+{{- /* Such a Service is reached under the public names, with nothing in front of it to end TLS. */ -}}
+{{- if ne .Values.service.type "ClusterIP" -}}
+  {{- $names = concat $names $public -}}
+{{- end -}}
+{{- if (.Values.tls.certManager).publicNamesOnly -}}
+  {{- $names = concat $public $extra -}}
+{{- end -}}
+{{- uniq $names | toJson -}}
+{{- end -}}
+
+{{/* Not empty if the admin port, which lists a fleet's tenants, gets a NetworkPolicy of its own. */}}
+{{- define "issuer-discovery.closesAdminPort" -}}
+{{ if and .Values.config (not .Values.networkPolicy.enabled) (ne (toString .Values.networkPolicy.closeAdminPort) "false") }}true{{ end }}
+{{- end -}}
+
+{{/*
+Not empty if the chart tells Traefik how to check the pods' certificate. Left alone, Traefik expects a pod's IP address in it.
+The chart knows the CA and the names only of a certificate that it has asked for.
+*/}}
+{{- define "issuer-discovery.hasServersTransport" -}}
+{{- $v := .Values -}}
+{{- $isKnown := or (include "issuer-discovery.ownCA" .) (and $v.tls.enabled ($v.tls.certManager).createCA) -}}
+{{- $hasTraefik := .Capabilities.APIVersions.Has "traefik.io/v1alpha1/ServersTransport" -}}
+{{- $hasOwn := hasKey ($v.service.annotations | default dict) "traefik.ingress.kubernetes.io/service.serverstransport" -}}
+{{ if and $v.ingress.enabled $isKnown $hasTraefik (not $hasOwn) }}true{{ end }}
+{{- end -}}
+
+{{/* A list of mappings as YAML, each with the defaults that it lacks. Argo CD reports one that the apiserver adds as a difference. */}}
+{{- define "issuer-discovery.withDefaults" -}}
+{{- $items := list -}}
+{{- range $given := first . -}}
+  {{- $item := deepCopy (last $) -}}
+  {{- range $key, $value := $given }}{{ $_ := set $item $key $value }}{{ end -}}
+  {{- $items = append $items $item -}}
+{{- end -}}
+{{- toYaml $items -}}
+{{- end -}}

@@ -105,6 +105,15 @@
 {{- if and $v.networkPolicy.enabled $v.serviceMonitor.enabled (not $v.networkPolicy.adminFrom) -}}
   {{- $problems = append $problems "serviceMonitor.enabled with networkPolicy.enabled needs networkPolicy.adminFrom, to let Prometheus in" -}}
 {{- end -}}
+{{- if and (include "issuer-discovery.closesAdminPort" .) (not $v.networkPolicy.adminFrom) -}}
+  {{- $example := "[{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}}]" -}}
+  {{- $annotated := eq (get ($v.podAnnotations | default dict) "prometheus.io/scrape") "true" -}}
+  {{- range $name, $isScraped := dict "serviceMonitor.enabled" $v.serviceMonitor.enabled "the pod annotation prometheus.io/scrape" $annotated -}}
+    {{- if $isScraped -}}
+      {{- $problems = append $problems (printf "%s with config needs networkPolicy.adminFrom, because the admin port is closed to other namespaces; say where Prometheus is, such as %s" $name $example) -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
 {{- if and $v.alerts.enabled (not $v.serviceMonitor.enabled) -}}
   {{- $problems = append $problems "alerts.enabled needs serviceMonitor.enabled: the rules select its job" -}}
 {{- end -}}

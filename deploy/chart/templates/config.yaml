@@ -1,8 +1,10 @@
 {{- /* The pods reload this, so they carry no checksum of it and a change restarts none. */ -}}
+{{- /* Argo CD sees no change in a hook, so a new name for the certificate has to show in some other object. */ -}}
+{{- $names := dict "checksum/dns-names" (include "issuer-discovery.dnsNames" . | sha256sum) -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  {{- include "issuer-discovery.metadata" (list . "") | nindent 2 }}
+  {{- include "issuer-discovery.metadata" (list . "" dict (and (include "issuer-discovery.ownCA" .) $names)) | nindent 2 }}
 data:
   {{- if .Values.config }}
   config.yaml: |

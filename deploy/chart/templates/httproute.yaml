@@ -9,7 +9,7 @@ metadata:
   {{- include "issuer-discovery.metadata" (list $ (printf "-%s" $host | replace "*" "wildcard")) | nindent 2 }}
 spec:
   parentRefs:
-  {{- toYaml $.Values.httpRoute.parentRefs | nindent 2 }}
+  {{- include "issuer-discovery.withDefaults" (list $.Values.httpRoute.parentRefs (dict "group" "gateway.networking.k8s.io" "kind" "Gateway")) | nindent 2 }}
   hostnames: [{{ quote $host }}]
   rules:
   - matches:
@@ -17,7 +17,7 @@ spec:
     - path: {type: PathPrefix, value: {{ quote . }}}
     {{- end }}
     backendRefs:
-    - {name: {{ $name }}, port: {{ int $.Values.service.port }}}
+    - {group: "", kind: Service, name: {{ $name }}, port: {{ int $.Values.service.port }}, weight: 1}
 {{- end }}
 {{- if .Values.tls.enabled }}
 ---

@@ -33,3 +33,14 @@ spec:
       {{- end }}
   {{- end }}
 {{- end }}
+{{- if include "issuer-discovery.hasServersTransport" . }}
+---
+apiVersion: traefik.io/v1alpha1
+kind: ServersTransport
+metadata:
+  {{- include "issuer-discovery.metadata" (list . "") | nindent 2 }}
+spec:
+  serverName: {{ include "issuer-discovery.serviceHost" . }}
+  {{- /* Traefik before 3.4 would refuse its successor, rootCAs. */}}
+  rootCAsSecrets: [{{ include "issuer-discovery.tlsSecret" . | quote }}]
+{{- end }}

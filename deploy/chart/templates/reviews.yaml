@@ -32,7 +32,7 @@ spec:
     {{- end }}
   {{- if not .Values.networkPolicy.enabled }}
   {{- /* A policy closes every port that none opens. */}}
-  - ports: [{port: 8443, protocol: TCP}, {port: 8081, protocol: TCP}]
+  - ports: [{port: 8443, protocol: TCP}{{ if not (include "issuer-discovery.closesAdminPort" .) }}, {port: 8081, protocol: TCP}{{ end }}]
   {{- end }}
 {{- end }}
 {{- end }}

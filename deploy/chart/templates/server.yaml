@@ -48,6 +48,12 @@ spec:
 {{- $service := .Values.service }}
 {{- /* GKE's Ingress reads this annotation, and not appProtocol. */}}
 {{- $protocol := ternary (dict "cloud.google.com/app-protocols" `{"https":"HTTPS"}`) (dict) (and .Values.ingress.enabled .Values.tls.enabled) }}
+{{- if include "issuer-discovery.hasServersTransport" . }}
+  {{- $transport := regexReplaceAll "-+" (printf "%s-%s@kubernetescrd" .Release.Namespace (include "issuer-discovery.name" .)) "-" }}
+  {{- $_ := set $protocol "traefik.ingress.kubernetes.io/service.serverstransport" $transport }}
+{{- end }}
+{{- /* GKE's Gateway knows only the upper case. */}}
+{{- $appProtocol := ternary "HTTPS" $scheme (and .Values.httpRoute.enabled .Values.tls.enabled) }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -63,7 +69,7 @@ spec:
     {{- include "issuer-discovery.selector" . | nindent 4 }}
     app.kubernetes.io/component: server
   ports:
-  - {name: {{ $scheme }}, appProtocol: {{ $scheme }}, port: {{ int $service.port }}, targetPort: documents{{ with $service.nodePort }}, nodePort: {{ int . }}{{ end }}}
+  - {name: {{ $scheme }}, appProtocol: {{ $appProtocol }}, port: {{ int $service.port }}, targetPort: documents{{ with $service.nodePort }}, nodePort: {{ int . }}{{ end }}}
 {{- $budget := mergeOverwrite (dict "enabled" true "maxUnavailable" 1 "minAvailable" "") (.Values.podDisruptionBudget | default dict) }}
 {{- if and $budget.enabled (gt (int .Values.replicas) 1) }}
 ---

@@ -23,9 +23,15 @@ spec:
   endpoints:
   - port: admin
     path: /metrics
-    {{- range $field := list "interval" "scrapeTimeout" "relabelings" "metricRelabelings" }}
+    {{- range $field := list "interval" "scrapeTimeout" }}
     {{- with get $.Values.serviceMonitor $field }}
     {{- dict $field . | toYaml | nindent 4 }}
+    {{- end }}
+    {{- end }}
+    {{- range $field := list "relabelings" "metricRelabelings" }}
+    {{- with get $.Values.serviceMonitor $field }}
+    {{ $field }}:
+    {{- include "issuer-discovery.withDefaults" (list . (dict "action" "replace")) | nindent 4 }}
     {{- end }}
     {{- end }}
 {{- end }}
