@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-jose/go-jose/v4/json"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 	"github.com/issuerdiscovery/issuer-discovery/internal/relyingparty"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
@@ -56,14 +57,7 @@ type listedKey struct {
 
 // bareKey reads only an entry's ID and the members that make up the key.
 func (m members) bareKey() (jwks.Key, bool) {
-	bare := map[string]string{}
-	for _, name := range []string{"kid", "kty", "n", "e", "crv", "x", "y"} {
-		if value := m.text(name); value != "" {
-			bare[name] = value
-		}
-	}
-	raw, _ := json.Marshal(bare) // Strings always encode.
-	reading, err := jwks.Parse(raw)
+	reading, err := jwks.Parse(publickey.Members(m).Bare().Encode())
 	if err != nil {
 		return jwks.Key{}, false
 	}

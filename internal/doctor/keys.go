@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"crypto/rsa"
+	"crypto/x509"
 	"encoding/base64"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/go-jose/go-jose/v4/json"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
@@ -132,8 +134,7 @@ func (e *exam) checkKey(position int, raw []byte) {
 	default:
 		seen[id] = position
 	}
-	private := slices.DeleteFunc([]string{"d", "p", "q", "dp", "dq", "qi", "oth", "k"}, func(member string) bool { return jwk[member] == nil })
-	if len(private) > 0 {
+	if private := publickey.Members(jwk).Private(); len(private) > 0 {
 		e.fail(check, "revoke the key now, sign with a new one, and publish public halves alone",
 			"%s has the private members %s, so anyone can sign tokens", name, strings.Join(private, ", "))
 	}
@@ -198,8 +199,22 @@ func (e *exam) decodeKey(check, name string, jwk members, raw []byte) (key jwks.
 		e.fail(check, fixRepublish, "%s %s", name, strings.TrimPrefix(err.Error(), "key 1 "))
 		return jwks.Key{}, false
 	}
-	if strings.ContainsAny(strings.Join(jwk.list("x5c"), ""), " \t") {
-		e.fail(check, "remove x5c, which no relying party needs", "%s has blanks in its x5c, which makes go-oidc, Vault and kube-apiserver refuse the whole set", name)
-	}
+	e.checkCertificates(check, name, jwk.list("x5c"))
 	return reading.Keys.Keys()[0], true
+}
+
+// checkCertificates is for an x5c of the right key, which this program forgives any other fault.
+func (e *exam) checkCertificates(check, name string, chain []string) {
+	const fix = "remove x5c, which no relying party needs"
+	for _, encoded := range chain {
+		if strings.ContainsAny(encoded, " \t") {
+			e.fail(check, fix, "%s has blanks in its x5c, which makes go-oidc, Vault and kube-apiserver refuse the whole set", name)
+			return
+		}
+		der, _ := base64.StdEncoding.DecodeString(encoded) // What is cut short doesn't parse.
+		if _, err := x509.ParseCertificate(der); err != nil {
+			e.warn(check, fix, "%s has a certificate in its x5c that Go can't parse (%v), so go-oidc may refuse the whole set", name, err)
+			return
+		}
+	}
 }

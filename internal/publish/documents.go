@@ -98,7 +98,7 @@ func parseKeys(o *object) (keys []jwks.Key, unusable []string) {
 		return reading.Keys.Keys(), nil
 	}
 	for _, entry := range document.Keys {
-		if reading, err := jwks.ParseRemote(fmt.Appendf(nil, `{"keys":[%s]}`, entry)); err == nil && reading.Keys.Len() == 1 {
+		if reading, err := jwks.Parse(fmt.Appendf(nil, `{"keys":[%s]}`, entry)); err == nil {
 			keys = append(keys, reading.Keys.Keys()...)
 			continue
 		}

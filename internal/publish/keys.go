@@ -46,9 +46,12 @@ func (m *memory) confirm(keyring jwks.Status) []jwks.Key {
 	return m.carried
 }
 
-// carry returns the keyring's keys and the carried ones, without those revoked. Where two have one ID,
+// carry returns the keyring's keys and the carried ones, without those revoked or leaked. Where two have one ID,
 // a source's word counts for more than the copy's.
 func (m *memory) carry(keyring jwks.Status, revoked []string) (keys []jwks.Key) {
+	for _, source := range keyring.Sources {
+		revoked = slices.Concat(revoked, source.Reading.Leaked)
+	}
 	known := published(keyring)
 	m.removed = m.removed.Clone()
 	for i, key := range slices.Concat(known, m.carried) {

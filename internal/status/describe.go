@@ -19,6 +19,10 @@ func Describe(keyring jwks.Status, maxAge time.Duration, firstSet time.Time) Iss
 		if s.Err != nil {
 			source.Error = sanitize.Redact(s.Err.Error())
 		}
+		for _, fingerprint := range s.Reading.Leaked {
+			issuer.Problems = append(issuer.Problems, fmt.Sprintf("%s serves the private half of the key %s, so it isn't published; "+
+				"revoke it, and replace it at that source", s.Name, fingerprint))
+		}
 		// Whether a cluster's replicas agreed isn't remembered along with its keys.
 		if s.Reading.Issuer != "" && s.LastSuccess.IsZero() {
 			unconfirmed = append(unconfirmed, s.Name)

@@ -17,6 +17,8 @@ type candidate struct {
 	// read is when this keyring last read the key from one of them that is answering, or that has
 	// failed while the key stayed published. It is zero if only a record speaks for the key.
 	read time.Time
+	// leaked is set if a source serves the key's private half.
+	leaked bool
 }
 
 // unpublished is the state of a key that is only remembered.
@@ -29,6 +31,8 @@ func (c *candidate) state(revoked bool, retention time.Duration, now time.Time) 
 	switch {
 	case revoked:
 		return Revoked
+	case c.leaked:
+		return unpublished
 	case !c.read.IsZero() || c.listed && !c.IsWithdrawn():
 		return Active
 	case c.IsRetained(retention, now):
@@ -51,7 +55,7 @@ func (c *candidate) status(state KeyState) KeyStatus {
 func (k *Keyring) candidates() map[publickey.Ref]*candidate {
 	candidates := make(map[publickey.Ref]*candidate, k.ledger.Len())
 	for ref, h := range k.ledger.Keys() {
-		candidates[ref] = &candidate{History: h}
+		candidates[ref] = &candidate{History: h, leaked: k.isLeaked(ref)}
 	}
 	for _, s := range k.sources {
 		replaced := k.standsInFor(s)
@@ -72,6 +76,10 @@ func (k *Keyring) candidates() map[publickey.Ref]*candidate {
 		}
 	}
 	return candidates
+}
+
+func (k *Keyring) isLeaked(key publickey.Ref) bool {
+	return slices.ContainsFunc(k.sources, func(s *source) bool { return slices.Contains(s.last.Leaked, key.Fingerprint) })
 }
 
 // standsInFor returns the sources whose last good keys s has, because it has replaced them and is yet to answer.

@@ -39,6 +39,8 @@ func (k *Keyring) decide(now time.Time, merging bool) outcome {
 		case state == Revoked:
 			c.WasRevoked = true
 			c.Withdraw(now)
+		case c.leaked:
+			c.Withdraw(now)
 		case state == Active && !c.read.IsZero() && slices.Contains(k.outcome.lapsed, ref):
 			// This keyring's relying parties have been without the key, so its time in the set starts again.
 			c.Interrupt(c.DroppedAt)

@@ -53,69 +53,62 @@ func (p *parser) jsonFile(data []byte) error {
 	}
 	for i, raw := range document.Keys {
 		where := fmt.Sprintf("key %d", i+1)
-		if _, err := p.jwk(where, raw); err != nil {
+		if err := p.jwk(where, raw); err != nil {
 			return fmt.Errorf("%s %w", where, err)
 		}
 	}
 	return nil
 }
 
-func (p *parser) remote(data []byte) error {
-	document, err := decodeDocument(data)
+// jwk adds a key. It forgives faults that leave no doubt about the key.
+func (p *parser) jwk(where string, raw []byte) error {
+	key, err := decodeJWK(raw)
+	var members publickey.Members
+	if err != nil && json.Unmarshal(raw, &members) == nil {
+		forgiven := respell(members)
+		key, err = decodeJWK(members.Encode())
+		if err != nil {
+			key, err = decodeWithoutCertificate(members, err)
+			forgiven = append(forgiven, `a certificate in "x5c" that breaks X.509's rules, as with a negative serial number`)
+		}
+		if err == nil {
+			p.warn("%s has %s, which some relying parties refuse; it is published without", where, strings.Join(forgiven, " and "))
+		}
+	}
 	if err != nil {
 		return err
 	}
-	if document.Keys == nil {
-		return errors.New(`is not a JWKS: it has no "keys" list; give the issuer's jwks_uri`)
-	}
-	var unusable error
-	for i, raw := range document.Keys {
-		where := fmt.Sprintf("key %d", i+1)
-		wasPrivate, err := p.jwk(where, raw)
-		if err != nil {
-			p.warn("skipped %s, which %v", where, err)
-			if !errors.Is(err, publickey.ErrNotForSigning) {
-				unusable = fmt.Errorf("has no usable key: %s %w", where, err)
-			}
-			continue
-		}
-		if wasPrivate {
-			p.warn("%s is served with its private half, so anyone can sign with it; revoke it", where)
-		}
-	}
-	// A list of nothing but broken keys is a fault, not a statement that there are no keys.
-	if len(p.keys) == 0 {
-		return unusable
-	}
-	return nil
+	return p.add(where, key)
 }
 
-// jwk adds a key. It forgives spellings that leave no doubt about the key, and names the member that is at fault.
-func (p *parser) jwk(where string, raw []byte) (wasPrivate bool, err error) {
-	key, wasPrivate, err := decodeJWK(raw)
-	var members map[string]json.RawMessage
-	if err != nil && json.Unmarshal(raw, &members) == nil {
-		respelled := respell(members)
-		if key, wasPrivate, err = decodeMembers(members); err == nil {
-			p.warn("%s has %s, which some relying parties refuse; it is published without", where, strings.Join(respelled, " and "))
+// decodeWithoutCertificate is for a JWK that has been refused. It returns the key if the only fault is in the form of a
+// certificate of that very key. Otherwise it names the certificate's member that is at fault, or returns the refusal.
+func decodeWithoutCertificate(members publickey.Members, refusal error) (Key, error) {
+	var chain [][]byte
+	_ = json.Unmarshal(members["x5c"], &chain) // What isn't base64 certifies no key.
+	// The thumbprints are checked against x5c, so it goes last.
+	for _, name := range []string{"x5u", "x5t#S256", "x5t", "x5c"} {
+		delete(members, name)
+		key, err := decodeJWK(members.Encode())
+		if err != nil {
+			continue
 		}
-		for _, name := range []string{"x5c", "x5t", "x5t#S256", "x5u"} {
-			if _, has := members[name]; has && err != nil {
-				delete(members, name)
-				if _, _, rest := decodeMembers(members); rest == nil {
-					err = fmt.Errorf("has an %q that is corrupt, or is of another key; remove that member, which no relying party needs", name)
-				}
-			}
+		if name == "x5c" && len(chain) > 0 && certifies(chain[0], key) {
+			return key, nil
 		}
+		return Key{}, fmt.Errorf("has an %q that is corrupt, or is of another key; remove that member, which no relying party needs", name)
 	}
-	if err == nil {
-		err = p.add(where, key)
-	}
-	return wasPrivate, err
+	return Key{}, refusal
+}
+
+func certifies(certificate []byte, key Key) bool {
+	public, _ := certifiedKey(certificate)
+	certified, err := NewKey(key.ID(), public)
+	return err == nil && certified == key
 }
 
 // respell corrects the encoding of members, and says what it has found.
-func respell(members map[string]json.RawMessage) (found []string) {
+func respell(members publickey.Members) (found []string) {
 	for _, name := range []string{"n", "e", "x", "y"} {
 		var value string
 		if json.Unmarshal(members[name], &value) == nil && strings.ContainsAny(value, "=+/") {
@@ -134,17 +127,7 @@ func respell(members map[string]json.RawMessage) (found []string) {
 	return found
 }
 
-func decodeMembers(members map[string]json.RawMessage) (key Key, wasPrivate bool, err error) {
-	// This package's RawMessage encodes only through a pointer.
-	pointers := map[string]*json.RawMessage{}
-	for name, value := range members {
-		pointers[name] = &value
-	}
-	raw, _ := json.Marshal(pointers) // They have just been decoded.
-	return decodeJWK(raw)
-}
-
-func decodeJWK(raw []byte) (key Key, wasPrivate bool, err error) {
-	decoded, wasPrivate, err := publickey.DecodeJWK(raw)
-	return Key{decoded}, wasPrivate, err
+func decodeJWK(raw []byte) (Key, error) {
+	decoded, _, err := publickey.DecodeJWK(raw)
+	return Key{decoded}, err
 }

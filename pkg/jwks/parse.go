@@ -16,6 +16,9 @@ import (
 // panva/jose refuses shorter keys, and go-jose longer ones.
 const minAdvisedRSABits, maxAdvisedRSABits = 2048, 4096
 
+// explicitCurve is the DER of the identifier prime-field (RFC 3279, section 2.3.5), which starts such parameters.
+const explicitCurve = "\x06\x07\x2a\x86\x48\xce\x3d\x01\x01"
+
 // Parse reads a key file: PEM or DER public keys, private keys and certificates, a JWK or a JWKS.
 // A private key is reduced to its public half. If any part can't be used the whole file is refused,
 // because a key that is silently left out is an outage. Errors and warnings never quote key material.
@@ -34,8 +37,8 @@ func Parse(data []byte) (Reading, error) {
 	})
 }
 
-// ParseRemote reads a JWKS that another party serves. It skips a key that can't validate tokens,
-// with a warning, and it accepts {"keys":[]}, so that a revocation travels.
+// ParseRemote reads a JWKS that another party serves. It skips, with a warning, a key that can't validate
+// tokens or that is served with its private half. It accepts {"keys":[]}, so that a revocation travels.
 func ParseRemote(data []byte) (Reading, error) {
 	return parse(data, (*parser).remote)
 }
@@ -44,6 +47,7 @@ func ParseRemote(data []byte) (Reading, error) {
 // the input, because some of them quote it.
 type parser struct {
 	keys     []Key
+	leaked   []string
 	warnings []string
 }
 
@@ -63,7 +67,7 @@ func parse(data []byte, read func(*parser, []byte) error) (Reading, error) {
 	if err != nil {
 		return Reading{}, err
 	}
-	return Reading{Keys: keys, Warnings: p.warnings}, nil
+	return Reading{Keys: keys, Leaked: p.leaked, Warnings: p.warnings}, nil
 }
 
 // add makes the checks that NewKey can't, since a stored record may hold a key that fails them.
@@ -106,6 +110,10 @@ func (p *parser) der(where string, data []byte) error {
 		return fmt.Errorf("%s has more data after its key; put each key in a PEM block of its own", where)
 	}
 	public, isCA := publicHalf(value.FullBytes)
+	if public == nil && bytes.Contains(data, []byte(explicitCurve)) {
+		return fmt.Errorf("%s spells out its curve's parameters, and Kubernetes reads only a named curve; "+
+			"convert it with openssl ec -in FILE -param_enc named_curve -pubout, adding -pubin for a public key", where)
+	}
 	if public == nil {
 		return fmt.Errorf("%s is corrupt, encrypted, or no supported key or certificate; %s", where, publickey.Supported)
 	}
@@ -129,8 +137,8 @@ func publicHalf(der []byte) (public crypto.PublicKey, isCA bool) {
 	if key, err := x509.ParsePKCS1PublicKey(der); err == nil {
 		return key, false
 	}
-	if certificate, err := x509.ParseCertificate(der); err == nil {
-		return certificate.PublicKey, certificate.IsCA
+	if key, isCA := certifiedKey(der); key != nil {
+		return key, isCA
 	}
 	if key, err := x509.ParsePKCS1PrivateKey(der); err == nil {
 		return key.Public(), false

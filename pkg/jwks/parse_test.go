@@ -289,10 +289,6 @@ func TestRemoteKeyThatCannotValidateIsSkipped(t *testing.T) {
 	if err != nil || got.Keys.Len() != 0 || len(got.Warnings) != 20 {
 		t.Errorf("1,000 encryption keys gave %d warnings, %v", len(got.Warnings), err)
 	}
-	got, err = jwks.ParseRemote([]byte(list(jwk(testkeys.EC(1), `"kid":"a",`))))
-	if err != nil || !got.Keys.Equal(testkeys.Set(keyA)) || !strings.Contains(fmt.Sprint(got.Warnings), "anyone can sign") {
-		t.Errorf("a private key gave %q, %v", got.Warnings, err)
-	}
 }
 
 func TestPrivateKeyReachesNoOutput(t *testing.T) {
@@ -422,7 +418,8 @@ func FuzzParse(f *testing.F) {
 
 func FuzzParseRemote(f *testing.F) {
 	fuzzParser(f, jwks.ParseRemote, func(t *testing.T, data []byte, keys jwks.Set) {
-		if strict, err := jwks.Parse(data); err == nil && !strict.Keys.Equal(keys) {
+		hasLeak := len(testkeys.Must(jwks.ParseRemote(data)).Leaked) > 0
+		if strict, err := jwks.Parse(data); err == nil && !hasLeak && !strict.Keys.Equal(keys) {
 			t.Errorf("%q gives other keys as a file", data)
 		}
 	})

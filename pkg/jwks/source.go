@@ -29,6 +29,9 @@ type Reading struct {
 	Issuer string
 	// Disputed are the IDs of keys that some of the source's replicas don't list.
 	Disputed []string
+	// Leaked are the fingerprints of keys that the source serves with their private halves. For as long
+	// as it does, a [Keyring] neither publishes nor retains them, whichever source lists them.
+	Leaked []string
 	// Warnings are for the operator.
 	Warnings []string
 }

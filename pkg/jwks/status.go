@@ -72,7 +72,12 @@ func (k *Keyring) Status() Status {
 	}
 	for _, s := range k.sources {
 		remembered, known := k.ledger.Listing(s.name)
-		reading := Reading{Issuer: s.last.Issuer, Disputed: slices.Clone(s.last.Disputed), Warnings: slices.Clone(s.last.Warnings)}
+		reading := Reading{
+			Issuer:   s.last.Issuer,
+			Disputed: slices.Clone(s.last.Disputed),
+			Leaked:   slices.Clone(s.last.Leaked),
+			Warnings: slices.Clone(s.last.Warnings),
+		}
 		if len(k.standsInFor(s)) == 0 {
 			reading.Keys = k.listed(s)
 		} else {

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -25,7 +26,7 @@ func awaitAdminText(t *testing.T, server *harness.Server, path string, code int,
 	})
 }
 
-func TestTheMirrorWaitsForALateAPIServerAndAdoptsItsIssuer(t *testing.T) {
+func TestTheMirrorWaitsForALateAPIServerAndFollowsItsIssuer(t *testing.T) {
 	t.Parallel()
 	const issuer, changed = "https://oidc.example.com/late", "https://oidc.example.com/changed"
 	api := harness.StartAPIServer(t, harness.APIServerConfig{Issuers: []string{issuer}})
@@ -46,9 +47,25 @@ func TestTheMirrorWaitsForALateAPIServerAndAdoptsItsIssuer(t *testing.T) {
 	server.WaitReady(t)
 	discoverWithGoOIDC(t, client, issuer).accepts(t, "a token of the adopted issuer", token)
 
+	dir := t.TempDir()
+	publish := []string{"publish", dir, "--watch", "--from-apiserver", "--kubeconfig=" + kubeconfig, "--refresh-interval=250ms"}
+	publisher := harness.Command{Args: publish}.Listen(t)
+	publisher.WaitReady(t)
+
 	api.Start(t, harness.APIServerConfig{Issuers: []string{changed, issuer}})
-	awaitAdminText(t, server, "/status", http.StatusOK, "issuer has changed")
-	discoverWithGoOIDC(t, client, issuer).accepts(t, "after the cluster's issuer changed, a token of the adopted one", token)
+	harness.WaitForKeys(t, client, changed+"/openid/v1/jwks", api.Key)
+	younger := harness.Serve(t, append(openServeFlags(t, api.CA, "oidc.example.com"), "--kubeconfig="+kubeconfig)...)
+	for _, replica := range []*harness.Server{server, younger} {
+		client := api.CA.Client(replica.Address)
+		discoverWithGoOIDC(t, client, changed).accepts(t, "a token of the cluster's new issuer", relyingToken(t, api))
+		rbacCheck(t, harness.Expect(http.StatusNotFound, client, issuer+"/.well-known/openid-configuration"))
+	}
+	publisher.Await(t, "the copy to name the new issuer", func() error {
+		if got := publishRead(t, dir, copiedConfiguration); !strings.Contains(got, changed) {
+			return errors.New(got)
+		}
+		return nil
+	})
 }
 
 func TestTheMirrorNeedsOnlyAPlainServiceAccount(t *testing.T) {

@@ -43,7 +43,7 @@ type sampler struct {
 	credential atomic.Pointer[string]
 
 	mu sync.Mutex
-	// answers are by JWKS body. Replicas with the same keys are asked for their issuer only once.
+	// answers are by JWKS body. Replicas with the same keys are asked for their issuer only once, unless it is a new one.
 	answers map[string]func() (answer, error)
 }
 
@@ -78,8 +78,8 @@ func (s *sampler) newConnection() *http.Transport {
 	return connection
 }
 
-// sample asks whichever replica the connection reaches.
-func (s *sampler) sample(ctx context.Context, connection *http.Transport) result {
+// sample asks whichever replica the connection reaches. adopted is the issuer so far, if there is one.
+func (s *sampler) sample(ctx context.Context, connection *http.Transport, adopted string) result {
 	client, err := transport.HTTPWrappersForConfig(s.config, fetch.RoundTripper(func(request *http.Request) (*http.Response, error) {
 		s.credential.Store(new(request.Header.Get("Authorization")))
 		return connection.RoundTrip(request)
@@ -100,8 +100,9 @@ func (s *sampler) sample(ctx context.Context, connection *http.Transport) result
 	}
 	s.mu.Unlock()
 	answer, err := complete()
-	if err != nil && known {
-		// That was another connection's failure.
+	isNews := err != nil || adopted != "" && answer.issuer != adopted
+	if known && isNews {
+		// That was another connection's, and may not hold for this replica.
 		answer, err = s.complete(ctx, client, body)
 	}
 	return result{answer, err}

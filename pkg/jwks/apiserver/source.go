@@ -54,7 +54,7 @@ type Config struct {
 // list. It samples them on fresh connections, so it can't see past a balancer that keeps a client on
 // one replica. It keeps the cluster's key IDs, and never fetches the advertised jwks_uri.
 //
-// Reading.Issuer is the first issuer that the cluster named; a later change is a warning.
+// Reading.Issuer is the cluster's issuer. It changes once all replicas name another.
 func NewSource(cluster *rest.Config, config Config) (jwks.Source, error) {
 	if cluster == nil || cluster.Host == "" {
 		return nil, errors.New("the cluster's address is missing; give a rest.Config with a Host")
@@ -82,7 +82,7 @@ type source struct {
 	running atomic.Int32
 
 	mu       sync.Mutex
-	adopted  string
+	issuer   issuerView
 	replicas replicaView
 	// sessions spare most handshakes their certificates. A session keeps the client certificate that it began
 	// with, so a failure ends them.
@@ -155,18 +155,20 @@ func (s *source) read(ctx context.Context, previous jwks.Set) (jwks.Reading, err
 	if err != nil {
 		return jwks.Reading{}, err
 	}
-	s.adopted = cmp.Or(s.adopted, answers[0].issuer)
-	reading.Issuer = s.adopted
+	reading.Issuer = s.issuer.adopted
 	for _, answer := range answers {
 		reading.Warnings = append(reading.Warnings, answer.Warnings...)
-		if len(s.config.Issuers) == 0 && answer.issuer != s.adopted {
-			reading.Warnings = append(reading.Warnings, fmt.Sprintf("the cluster's issuer has changed from %q to %q, and the first is still served; name both issuers to serve both", s.adopted, answer.issuer))
+		reading.Leaked = append(reading.Leaked, answer.Leaked...)
+		if len(s.config.Issuers) == 0 && answer.issuer != reading.Issuer {
+			reading.Warnings = append(reading.Warnings, fmt.Sprintf("the cluster's replicas name both %q and %q as their issuer, "+
+				"and the first is served until they agree; to serve both, name both issuers", reading.Issuer, answer.issuer))
 		}
 	}
 	reading.Warnings = append(reading.Warnings, sampler.ownKeyWarnings(answers[0].issuer, reading.Keys)...)
 	if s.cluster.Insecure {
 		reading.Warnings = append(reading.Warnings, "the cluster's certificate isn't verified, so anyone on the way could add a key; replace insecure-skip-tls-verify with the cluster's CA")
 	}
+	reading.Leaked = slices.Compact(slices.Sorted(slices.Values(reading.Leaked)))
 	slices.Sort(reading.Warnings)
 	reading.Warnings = slices.Compact(reading.Warnings)
 	return reading, nil
@@ -195,7 +197,8 @@ func (s *source) survey(ctx context.Context, sampler *sampler, least int) ([]ans
 		// Once a replica has answered, ask ever more of them at a time for as long as there is doubt.
 		width := min(least+len(answers)/2, parallel)
 		for ; waiting < width && started < 3*confirmations && !time.Now().Before(s.notBefore); started, waiting = started+1, waiting+1 {
-			if len(answers) == 0 && started >= steadyConnections || len(answers)+waiting >= wanted && (len(answers) == 0 || !s.replicas.inDoubt()) {
+			inDoubt := len(answers) > 0 && (s.replicas.inDoubt() || s.issuer.inDoubt())
+			if len(answers) == 0 && started >= steadyConnections || len(answers)+waiting >= wanted && !inDoubt {
 				break
 			}
 			s.running.Add(1)
@@ -203,8 +206,9 @@ func (s *source) survey(ctx context.Context, sampler *sampler, least int) ([]ans
 			if !kept {
 				connection = sampler.newConnection()
 			}
+			adopted := s.issuer.adopted
 			go func() {
-				r := sampler.sample(ctx, connection)
+				r := sampler.sample(ctx, connection, adopted)
 				if !kept {
 					connection.CloseIdleConnections()
 				}
@@ -232,6 +236,7 @@ func (s *source) survey(ctx context.Context, sampler *sampler, least int) ([]ans
 		}
 		answers = append(answers, r.answer)
 		s.replicas.count(r.Keys)
+		s.issuer.count(r.issuer)
 	}
 	return answers, s.checkEnough(len(answers), failure)
 }

@@ -17,6 +17,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/go-jose/go-jose/v4"
 	"k8s.io/client-go/rest"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/route"
@@ -145,16 +146,47 @@ func TestThoroughReadAsksOnFiftyConnections(t *testing.T) {
 	newMirror(t, c.config(), apiserver.Config{Thorough: true}).wantFailure("only 30 of 50 connections were answered")
 }
 
-func TestAdoptedIssuerStaysWhenTheClustersChanges(t *testing.T) {
+func TestAdoptedIssuerChangesOnceAllReplicasNameAnother(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, listing(oldKey))
+	const other = "https://other.example"
+	before, after := listing(oldKey), replica(other, oldKey)
+	c := newCluster(t, before)
 	m := newMirror(t, c.config(), apiserver.Config{})
 	m.read()
-	c.become(replica("https://other.example", oldKey, newKey))
-	if m.wantKeys(oldKey, newKey); m.last.Issuer != issuer {
-		t.Errorf("the issuer became %s", m.last.Issuer)
+
+	c.become(after, after, after, after, before)
+	var warnings []string
+	for range 20 {
+		if m.read().Issuer != issuer {
+			t.Fatalf("during the rollout, the issuer became %s", m.last.Issuer)
+		}
+		warnings = append(warnings, m.last.Warnings...)
 	}
-	m.wantWarning(`changed from "https://issuer.example" to "https://other.example"`)
+	if !strings.Contains(strings.Join(warnings, ""), `name both "https://issuer.example" and "https://other.example"`) {
+		t.Errorf("during the rollout, the warnings were %q", warnings)
+	}
+
+	c.become(after)
+	if got := m.read(); got.Issuer != other || got.Warnings != nil {
+		t.Errorf("after the rollout, the issuer is %s, with the warnings %q", got.Issuer, got.Warnings)
+	}
+}
+
+func TestMirrorReportsAKeyThatIsServedWithItsPrivateHalf(t *testing.T) {
+	t.Parallel()
+	private := testkeys.Must(jose.JSONWebKey{Key: testkeys.EC(1), KeyID: oldKey.ID()}.MarshalJSON())
+	c := newCluster(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != route.JWKSPath {
+			listing()(w, r)
+			return
+		}
+		_, _ = io.WriteString(w, `{"keys":[`+string(private)+`]}`)
+	})
+	m := newMirror(t, c.config(), apiserver.Config{})
+	m.wantKeys()
+	if !slices.Equal(m.last.Leaked, []string{oldKey.Fingerprint()}) {
+		t.Errorf("the leaked keys are %q", m.last.Leaked)
+	}
 }
 
 func TestClusterWithAnotherIssuerGivesNoKeys(t *testing.T) {
