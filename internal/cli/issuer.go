@@ -299,5 +299,5 @@ func parseMetadata(pairs []string) (map[string]json.RawMessage, error) {
 			metadata[name] = encoded
 		}
 	}
-	return metadata, errors.Join(append(errs, render.Check(render.Description{ExtraMetadata: metadata}))...)
+	return metadata, errors.Join(append(errs, config.CheckExtraMetadata(metadata))...)
 }

@@ -117,9 +117,14 @@ func (o object) checkKind(kind string) {
 	}
 }
 
+func entryFields() []string {
+	return []string{
+		"id", "url", "additionalURLs", "tokenIssuer", "jwksURI", "hosts", "sources", "keyRetention", "revokedKeyIDs", "extraMetadata", "publishTo",
+	}
+}
+
 func (v value) issuer(dir string) *Issuer {
-	o := v.object("id", "url", "additionalURLs", "tokenIssuer", "jwksURI", "hosts", "sources", "keyRetention", "revokedKeyIDs",
-		"extraMetadata", "publishTo")
+	o := v.object(entryFields()...)
 	issuer := o.settings(dir, func(check func(string) error) func(string) error { return check })
 	issuer.Sources = o.get("sources").sources(dir)
 	// An id that a generator left empty must not turn the entry into one that goes by its URL.
@@ -162,21 +167,22 @@ func (o object) settings(dir string, address func(check func(string) error) func
 	}
 	if metadata := o.get("extraMetadata"); !metadata.isNull() {
 		issuer.ExtraMetadata = metadata.members(0)
-		metadata.check(render.Check(render.Description{ExtraMetadata: issuer.ExtraMetadata}))
+		metadata.check(CheckExtraMetadata(issuer.ExtraMetadata))
 	}
 	return issuer
 }
 
 // strayRevocations reads what an invalid entry can only have meant as revocations: those in a field that is
-// given twice or in the wrong case, and one that isn't in a list.
-func (o object) strayRevocations() (entries []revocation.Entry) {
-	quiet := value{decoder: &decoder{Entry: Entry{path: o.path}, budget: o.budget}}
-	for pair := range slices.Chunk(o.node.Content, 2) {
-		if o.node.Kind != yaml.MappingNode || !strings.EqualFold(pair[0].Value, "revokedKeyIDs") {
-			continue
+// given twice, in the wrong case or indented too far, and one that isn't in a list.
+func (v value) strayRevocations() (entries []revocation.Entry) {
+	quiet := value{decoder: &decoder{Entry: Entry{path: v.path}, budget: v.budget}}
+	for n, node := range v.node.Content {
+		isValue := v.node.Kind == yaml.MappingNode && n%2 == 1
+		if isValue && strings.EqualFold(v.node.Content[n-1].Value, "revokedKeyIDs") {
+			field := quiet.child(node, "")
+			entries = append(entries, revocations(append(field.list(), field)...)...)
 		}
-		field := quiet.child(pair[1], "")
-		entries = append(entries, revocations(append(field.list(), field)...)...)
+		entries = append(entries, value{decoder: v.decoder, node: node}.strayRevocations()...)
 	}
 	return entries
 }

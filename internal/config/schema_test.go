@@ -37,6 +37,9 @@ func TestTheSchemaAgreesWithTheParser(t *testing.T) {
 		header + entry(a, "extraMetadata: {issuer: x}"): false,
 		header + "- url: " + a + "\n  sources: [{file: {path: a}, apiserver: {}}]": false,
 	}
+	for _, field := range append(entryFields(), templateFields()...) {
+		cases[header+entry(a, "extraMetadata: {"+field+": x}")] = false
+	}
 	// Every field is known to both, and neither takes it misspelt.
 	for _, content := range []string{everyField, everyTemplateField} {
 		for _, field := range regexp.MustCompile(`\w+:[ \n]`).FindAllStringIndex(content, -1) {

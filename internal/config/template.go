@@ -27,8 +27,12 @@ func substitute(old []string, values ...string) *strings.Replacer {
 	return strings.NewReplacer(old[0], values[0], old[1], values[1], old[2], values[2])
 }
 
+func templateFields() []string {
+	return []string{"objects", "url", "tokenIssuer", "jwksURI", "hosts", "keyRetention", "extraMetadata", "publishTo"}
+}
+
 func (v value) template(dir string) *Issuer {
-	o := v.object("objects", "url", "tokenIssuer", "jwksURI", "hosts", "keyRetention", "extraMetadata", "publishTo")
+	o := v.object(templateFields()...)
 	template := o.settings(dir, withPlaceholders)
 	template.Objects = o.get("objects").objects()
 	if url := o.get("url").required(withPlaceholders(issuerurl.Check)); url != "" {
