@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"encoding/pem"
@@ -27,6 +28,16 @@ func TestAFindingNamesTheRealCauseAndOnlyThat(t *testing.T) {
 			p.Keys = append(p.Keys, fakeissuer.JWK(t, "certified", certificate.TLS.Leaf.PublicKey))
 			p.Keys[1]["x5c"] = []string{strings.Replace(base64.StdEncoding.EncodeToString(block.Bytes), "A", " A", 3)}
 		}, "fail key 2: blanks in its x5c", "ok keys: 2 keys"),
+		row("a certificate that Go refuses", func(p *patient) {
+			leaf := p.ca.Issue(t).TLS.Leaf
+			negative := bytes.Clone(leaf.Raw)
+			at := bytes.Index(negative, []byte{2, 1, 2, 2}) + 5 // The serial number follows the version.
+			negative[at] = 0x81
+			p.Keys = append(p.Keys, fakeissuer.JWK(t, "certified", leaf.PublicKey))
+			p.Keys[1]["x5c"] = []string{base64.StdEncoding.EncodeToString(negative)}
+		}, "warn key 2: negative serial number", "ok keys: 2 keys"),
+		row("a ten-year token", func(p *patient) { p.token(object{"exp": time.Now().Add(87600 * time.Hour).Unix()}) },
+			"warn token: even if its account is deleted"),
 		row("a corrupt x5c", func(p *patient) { p.token(nil); p.cluster(p.key); p.Keys[0]["x5c"] = []string{"AAAA"} },
 			`fail key 1: "x5c"`, "fail token: is published, but can't be used", "fail cluster: is published, but can't be used"),
 		row("a JWKS under another prefix", func(p *patient) { p.JWKS = fakeissuer.Answer(403, "") }, "fail jwks: lacks the object"),
@@ -66,6 +77,6 @@ func TestAFindingNamesTheRealCauseAndOnlyThat(t *testing.T) {
 			p.token(object{"sub": strings.Repeat("s", 128), "exp": time.Now().Add(25 * time.Hour).Unix()})
 			p.options.Audience = fakeissuer.Audience
 			p.parties("gcp")
-		}, "fail gcp: takes 127", "fail gcp: 24h0m0s at most", "warn gcp: public CA"),
+		}, "fail gcp: takes 127", "fail gcp: 24h0m0s at most", "warn token: a lifetime of 25h", "warn gcp: public CA"),
 	)
 }

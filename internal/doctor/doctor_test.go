@@ -199,15 +199,19 @@ func TestEachFaultOfTheDocumentsHasItsFinding(t *testing.T) {
 			replicas := []*fakeissuer.Issuer{fakeissuer.New(p.t, "https://old.example.com"), fakeissuer.New(p.t, public)}
 			p.Discovery = func(w http.ResponseWriter, r *http.Request) { replicas[turn.Add(1)%2].ServeHTTP(w, r) }
 		}, `fail replicas: names the issuer "https://old.example.com"`),
-		row("403", discovery(answer(403, "")), "fail discovery: no RBAC binding"),
+		row("403", func(p *patient) { p.Discovery, p.JWKS = answer(403, ""), answer(403, "") }, "fail discovery: no RBAC binding"),
 		row("401 with a token", func(p *patient) { p.Discovery = answer(401, ""); p.bearer() }, "fail discovery: doesn't accept the bearer token"),
-		row("403 with a token", func(p *patient) { p.Discovery = answer(403, ""); p.bearer() }, "fail discovery: rbac --apply"),
+		row("403 with a token", func(p *patient) { p.Discovery, p.JWKS = answer(403, ""), answer(403, ""); p.bearer() }, "fail discovery: rbac --apply"),
 		row("a private bucket", func(p *patient) { p.JWKS = answer(403, "", "x-amz-request-id", "1") }, "fail jwks: the bucket is private"),
 		row("keys on a host that gets no token", func(p *patient) {
 			p.JWKS, p.Metadata["jwks_uri"] = answer(401, ""), p.url+"/keys"
 			p.bearer()
 		}, "fail jwks_uri: private", "fail jwks: goes only to"),
-		row("404", discovery(answer(404, "")), "fail discovery: host and path"),
+		row("404", func(p *patient) { p.Discovery, p.JWKS = answer(404, ""), answer(404, "") }, "fail discovery: host and path"),
+		row("404, beside the keys", discovery(answer(404, "")), "fail discovery: the host hides .well-known"),
+		row("403, beside the keys", discovery(answer(403, "")), "fail discovery: the host hides .well-known"),
+		row("404, beside a default page", func(p *patient) { p.Discovery, p.JWKS = answer(404, ""), answer(200, "<html>") }, "fail discovery: host and path"),
+		row("Brotli", func(p *patient) { p.JWKS = answer(200, "\x1b\x0a", "Content-Encoding", "br") }, `fail jwks: Content-Encoding "br"`),
 		row("503", discovery(answer(503, "")), "fail discovery: 503 Service Unavailable"),
 		row("a redirect", discovery(answer(301, "", "Location", "/new\u202e?secret")), `fail discovery: a redirect to /new\u202e that`),
 		row("too large", discovery(answer(200, strings.Repeat(" ", 1<<20+1))), "fail discovery: limit of 1 MiB"),

@@ -65,9 +65,17 @@ func (e *exam) fetch(ctx context.Context, check string, address *url.URL) *docum
 
 	shown := relyingparty.Shown(address.String())
 	status, answered := errors.AsType[*fetch.StatusError](err)
+	_, encoded := errors.AsType[*fetch.EncodingError](err)
 	switch {
+	case answered && check == "discovery" && e.servesOnlyKeys(ctx, address, status):
+		e.fail(check, fixHiddenDirectory, "%s answers %d %s, though the JWKS beside it is served: the host hides .well-known, or never got it",
+			shown, status.Code, http.StatusText(status.Code))
+		return nil
 	case answered:
 		e.explainStatus(check, address, status)
+		return nil
+	case encoded:
+		e.fail(check, "store it uncompressed, and have any CDN in front honour Accept-Encoding", "%s %v", shown, err)
 		return nil
 	case err != nil:
 		e.fail(check, "serve the document alone, and at once", "%s: %v", shown, err)
@@ -79,6 +87,24 @@ func (e *exam) fetch(ctx context.Context, check string, address *url.URL) *docum
 	}
 	got.Body = e.withoutByteOrderMark(check, got.Body)
 	return got
+}
+
+const fixHiddenDirectory = "check that the upload took the names that start with a dot, and have the host serve them: " +
+	"for GitHub Pages add a file .nojekyll, and in nginx or Apache exempt /.well-known/ from the rule that denies dot files"
+
+// servesOnlyKeys reports whether a host that withholds the discovery document has the JWKS at its standard place.
+func (e *exam) servesOnlyKeys(ctx context.Context, discovery *url.URL, status *fetch.StatusError) bool {
+	prefix, standard := strings.CutSuffix(discovery.String(), route.ConfigurationPath)
+	// A document's own address that is given as the issuer is another mistake.
+	if !standard || route.ParsePath(e.issuerURL().Path).Suffix != "" {
+		return false
+	}
+	if status.Code != http.StatusNotFound && status.Code != http.StatusForbidden {
+		return false
+	}
+	response, err := fetch.Get(ctx, e.Client, prefix+route.JWKSPath)
+	_, isJWKS := splitKeys(response.Body)
+	return err == nil && isJWKS
 }
 
 // withoutByteOrderMark reports one, and returns the rest so that the checks can go on.
@@ -161,7 +187,8 @@ func (e *exam) explainStatus(check string, address *url.URL, status *fetch.Statu
 		cause = ": a bucket behind it lacks the object or is private, or anonymous callers have no RBAC binding"
 		fix = "for a bucket, check that the object was uploaded under this very path, and is public; for a cluster, " + publish + ", or " + role + " to system:unauthenticated"
 	case status.Code == http.StatusNotFound:
-		fix = "check the issuer's host and path, and that the document is published there; kube-apiserver serves it only at its root, and only for an https issuer"
+		fix = "check the issuer's host and path, and that the document is published there; a static host may hide .well-known, " +
+			"and kube-apiserver serves it only at its root, and only for an https issuer"
 	default:
 		fix = "read the logs of the server and of any proxy in front of it"
 	}

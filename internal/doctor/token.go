@@ -8,12 +8,14 @@ import (
 	"github.com/go-jose/go-jose/v4/jwt"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/tokencheck"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
 const (
 	fixNewToken = "use a projected token, or one from kubectl create token"
 	fixKeyID    = "publish the key under the ID that tokens carry, as issuer-discovery serve and publish do"
+	fixLifetime = "use a new, shorter token; or raise a policy's maxTokenLifetime, verify.Config.MaxLifetime or --max-token-lifetime"
 	// A revoked key and one that was never published look the same from outside.
 	fixUnpublished = "run issuer-discovery keys. If the key was revoked or rotated out, get a new token. " +
 		"Otherwise the issuer has an old key file or another cluster's: give it the cluster's current keys"
@@ -52,6 +54,10 @@ func (e *exam) checkToken() {
 		e.fail("token", "check this machine's clock and the control plane's", "it is not valid yet, at %s", relyingparty.FormatTime(e.now))
 	default:
 		e.ok("token", "it is for %.100q until %s", []string(claims.Audience), relyingparty.FormatTime(claims.Expiry.Time()))
+		if refusal := tokencheck.CheckLifetime(&claims, tokencheck.DefaultMaxLifetime, e.now); refusal != nil {
+			e.warn("token", fixLifetime, "it has %s, and verifies until it expires even if its account is deleted; "+
+				"by default, reviews, pkg/verify and verify take %s", refusal.Found, refusal.Expected)
+		}
 	}
 	if e.Audience != "" && !claims.Audience.Contains(e.Audience) {
 		e.fail("token", "request the token for that audience, in the pod's projected volume or with kubectl create token --audience",

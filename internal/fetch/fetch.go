@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -60,7 +61,14 @@ func (e *StatusError) Error() string {
 	return message
 }
 
-// Get fetches address within Timeout and input.MaxDocument. It follows no redirect, so
+// EncodingError is an answer in a Content-Encoding that wasn't asked for.
+type EncodingError struct{ Encoding string }
+
+func (e *EncodingError) Error() string {
+	return fmt.Sprintf("answered with the Content-Encoding %.40q, which wasn't asked for; have it serve the document uncompressed", e.Encoding)
+}
+
+// Get fetches the JSON at address within Timeout and input.MaxDocument. It follows no redirect, so
 // credentials that the transport adds go to that address alone. Errors leave the address out,
 // because its query may be a secret.
 func Get(ctx context.Context, transport http.RoundTripper, address string) (Response, error) {
@@ -96,5 +104,14 @@ func get(ctx context.Context, transport http.RoundTripper, address string) (Resp
 	if err != nil {
 		return Response{}, fmt.Errorf("the response: %w", err)
 	}
+	// The transport has undone the gzip that it asked for. Some servers put other things in this header, such as a charset.
+	if encoding := response.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" && !isJSON(body) {
+		return Response{}, &EncodingError{Encoding: encoding}
+	}
 	return Response{Header: response.Header, Body: body}, nil
+}
+
+func isJSON(body []byte) bool {
+	text, err := input.Decode(body)
+	return err == nil && json.Valid(text)
 }

@@ -38,6 +38,16 @@ func TestDocumentAtTheLimitIsReturned(t *testing.T) {
 	}
 }
 
+func TestJSONIsReturnedWhateverItsContentEncodingClaims(t *testing.T) {
+	got, err := fetchFrom(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Encoding", "utf-8")
+		_, _ = io.WriteString(w, "{}")
+	})
+	if err != nil || string(got.Body) != "{}" {
+		t.Errorf("got %q, %v", got.Body, err)
+	}
+}
+
 func TestFaultIsNamedWithoutTheAddress(t *testing.T) {
 	for name, c := range map[string]struct {
 		handler http.HandlerFunc
@@ -50,6 +60,10 @@ func TestFaultIsNamedWithoutTheAddress(t *testing.T) {
 			_, _ = packed.Write(make([]byte, 2<<20))
 			_ = packed.Close()
 		}, "limit of 1 MiB"},
+		"in Brotli": {func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Encoding", "br")
+			_, _ = io.WriteString(w, "\x0b\x05\x80"+`{"keys":[]}`+"\x03")
+		}, `the Content-Encoding "br", which wasn't asked for`},
 		"cut short":    {func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "10") }, "unexpected EOF"},
 		"long headers": {func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Long", strings.Repeat("x", 65<<10)) }, "exceeded 65536 bytes"},
 		"a redirect":   {http.RedirectHandler("/?secret", http.StatusFound).ServeHTTP, "answered 302 Found; redirects are not followed"},

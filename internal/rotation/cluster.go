@@ -88,6 +88,14 @@ func (c cluster) NewTokens(ctx context.Context) (tokens []string, _ error) {
 	return tokens, nil
 }
 
+func (c cluster) OwnToken() string {
+	if c.config.BearerTokenFile == "" {
+		return c.config.BearerToken
+	}
+	token, _ := relyingparty.ReadToken(c.config.BearerTokenFile) // The other checks fail without it.
+	return token
+}
+
 func (c cluster) LegacyTokens(ctx context.Context, visit func(secret, token string)) error {
 	for options := (metav1.ListOptions{FieldSelector: "type=" + string(corev1.SecretTypeServiceAccountToken), Limit: secretsPerPage}); ; {
 		ctx, cancel := context.WithTimeout(ctx, 6*fetch.Timeout)

@@ -1,6 +1,7 @@
 package rotation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/tokencheck"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
@@ -32,6 +34,8 @@ type Cluster interface {
 	Keys(context.Context) (jwks.Set, error)
 	// NewTokens returns one from each of many connections.
 	NewTokens(context.Context) ([]string, error)
+	// OwnToken returns the bearer token of this very client, or nothing.
+	OwnToken() string
 	// LegacyTokens visits each, with its Secret's namespace and name.
 	LegacyTokens(_ context.Context, visit func(secret, token string)) error
 }
@@ -117,10 +121,24 @@ func (r Removal) look(ctx context.Context) (keys []jwks.Key, uses, failures []er
 		uses = append(uses, fmt.Errorf("an apiserver replica still signs with the key %s, as it did %d of %d new tokens; give every replica the new --service-account-signing-key-file",
 			signer(signed[0]), len(signed), len(tokens)))
 	}
+	if own := r.Cluster.OwnToken(); signer(own) != "" && longLived(own) != "" {
+		uses = append(uses, fmt.Errorf("this command's own credential is %s, and the key %s signed it; "+
+			"replace it, and any others that were issued like it", longLived(own), signer(own)))
+	}
 	legacyErr := r.Cluster.LegacyTokens(ctx, func(secret, token string) {
 		if id := signer(token); id != "" {
-			uses = append(uses, fmt.Errorf("the Secret %s holds a legacy token that the key %s signed; create it anew, and give the new token to whoever uses it", secret, id))
+			uses = append(uses, fmt.Errorf("the Secret %s holds %s that the key %s signed; create it anew, and give the new token to whoever uses it",
+				secret, cmp.Or(longLived(token), "a legacy token"), id))
 		}
 	})
 	return keys, uses, slices.DeleteFunc(append(failures, tokensErr, legacyErr), func(err error) bool { return err == nil })
+}
+
+// longLived describes a token that no kubelet is going to replace within a day. It returns nothing for any other.
+func longLived(token string) string {
+	parsed, err := relyingparty.ParseJWT(strings.TrimSpace(token))
+	if err != nil || parsed.Claims.Expiry == nil || tokencheck.CheckLifetime(&parsed.Claims, tokencheck.DefaultMaxLifetime, time.Now()) == nil {
+		return ""
+	}
+	return "a long-lived token (until " + relyingparty.FormatTime(parsed.Claims.Expiry.Time()) + ")"
 }

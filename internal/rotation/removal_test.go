@@ -17,10 +17,12 @@ import (
 // scripted is a cluster whose new tokens depend on the time.
 type scripted struct {
 	keys   jwks.Set
+	own    string
 	tokens func() (string, error)
 }
 
 func (s scripted) Keys(context.Context) (jwks.Set, error)                 { return s.keys, nil }
+func (s scripted) OwnToken() string                                       { return s.own }
 func (scripted) LegacyTokens(context.Context, func(string, string)) error { return nil }
 func (s scripted) NewTokens(context.Context) ([]string, error) {
 	token, err := s.tokens()
@@ -47,7 +49,7 @@ func TestAKeyMayGoOnlyAfterItWasSeenUnusedForTheWholeTime(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			start := time.Now()
-			_, reasons := Removal{Subject: Subject{KeyID: "old"}, For: 24 * time.Hour, Report: func(Progress) {}, Cluster: scripted{named(t, "old", old), func() (string, error) {
+			_, reasons := Removal{Subject: Subject{KeyID: "old"}, For: 24 * time.Hour, Report: func(Progress) {}, Cluster: scripted{keys: named(t, "old", old), tokens: func() (string, error) {
 				if now := time.Since(start); now >= c.from && now < c.to {
 					return c.token, c.err
 				}
@@ -57,5 +59,23 @@ func TestAKeyMayGoOnlyAfterItWasSeenUnusedForTheWholeTime(t *testing.T) {
 				t.Errorf("%s: %v after %v", name, reasons, took)
 			}
 		})
+	}
+}
+
+func TestOnlyALongLivedCredentialOfTheKeyKeepsIt(t *testing.T) {
+	old, next := harness.ECKey(t), harness.ECKey(t)
+	lasting := fakeissuer.Object{"exp": time.Now().AddDate(10, 0, 0).Unix()}
+	newToken := func() (string, error) { return fakeissuer.Token(t, next, "", nil), nil }
+	for own, keeps := range map[string]bool{
+		fakeissuer.Token(t, old, "", lasting):  true,
+		fakeissuer.Token(t, old, "", nil):      false,
+		fakeissuer.Token(t, next, "", lasting): false,
+		"opaque":                               false,
+	} {
+		cluster := scripted{keys: named(t, "old", old), own: own, tokens: newToken}
+		_, reasons := Removal{Subject: Subject{KeyID: "old"}, Report: func(Progress) {}, Cluster: cluster}.Run(t.Context())
+		if (len(reasons) > 0) != keeps {
+			t.Errorf("got the reasons %v, want some: %t", reasons, keeps)
+		}
 	}
 }

@@ -39,6 +39,8 @@ func TestCanRemoveSaysNoWhileAnythingUsesTheKeyOrItMayNotLook(t *testing.T) {
 	}
 	// A no comes at once, although the default is to watch for a day.
 	expectPrinted(t, ask(api.AdminToken, byFile), 1, "^no: keep "+old.ID, `still signs with the key .* 1[67] of 50`, "the Secret default/legacy-101 holds")
+	lasting := lagging.Token(t, harness.TokenRequest{Lifetime: tenYears})
+	expectPrinted(t, ask(lasting, byFile), 1, `own credential is a long-lived token \(until 20.*\), and the key `+old.ID)
 	lagging.Start(t, signing(next))
 	expectPrinted(t, ask(api.AdminToken, "--kid="+old.ID, "--output=json"), 1, `"canRemove": false`, "legacy-101")
 	rbacCheck(t, secrets.Delete(t.Context(), "legacy-101", metav1.DeleteOptions{}))

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/test/fakeissuer"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
@@ -31,13 +32,14 @@ func TestVerifyCommand(t *testing.T) {
 	run := func(t *testing.T, stdin string, args ...string) harness.Result {
 		return harness.Command{Stdin: stdin, Args: append([]string{"verify", "--issuer", issuer.URL, "--audience", "reports", "--certificate-authority", ca.File}, args...)}.Run(t)
 	}
-	good := token(fakeissuer.Object{"exp": 4102444800})
+	expires := time.Now().Add(2 * time.Hour).UTC()
+	good := token(fakeissuer.Object{"exp": expires.Unix()})
 
 	t.Run("says who a token is, however it is given", func(t *testing.T) {
 		for _, got := range []harness.Result{
 			run(t, "Bearer "+good+"\r\n"), run(t, good, "-"), run(t, "", harness.TempFile(t, "token", []byte(good+"\n"))),
 		} {
-			expectPrinted(t, got, 0, `^valid: system:serviceaccount:shop:checkout$`, `^  pod +checkout-0 \(pod-uid\)$`, `^  node +node-1`, `^  expires +2100-01-01T00:00:00Z \(in `)
+			expectPrinted(t, got, 0, `^valid: system:serviceaccount:shop:checkout$`, `^  pod +checkout-0 \(pod-uid\)$`, `^  node +node-1`, `^  expires +`+expires.Format(time.RFC3339)+` \(in `)
 		}
 		expectPrinted(t, run(t, token(fakeissuer.Object{"aud": []string{"reports", "\x1b[2J"}})), 0, `reports, \\x1b\[2J`)
 	})
@@ -57,7 +59,7 @@ func TestVerifyCommand(t *testing.T) {
 			good: {
 				"valid": true, "user": "system:serviceaccount:shop:checkout", "issuer": issuer.URL, "namespace": "shop",
 				"serviceAccount": object{"name": "checkout", "uid": "account-uid"}, "pod": object{"name": "checkout-0", "uid": "pod-uid"},
-				"node": object{"name": "node-1", "uid": "node-uid"}, "audiences": []any{"reports"}, "expiry": "2100-01-01T00:00:00Z",
+				"node": object{"name": "node-1", "uid": "node-uid"}, "audiences": []any{"reports"}, "expiry": expires.Format(time.RFC3339),
 			},
 			token(object{"aud": "vault"}): {"valid": false, "reason": "audience", "message": "the token is for another audience", "found": `"vault"`, "expected": `"reports"`},
 		} {
