@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
@@ -40,23 +41,23 @@ func run(address, allowed string) error {
 	go verifier.Run(ctx)
 
 	greet := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// Any pod can get a token for this audience, so a valid one says who is calling and no more.
 		caller, _ := verify.FromContext(r.Context())
-		account := caller.Namespace + "/" + caller.ServiceAccount.Name
-		if account != allowed {
-			http.Error(w, account+" may not read reports", http.StatusForbidden)
-			return
-		}
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-		fmt.Fprintf(w, "hello, %s in pod %q\n", account, caller.Pod.Name)
+		fmt.Fprintf(w, "hello, %s/%s in pod %q\n", caller.Namespace, caller.ServiceAccount.Name, caller.Pod.Name)
 	})
+	// Any pod can get a token for this audience, so a valid one says who is calling and no more.
+	namespace, account, _ := strings.Cut(allowed, "/")
+	handler, err := verifier.Allow([]verify.Caller{{Namespace: namespace, ServiceAccount: account}}, greet)
+	if err != nil {
+		return fmt.Errorf("--allow: %w", err)
+	}
 
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return err
 	}
 	log.Printf("listening on %s", listener.Addr())
-	server := &http.Server{Handler: verifier.Middleware(greet), ReadHeaderTimeout: 10 * time.Second}
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return err

@@ -14,18 +14,13 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/go-jose/go-jose/v4"
-	"github.com/go-jose/go-jose/v4/jwt"
-
-	"github.com/issuerdiscovery/issuer-discovery/internal/relyingparty"
-	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
+	"github.com/issuerdiscovery/issuer-discovery/internal/tokensign"
 )
 
 // devAudience is that of the sample token.
 const devAudience = "demo"
 
-// devIssuer is the made-up cluster of serve --dev. Its code is the only one here that signs a token.
-// Neither private key leaves memory.
+// devIssuer is the made-up cluster of serve --dev. Neither private key leaves memory.
 type devIssuer struct {
 	URL         string
 	Certificate *tls.Certificate
@@ -39,12 +34,19 @@ func newDevIssuer(dir string, address *net.TCPAddr) (*devIssuer, error) {
 		URL:     "https://" + address.String(),
 		KeyFile: filepath.Join(dir, "sa.pub"), CAFile: filepath.Join(dir, "ca.crt"), TokenFile: filepath.Join(dir, "token"),
 	}
-	signer, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	signer, err := tokensign.NewSigner()
 	if err != nil {
 		return nil, err
 	}
-	public, publicErr := x509.MarshalPKIXPublicKey(signer.Public())
-	token, tokenErr := sampleToken(signer, issuer.URL)
+	public, publicErr := x509.MarshalPKIXPublicKey(signer.Key.Public())
+	token, tokenErr := signer.Sign(tokensign.Token{
+		Issuer:         issuer.URL,
+		Namespace:      "default",
+		ServiceAccount: "demo",
+		Audiences:      []string{devAudience},
+		IssuedAt:       time.Now(),
+		Lifetime:       24 * time.Hour,
+	})
 	issuer.Certificate, err = selfSigned(address.IP)
 	if err = errors.Join(err, publicErr, tokenErr); err != nil {
 		return nil, err
@@ -76,31 +78,4 @@ func selfSigned(ip net.IP) (*tls.Certificate, error) {
 	}
 	leaf, err := x509.ParseCertificate(der)
 	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}, err
-}
-
-type sampleClaims struct {
-	jwt.Claims
-	Kubernetes struct {
-		Namespace      string                 `json:"namespace"`
-		ServiceAccount relyingparty.Reference `json:"serviceaccount"`
-	} `json:"kubernetes.io"`
-}
-
-func sampleToken(private *ecdsa.PrivateKey, issuer string) (string, error) {
-	key, err := jwks.NewKey("", private.Public())
-	if err != nil {
-		return "", err
-	}
-	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: jose.JSONWebKey{Key: private, KeyID: key.ID()}}, nil)
-	if err != nil {
-		return "", err
-	}
-	now := time.Now()
-	c := sampleClaims{Claims: jwt.Claims{
-		Issuer: issuer, Subject: "system:serviceaccount:default:demo", Audience: jwt.Audience{devAudience},
-		IssuedAt: jwt.NewNumericDate(now), NotBefore: jwt.NewNumericDate(now), Expiry: jwt.NewNumericDate(now.Add(24 * time.Hour)),
-	}}
-	c.Kubernetes.Namespace = "default"
-	c.Kubernetes.ServiceAccount = relyingparty.Reference{Name: "demo", UID: "00000000-0000-4000-8000-000000000000"}
-	return jwt.Signed(signer).Claims(c).Serialize()
 }

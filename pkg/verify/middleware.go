@@ -16,6 +16,7 @@ const challenge = `Bearer realm="kubernetes"`
 // Middleware passes on only the requests that carry a valid bearer token, whose owner next gets from
 // [FromContext]. It answers 401 to the rest, or 503 while the keys are unavailable. It doesn't
 // authorize: any pod can get a token for any audience, so next must check who is calling.
+// [Verifier.Allow] does that too.
 func (v *Verifier) Middleware(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
@@ -44,7 +45,7 @@ func (v *Verifier) Middleware(next http.Handler) http.Handler {
 	})
 }
 
-// FromContext returns the identity that [Verifier.Middleware] found for a request.
+// FromContext returns the identity that [Verifier.Allow] or [Verifier.Middleware] found for a request.
 func FromContext(ctx context.Context) (Identity, bool) {
 	identity, ok := ctx.Value(identityKey{}).(Identity)
 	return identity, ok

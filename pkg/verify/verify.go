@@ -1,7 +1,7 @@
 // Package verify validates Kubernetes service-account tokens with their issuer's published keys.
 //
 // Make a [Verifier] with [New], or in a pod with incluster.New. Start [Verifier.Run] in a goroutine,
-// then call [Verifier.Verify] or wrap a handler in [Verifier.Middleware].
+// then wrap a handler in [Verifier.Allow], or call [Verifier.Verify]. Package verifytest has an issuer for tests.
 //
 // The check is offline, so it can't see that a token's pod or service account has been deleted: such
 // a token verifies until it expires, for 24 hours at most. Where that matters, ask the cluster with a TokenReview.

@@ -52,6 +52,8 @@ func TestVerifyOnARealCluster(t *testing.T) {
 	})}
 	t.Run("agrees with TokenReview", c.agreesWithTokenReview)
 	t.Run("can't see a deleted pod", c.missesADeletedPod)
+	t.Run("bounds a token's lifetime", c.boundsTheLifetime)
+	t.Run("verifytest mints the same claims", c.hasVerifytestsClaims)
 	t.Run("the example workload runs in a pod", c.runsTheExample)
 }
 
@@ -229,7 +231,7 @@ func (c verifiedCluster) runsTheExample(t *testing.T) {
 	}
 	for want, token := range map[string]string{
 		`200 hello, shop/checkout in pod "checkout-1"`: caller("checkout"),
-		"403 shop/cart may not read reports":           caller("cart"),
+		"403 shop/cart is not allowed":                 caller("cart"),
 		"401 the token is for another audience":        own,
 	} {
 		got := harness.Get(t, harness.WithToken(c.CA.Client(address), token), "http://"+address)
