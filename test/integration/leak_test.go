@@ -11,9 +11,9 @@ func TestAKeyThatIsServedWithItsPrivateHalfLeavesTheServerAndTheCopy(t *testing.
 	t.Parallel()
 	ca, leaked, sound := harness.NewCA(t), harness.ECKey(t), harness.ECKey(t)
 	upstream := fakeissuer.Start(t, ca.Issue(t).TLS, leaked, sound)
-	follow := []string{"--from-jwks-url=" + upstream.URL + "/openid/v1/jwks", "--jwks-certificate-authority=" + ca.File, "--key-retention=24h"}
+	follow := []string{"--from-jwks-url=" + upstream.URL + "/openid/v1/jwks", "--jwks-certificate-authority=" + ca.File}
 	server := harness.Serve(t, append(append(openServeFlags(t, ca, "oidc.example.com"), follow...),
-		"--service-account-issuer=https://oidc.example.com", "--refresh-interval=50ms")...)
+		"--service-account-issuer=https://oidc.example.com", "--key-retention=24h", "--refresh-interval=50ms")...)
 	client := ca.Client(server.Address)
 	harness.WaitForKeys(t, client, "https://oidc.example.com/openid/v1/jwks", leaked, sound)
 	dir := t.TempDir()
