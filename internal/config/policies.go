@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v4"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -24,6 +25,8 @@ type Policy struct {
 	Name      string
 	Audiences []string
 	Allow     []PolicyRule
+	// MaxTokenLifetime is zero for the default.
+	MaxTokenLifetime time.Duration
 	// Warnings are about values that are valid, but unlikely to be meant.
 	Warnings []error
 }
@@ -113,7 +116,7 @@ func parsePolicyEntries(path string, data []byte, fleet bool) ([]policyEntry, er
 }
 
 func (v value) policy(fleet bool) Policy {
-	o := v.object("name", "audiences", "allow")
+	o := v.object("name", "audiences", "allow", "maxTokenLifetime")
 	var policy Policy
 	policy.Name = o.get("name").required(func(name string) error {
 		return unless(isSegment(name), name, "can't be in a path; use lower-case letters, digits, dashes and dots")
@@ -124,6 +127,13 @@ func (v value) policy(fleet bool) Policy {
 		if err := suspectAudience(audience); err != nil {
 			policy.Warnings = append(policy.Warnings, item.locate(item.node.Line, item.field, err))
 		}
+	}
+	// A bound that a generator left empty must not become the default, which may be longer.
+	if _, given := o.fields["maxTokenLifetime"]; given {
+		o.get("maxTokenLifetime").required(func(text string) (err error) {
+			policy.MaxTokenLifetime, err = time.ParseDuration(text)
+			return unless(err == nil && policy.MaxTokenLifetime > 0, text, "is not a positive duration; write it as in 10m, or 8760h for a year")
+		})
 	}
 	items := o.get("allow").nonEmpty("a rule, or remove the policy").list()
 	before := len(v.faults)

@@ -124,7 +124,7 @@ func (r *Reviewer) review(ctx context.Context, p *policy, token string, audience
 		}
 		const expected = "one of the policy's issuers that this server has"
 		return nil, &tokencheck.Refusal{Reason: tokencheck.ErrIssuer, Found: tokencheck.Quote(iss), Expected: expected}
-	}, tokencheck.Expected{Audiences: audiences})
+	}, tokencheck.Expected{Audiences: audiences, MaxLifetime: p.MaxTokenLifetime})
 	if err != nil {
 		r.logger.DebugContext(ctx, "refused a token", "policy", p.Name, "err", err)
 		if refusal, ok := errors.AsType[*tokencheck.Refusal](err); ok {

@@ -220,6 +220,7 @@ func TestAYesEndsWithItsTokenItsKeyOrItsRule(t *testing.T) {
 		"the issuer is removed": {func(w *world) { w.signers = w.signers[1:] }, 401},
 		"the rule is removed":   {func(w *world) { w.policies[0].Allow = w.policies[0].Allow[1:]; w.Apply(w.policies, nil) }, 403},
 		"the audience changes":  {func(w *world) { w.policies[0].Audiences = []string{"second"}; w.Apply(w.policies, nil) }, 401},
+		"the lifetime is cut":   {func(w *world) { w.policies[0].MaxTokenLifetime = time.Minute; w.Apply(w.policies, nil) }, 401},
 		"the policy is removed": {func(w *world) { w.Apply(w.policies[1:], nil) }, 404},
 		"so, beside a typo":     {func(w *world) { w.Apply(w.policies[1:], errors.New("a typo")) }, 404},
 	} {

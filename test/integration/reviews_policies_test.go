@@ -4,6 +4,9 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/issuerdiscovery/issuer-discovery/test/fakeissuer"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
@@ -53,5 +56,43 @@ func TestATypoInOnePolicyDelaysNoEditOfAnother(t *testing.T) {
 	rbacCheck(t, askAuth(ca, server, http.StatusOK, "new", fakeissuer.Token(t, key, publicIssuer, fakeissuer.Object{"aud": "rp, other"})))
 	if got := server.Metric(t, "issuer_discovery_review_policies_applied"); got != 1 {
 		t.Errorf("the corrected file counts as not applied: %v", got)
+	}
+}
+
+func policyWithLifetime(name, lifetime string) string {
+	return strings.Replace(policyForAll(name, "orders", ""), "allow:", "maxTokenLifetime: "+lifetime+", allow:", 1)
+}
+
+func TestADeletedAccountsTenYearTokenPassesOnlyAPolicyThatAllowsItsLifetime(t *testing.T) {
+	t.Parallel()
+	api := harness.SharedAPIServer(t)
+	policies := policyForAll("default", "orders", "") + policyWithLifetime("long", "87600h") + policyWithLifetime("short", "10m")
+	server := serveReviews(t, api.CA, policiesHeader+policies, "--kubeconfig="+api.Kubeconfig(t, api.AdminToken))
+	issue := func(lifetime time.Duration) string {
+		return api.Token(t, harness.TokenRequest{ServiceAccount: "departed", Audiences: []string{"orders"}, Lifetime: lifetime})
+	}
+	tenYears, day, tenMinutes := issue(87600*time.Hour), issue(24*time.Hour), issue(10*time.Minute)
+	rbacCheck(t, api.Client.CoreV1().ServiceAccounts("default").Delete(t.Context(), "departed", metav1.DeleteOptions{}))
+
+	// The yes comes first, so that a remembered token is judged again.
+	rbacCheck(t, askAuth(api.CA, server, http.StatusOK, "long", tenYears))
+	got := harness.Get(t, harness.WithToken(api.CA.Client(server.ReviewAddress), tenYears), "https://"+reviewsHost+"/policies/default/auth")
+	expectParts(t, string(got.Body), "the token's lifetime is too long")
+	rbacCheck(t, askAuth(api.CA, server, http.StatusUnauthorized, "default", tenYears))
+	rbacCheck(t, askAuth(api.CA, server, http.StatusOK, "default", day))
+	rbacCheck(t, askAuth(api.CA, server, http.StatusUnauthorized, "short", day))
+	rbacCheck(t, askAuth(api.CA, server, http.StatusOK, "short", tenMinutes))
+}
+
+func TestTheChartAndTheServerTakeOnlyAPositiveMaxTokenLifetime(t *testing.T) {
+	t.Parallel()
+	for lifetime, valid := range map[string]bool{"87600h": true, "1h30m": true, "0s": false, "-1h": false, "10y": false, "600": false, "''": false} {
+		policy := policyWithLifetime("p", lifetime)
+		chart := chartHelm(t, "template", "identity", chartOpen+"reviews:\n  enabled: true\n  policies:\n  "+policy)
+		file := harness.TempFile(t, "p.yaml", []byte(policiesHeader+policy))
+		server := harness.Run(t, "validate", "--service-account-issuer="+publicIssuer, publishKeyFlag(t, harness.ECKey(t)), "--review-policy-file="+file)
+		if (chart.Code == 0) != valid || (server.Code == 0) != valid {
+			t.Errorf("%s\nhelm says %s\nvalidate says %s", lifetime, chart.Stderr, server.Stderr)
+		}
 	}
 }

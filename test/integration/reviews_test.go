@@ -189,7 +189,7 @@ issuerTemplates:
 		server.Await(t, what, func() error { return askAuth(api.CA, server, code, "orders", token) })
 	}
 	await("a refusal before the cluster exists", http.StatusUnauthorized)
-	expectParts(t, harness.Run(t, "keys", "--admin-address="+server.AdminAddress).Stdout, "policies.yaml:8", "allows nobody")
+	expectParts(t, harness.Run(t, "keys", "--admin-address="+server.AdminAddress).Stdout, "policies.yaml:9", "allows nobody")
 
 	objects := api.Client.CoreV1().ConfigMaps("reviewed-clusters")
 	_, err := objects.Create(t.Context(), &corev1.ConfigMap{
@@ -204,7 +204,7 @@ issuerTemplates:
 	if got := server.Metric(t, "issuer_discovery_review_policies_applied"); got != 0 {
 		t.Errorf("a bad edit counts as applied: %v", got)
 	}
-	expectPrinted(t, harness.Run(t, "validate", "--config="+fleet, "--review-policy-file="+file), 2, `policies.yaml:9:.*namespaces`)
+	expectPrinted(t, harness.Run(t, "validate", "--config="+fleet, "--review-policy-file="+file), 2, `policies.yaml:10:.*namespaces`)
 
 	harness.ReplaceFile(t, file, []byte(strings.Replace(policies, issuer, "https://other.example", 1)))
 	await("the edited rule to apply", http.StatusForbidden)
