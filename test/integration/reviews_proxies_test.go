@@ -13,32 +13,40 @@ import (
 	"strings"
 	"testing"
 
+	"sigs.k8s.io/yaml"
+
 	"github.com/issuerdiscovery/issuer-discovery/test/fakeissuer"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
 )
+
+const proxiesPage = "docs/proxies.md"
 
 // proxies start a proxy at an address, from its recipe with the replacements.
 var proxies = map[string]func(t *testing.T, address string, local []string) harness.Command{
 	"nginx": func(t *testing.T, address string, local []string) harness.Command {
 		file := harness.TempFile(t, "nginx.conf", []byte("daemon off; master_process off; pid nginx.pid; events {}\nhttp { access_log off;\n"+
 			"client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;\n"+
-			harness.Recipe(t, reviewsPage, "nginx", "nginx", append(local, "listen 8000", "listen "+address)...)+"}"))
+			harness.Recipe(t, proxiesPage, "nginx", "nginx", append(local, "listen 8000", "listen "+address)...)+"}"))
 		return harness.Command{Path: harness.Program(t, "nginx"), Args: []string{"-e", "stderr", "-p", filepath.Dir(file), "-c", file}}
 	},
 	"Traefik": func(t *testing.T, address string, local []string) harness.Command {
 		return harness.Command{Path: harness.Program(t, "traefik"), Args: []string{
 			"--global.checkNewVersion=false", "--global.sendAnonymousUsage=false", "--entryPoints.web.address=" + address,
-			"--providers.file.filename=" + harness.TempFile(t, "routes.yaml", []byte(harness.Recipe(t, reviewsPage, "Traefik", "yaml", local...))),
+			"--providers.file.filename=" + harness.TempFile(t, "routes.yaml", []byte(harness.Recipe(t, proxiesPage, "Traefik", "yaml", local...))),
 		}}
 	},
 	"Caddy": func(t *testing.T, address string, local []string) harness.Command {
-		file := "{\nadmin off\nauto_https off\n}\n" + harness.Recipe(t, reviewsPage, "Caddy", "caddyfile", append(local, ":8000 {", "http://"+address+" {\nbind 127.0.0.1")...)
+		version := harness.Command{Path: harness.Program(t, "caddy"), Args: []string{"version"}}.Run(t).Stdout
+		if regexp.MustCompile(`^v?2\.[0-7]\.`).MatchString(version) {
+			harness.Unavailable(t, "the recipe needs Caddy 2.8, which `make programs` fetches, and this is "+version)
+		}
+		file := "{\nadmin off\nauto_https off\n}\n" + harness.Recipe(t, proxiesPage, "Caddy", "caddyfile", append(local, ":8000 {", "http://"+address+" {\nbind 127.0.0.1")...)
 		return harness.Command{Path: harness.Program(t, "caddy"), Args: []string{"run", "--config", harness.TempFile(t, "Caddyfile", []byte(file))}}
 	},
 	"HAProxy": func(t *testing.T, address string, local []string) harness.Command {
 		inner := []string{"127.0.0.1:8001", harness.FreeAddress(t)}
-		script := harness.TempFile(t, "review.lua", []byte(harness.Recipe(t, reviewsPage, "HAProxy", "lua", inner...)))
-		file := harness.Recipe(t, reviewsPage, "HAProxy", "haproxy", slices.Concat(local, inner, []string{"bind :8000", "bind " + address, "/etc/haproxy/review.lua", script})...)
+		script := harness.TempFile(t, "review.lua", []byte(harness.Recipe(t, proxiesPage, "HAProxy", "lua", inner...)))
+		file := harness.Recipe(t, proxiesPage, "HAProxy", "haproxy", slices.Concat(local, inner, []string{"bind :8000", "bind " + address, "/etc/haproxy/review.lua", script})...)
 		return harness.Command{Path: harness.Program(t, "haproxy"), Args: []string{"-db", "-n", "100", "-f", harness.TempFile(t, "haproxy.cfg", []byte(file))}}
 	},
 }
@@ -131,7 +139,25 @@ func TestTheProxyRecipesAdmitOnlyAllowedCallers(t *testing.T) {
 			rbacCheck(t, expect("/", withGood, 401))
 
 			process.Kill()
+			if log := process.Stdout() + process.Log(); strings.Contains(strings.ToLower(log), "deprecat") {
+				t.Errorf("the recipe uses something deprecated:\n%s", log)
+			}
 			proxy(t, address, local(harness.NewCA(t))).Start(t).Await(t, "a server of another CA to be distrusted", func() error { return expect("/", withGood, 500, 502, 503) })
 		})
 	}
+}
+
+func TestTheRecipesThatAreNotRunParseAndTellAnOutageFromARefusal(t *testing.T) {
+	for _, block := range harness.Blocks(t, proxiesPage) {
+		if block.Language != "yaml" {
+			continue
+		}
+		for document := range strings.SplitSeq(block.Text, "---\n") {
+			if _, err := yaml.YAMLToJSONStrict([]byte(document)); err != nil {
+				t.Errorf("%s: %v", block.Heading, err)
+			}
+		}
+	}
+	expectParts(t, harness.Recipe(t, proxiesPage, "Envoy", "yaml"), "status_on_error: {code: ServiceUnavailable}")
+	expectParts(t, harness.Recipe(t, proxiesPage, "Istio", "yaml"), `statusOnError: "503"`)
 }

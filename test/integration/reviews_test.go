@@ -134,8 +134,12 @@ func TestAnotherAPIServerAndVaultAcceptATokenThroughAReview(t *testing.T) {
 
 	t.Run("kube-apiserver", func(t *testing.T) {
 		webhook := harness.TempFile(t, "webhook.yaml", []byte(harness.Recipe(t, reviewsPage, "kube-apiserver", "yaml", local...)))
-		// Both clusters have the default issuer and audience, as clusters often do.
-		hub := harness.StartAPIServer(t, harness.APIServerConfig{Flags: strings.Fields(harness.Recipe(t, reviewsPage, "kube-apiserver", "text", "/etc/reviews/webhook.yaml", webhook))})
+		const kubeadm = "https://kubernetes.default.svc.cluster.local"
+		hub := harness.StartAPIServer(t, harness.APIServerConfig{
+			// The hub also has the other cluster's issuer, as clusters often do.
+			Issuers: []string{kubeadm, harness.Issuer},
+			Flags:   strings.Fields(harness.Recipe(t, reviewsPage, "kube-apiserver", "text", "/etc/reviews/webhook.yaml", webhook)),
+		})
 		whoAmI := func(token string) (*authenticationv1.SelfSubjectReview, error) {
 			return kubernetes.NewForConfigOrDie(hub.Config(token)).AuthenticationV1().SelfSubjectReviews().Create(t.Context(), &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 		}
@@ -145,8 +149,11 @@ func TestAnotherAPIServerAndVaultAcceptATokenThroughAReview(t *testing.T) {
 		if user := got.Status.UserInfo; user.Username != "blue:system:serviceaccount:shop:checkout" || !reflect.DeepEqual(user.Groups, groups) {
 			t.Errorf("the hub sees %+v", user)
 		}
-		if got, err := whoAmI(token("checkout")); err == nil {
-			t.Errorf("a token for the first cluster's own audience passes as %+v", got.Status)
+		if _, err := whoAmI(hub.Token(t, harness.TokenRequest{Audiences: []string{kubeadm}})); err != nil {
+			t.Errorf("a token of the hub's own pods, from before the flags, is refused: %v", err)
+		}
+		if got, err := whoAmI(token("checkout", kubeadm)); err == nil {
+			t.Errorf("a token for the default audience passes as %+v", got.Status)
 		}
 	})
 
