@@ -132,7 +132,8 @@ func (v value) policy(fleet bool) Policy {
 	if _, given := o.fields["maxTokenLifetime"]; given {
 		o.get("maxTokenLifetime").required(func(text string) (err error) {
 			policy.MaxTokenLifetime, err = time.ParseDuration(text)
-			return unless(err == nil && policy.MaxTokenLifetime > 0, text, "is not a positive duration; write it as in 10m, or 8760h for a year")
+			positive := err == nil && policy.MaxTokenLifetime > 0
+			return unless(positive, text, "is not a positive duration; write it as in 10m, or 8760h for a year")
 		})
 	}
 	items := o.get("allow").nonEmpty("a rule, or remove the policy").list()
@@ -149,7 +150,8 @@ func (v value) policy(fleet bool) Policy {
 }
 
 func checkAudience(audience string) error {
-	return unless(audience != Any && audience == strings.TrimSpace(audience), audience, "is no audience; write it exactly as tokens carry it")
+	exact := audience != Any && audience == strings.TrimSpace(audience)
+	return unless(exact, audience, "is no audience; write it exactly as tokens carry it")
 }
 
 // oddInAudience finds what a name or a URL doesn't have, but a list, a pattern, a variable or pasted text does.

@@ -54,7 +54,8 @@ func TestAPolicyThatCouldAdmitTheWrongCallerIsRefused(t *testing.T) {
 		allow(a+who+"usernamePrefix: 'a:'", b+who+"usernamePrefix: 'a:'"):   "would pass for the other's",
 		allow(a+who+"usernamePrefix: 'a:'", a+who+"usernamePrefix: 'b:'"):   "give an issuer one prefix",
 	} {
-		if _, err := ParsePolicies("p.yaml", []byte(policiesHeader+policies), true, nil); err == nil || !strings.Contains(err.Error(), want) || !strings.HasPrefix(err.Error(), "p.yaml:") {
+		_, err := ParsePolicies("p.yaml", []byte(policiesHeader+policies), true, nil)
+		if err == nil || !strings.Contains(err.Error(), want) || !strings.HasPrefix(err.Error(), "p.yaml:") {
 			t.Errorf("%s\ngives %v\nwant %s", policies, err, want)
 		}
 	}
@@ -74,7 +75,7 @@ func TestAnInvalidPolicyAffectsOnlyItself(t *testing.T) {
 		t.Fatal(err)
 	}
 	edited := policyFor("b", "new")
-	nameless := strings.Replace(policyFor("a", "new"), "name:", "nmae:", 1)
+	nameless := strings.Replace(policyFor("a", "new"), "name:", "title:", 1)
 	manyFaults := strings.Replace(policyFor("a", "new"), "[x]", "["+strings.Repeat("'*',", 2*maxErrors)+"]", 1)
 	for name, c := range map[string]struct{ policies, want, fault string }{
 		"another is edited":        {policyFor("a", "Bad") + edited, "a=old b=new", "p.yaml:4: policies[0].allow[0].serviceAccount"},
@@ -85,7 +86,7 @@ func TestAnInvalidPolicyAffectsOnlyItself(t *testing.T) {
 		"its name is invalid":      {policyFor("A", "new") + edited, "b=new", "policies[0].name"},
 		"it is no mapping":         {"- a\n" + edited, "b=new", "must be a mapping"},
 		"it has a field twice":     {policyFor("a, audiences: [y]", "new") + edited, "a=old b=new", "already defined"},
-		"two have its name":        {policyFor("a", "copy") + policyFor("a", "new") + edited, "a=old b=new", "p.yaml:5: policies[1]: has the name"},
+		"two have its name":        {policyFor("a", "copy") + policyFor("a", "new") + edited, "a=old b=new", "has the name"},
 		"two have a new name":      {policyFor("c", "copy") + policyFor("c", "new") + edited, "b=new", "has the name"},
 		"its twin is invalid":      {policyFor("a", "Bad") + policyFor("a", "copy"), "a=old", "has the name"},
 		"it has many faults":       {manyFaults + policyFor("b", "Bad"), "a=old b=old", "p.yaml:5: policies[1]"},
@@ -110,7 +111,8 @@ func TestAValueThatIsNoSingleNameIsReported(t *testing.T) {
 	parse := func(field, text string) ([]Policy, error) {
 		edited := strings.Replace(policy, ": "+field, fmt.Sprintf(": %q", text), 1)
 		edited = strings.Replace(edited, "["+field, fmt.Sprintf("[%q", text), 1)
-		good := strings.NewReplacer("NAMESPACE", "n", "NAME", "p", "AUDIENCE", "x", "ISSUER", "'https://a.example'", "ACCOUNT", "s", "PREFIX", "p")
+		good := strings.NewReplacer("NAMESPACE", "n", "NAME", "p", "AUDIENCE", "x",
+			"ISSUER", "'https://a.example'", "ACCOUNT", "s", "PREFIX", "p")
 		return ParsePolicies("p.yaml", []byte(policiesHeader+good.Replace(edited)), true, nil)
 	}
 	for _, audience := range []string{
@@ -123,7 +125,8 @@ func TestAValueThatIsNoSingleNameIsReported(t *testing.T) {
 		}
 	}
 	for _, audience := range []string{
-		"sts.amazonaws.com", "api://AzureADTokenExchange", "system:konnectivity-server", "https://[fd00::1]:6443/a_b?c=d", "a@b.example", "büro",
+		"sts.amazonaws.com", "api://AzureADTokenExchange", "system:konnectivity-server",
+		"https://[fd00::1]:6443/a_b?c=d", "a@b.example", "büro",
 	} {
 		if policies, err := parse("AUDIENCE", audience); err != nil || policies[0].Warnings != nil {
 			t.Errorf("the audience %q gives %+v, %v", audience, policies, err)

@@ -62,7 +62,8 @@ func TestClientsThatAskForDiscoveryGetAReviewAsFromTheAPIServer(t *testing.T) {
 		rbacCheck(t, err)
 		groups, err := restmapper.GetAPIGroupResources(client)
 		rbacCheck(t, err)
-		mapping, err := restmapper.NewDiscoveryRESTMapper(groups).RESTMapping(schema.GroupKind{Group: "authentication.k8s.io", Kind: "TokenReview"})
+		kind := schema.GroupKind{Group: "authentication.k8s.io", Kind: "TokenReview"}
+		mapping, err := restmapper.NewDiscoveryRESTMapper(groups).RESTMapping(kind)
 		rbacCheck(t, err)
 		review := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"token": token}}}
 		review.SetGroupVersionKind(mapping.GroupVersionKind)

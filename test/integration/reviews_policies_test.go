@@ -35,7 +35,7 @@ func TestATypoInOnePolicyDelaysNoEditOfAnother(t *testing.T) {
 	}
 	faults := []string{"policies.yaml:4", "policies.yaml:6"}
 	expectParts(t, server.Log(), faults...)
-	expectParts(t, string(server.Admin(t, "/status").Body), faults...)
+	expectParts(t, server.Admin(t, "/status").Body, faults...)
 	expectPrinted(t, harness.Run(t, check...), 1, faults...)
 	expectPrinted(t, harness.Run(t, validate...), 2, faults...)
 	if got := server.Metric(t, "issuer_discovery_review_policies_applied"); got != 0 {
@@ -77,7 +77,7 @@ func TestADeletedAccountsTenYearTokenPassesOnlyAPolicyThatAllowsItsLifetime(t *t
 	// The yes comes first, so that a remembered token is judged again.
 	rbacCheck(t, askAuth(api.CA, server, http.StatusOK, "long", tenYears))
 	got := harness.Get(t, harness.WithToken(api.CA.Client(server.ReviewAddress), tenYears), "https://"+reviewsHost+"/policies/default/auth")
-	expectParts(t, string(got.Body), "the token's lifetime is too long")
+	expectParts(t, got.Body, "the token's lifetime is too long")
 	rbacCheck(t, askAuth(api.CA, server, http.StatusUnauthorized, "default", tenYears))
 	rbacCheck(t, askAuth(api.CA, server, http.StatusOK, "default", day))
 	rbacCheck(t, askAuth(api.CA, server, http.StatusUnauthorized, "short", day))
@@ -86,11 +86,14 @@ func TestADeletedAccountsTenYearTokenPassesOnlyAPolicyThatAllowsItsLifetime(t *t
 
 func TestTheChartAndTheServerTakeOnlyAPositiveMaxTokenLifetime(t *testing.T) {
 	t.Parallel()
-	for lifetime, valid := range map[string]bool{"87600h": true, "1h30m": true, "0s": false, "-1h": false, "10y": false, "600": false, "''": false} {
+	keyFlag := publishKeyFlag(t, harness.ECKey(t))
+	for lifetime, valid := range map[string]bool{
+		"87600h": true, "1h30m": true, "0s": false, "-1h": false, "10y": false, "600": false, "''": false,
+	} {
 		policy := policyWithLifetime("p", lifetime)
 		chart := chartHelm(t, "template", "identity", chartOpen+"reviews:\n  enabled: true\n  policies:\n  "+policy)
 		file := harness.TempFile(t, "p.yaml", []byte(policiesHeader+policy))
-		server := harness.Run(t, "validate", "--service-account-issuer="+publicIssuer, publishKeyFlag(t, harness.ECKey(t)), "--review-policy-file="+file)
+		server := harness.Run(t, "validate", "--service-account-issuer="+publicIssuer, keyFlag, "--review-policy-file="+file)
 		if (chart.Code == 0) != valid || (server.Code == 0) != valid {
 			t.Errorf("%s\nhelm says %s\nvalidate says %s", lifetime, chart.Stderr, server.Stderr)
 		}
