@@ -15,7 +15,8 @@ func theChartAppliedFromHelmTemplateKeepsItsCA(r release) {
 	apply := func(values string) {
 		file := harness.TempFile(r.t, "values.yaml", []byte(open+"replicas: 1\n"+values))
 		chart := harness.Root(r.t) + "/deploy/chart"
-		r.helm("template issuer-discovery " + chart + " --skip-tests --set image.tag=today --values " + file + " | kubectl apply --filename -")
+		flags := " --skip-tests --set image.tag=today --values " + file
+		r.helm("template issuer-discovery " + chart + flags + " | kubectl apply --filename -")
 		r.await(r.t, r.kubectl+" wait --for=condition=Complete jobs --all --timeout=5s")
 		r.awaitRollout()
 	}

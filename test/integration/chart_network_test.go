@@ -65,14 +65,15 @@ func TestAFleetsAdminPortAndNoOtherIsClosedToOtherNamespaces(t *testing.T) {
 	const fleet = chartOpen + chartFleet + sidecar + "publisher: {enabled: true}\n"
 	const reviews = "reviews: {enabled: true, networkPolicy: {enabled: true, from: " + fromMonitoring + "}}\n"
 	const single = "publisher: {enabled: true, destination: s3://b}\n"
+	const monitored = fleet + "serviceMonitor: {enabled: true}\n"
 	for values, want := range map[string]struct{ admin, documents, reviews, sidecar string }{
 		single:           {all, all, all, all},
 		single + reviews: {all, all, "monitoring", ""},
 		fleet:            {"identity", all, all, all},
 		fleet + reviews:  {"identity", all, "monitoring", ""},
-		fleet + "serviceMonitor: {enabled: true}\nnetworkPolicy: {adminFrom: " + fromMonitoring + "}": {"identity monitoring", all, all, all},
-		fleet + "serviceMonitor: {enabled: true}\nnetworkPolicy: {closeAdminPort: false}":             {all, all, all, all},
-		fleet + "networkPolicy: {enabled: true}":                                                      {"", all, "", ""},
+		monitored + "networkPolicy: {adminFrom: " + fromMonitoring + "}": {"identity monitoring", all, all, all},
+		monitored + "networkPolicy: {closeAdminPort: false}":             {all, all, all, all},
+		fleet + "networkPolicy: {enabled: true}":                         {"", all, "", ""},
 	} {
 		objects := chartRender(t, values)
 		for port, want := range map[int32]string{8081: want.admin, 8443: want.documents, 8444: want.reviews, 9000: want.sidecar} {
@@ -90,7 +91,7 @@ func TestAFleetsAdminPortAndNoOtherIsClosedToOtherNamespaces(t *testing.T) {
 		}
 	}
 	for _, scraped := range []string{"serviceMonitor: {enabled: true}", "podAnnotations: {prometheus.io/scrape: 'true'}"} {
-		expectParts(t, chartHelm(t, "template", "identity", fleet+scraped).Stderr, "needs networkPolicy.adminFrom", fromMonitoring)
+		expectParts(t, chartHelm(t, "identity", fleet+scraped).Stderr, "needs networkPolicy.adminFrom", fromMonitoring)
 	}
 }
 
@@ -121,7 +122,7 @@ func TestChartAddsAServersTransportOnlyWhereItCanWork(t *testing.T) {
 		ingress + "service: {annotations: {" + annotation + ": a}}": false,
 		"": false,
 	} {
-		got := chartHelm(t, "template", "a--b", chartPublic+values, "--api-versions=traefik.io/v1alpha1/ServersTransport")
+		got := chartHelm(t, "a--b", chartPublic+values, "--api-versions=traefik.io/v1alpha1/ServersTransport")
 		objects := chartSplit(t, got.Stdout)
 		isNamed := strings.Contains(objects["Service/"], annotation+": a-b-issuer-discovery@kubernetescrd")
 		if got.Code != 0 || (objects["ServersTransport/"] != "") != want || isNamed != want {

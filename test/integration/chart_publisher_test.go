@@ -28,7 +28,7 @@ func TestChartGivesAnEdgeNothingOfAServer(t *testing.T) {
 	if server := chartRender(t, strings.Replace(values, "replicas: 0", "", 1))["Deployment/"]; strings.Contains(server, "destination") {
 		t.Errorf("the server has the hub's credential:\n%s", server)
 	}
-	bucket := chartHelm(t, "template", "identity", strings.Replace(values, "configmap://", "s3://", 1))
+	bucket := chartHelm(t, "identity", strings.Replace(values, "configmap://", "s3://", 1))
 	expectParts(t, bucket.Stderr, "needs publisher.enabled, and a configmap://")
 }
 
@@ -51,7 +51,7 @@ func TestChartLetsThePublisherWriteOnlyItsOwnConfigMaps(t *testing.T) {
 		publisher + template("name: keys", "{namespace}/{name}"):         "[keys]",
 		publisher + template("", "ns/{uid}"):                             "ns[]",
 	} {
-		rendered := chartHelm(t, "template", "identity", values)
+		rendered := chartHelm(t, "identity", values)
 		var got string
 		for document := range strings.SplitSeq(rendered.Stdout, "\n---\n") {
 			var role rbacv1.Role

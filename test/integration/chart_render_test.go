@@ -25,12 +25,13 @@ const (
 	chartFleet  = "config: {issuers: [{url: https://oidc.example.com/blue, sources: [{apiserver: {}}]}]}\n"
 )
 
-// chartHelm runs a helm verb on the chart, for the release issuer-discovery.
-func chartHelm(t *testing.T, verb, namespace, values string, flags ...string) harness.Result {
+// chartHelm runs helm template.
+func chartHelm(t *testing.T, namespace, values string, flags ...string) harness.Result {
 	t.Helper()
-	return chartCommand(t, verb, namespace, values, flags...).Run(t)
+	return chartCommand(t, "template", namespace, values, flags...).Run(t)
 }
 
+// chartCommand is a helm verb on the chart, for the release issuer-discovery.
 func chartCommand(t *testing.T, verb, namespace, values string, flags ...string) harness.Command {
 	t.Helper()
 	args := []string{
@@ -47,7 +48,7 @@ type chartObjects map[string]string
 
 func chartRender(t *testing.T, values string) chartObjects {
 	t.Helper()
-	got := chartHelm(t, "template", "identity", values)
+	got := chartHelm(t, "identity", values)
 	if got.Code != 0 {
 		t.Fatal(got.Stderr)
 	}
@@ -95,7 +96,7 @@ func TestChartRefusesValuesThatCannotWork(t *testing.T) {
 		"networkPolicy: {enabled: true}\nserviceMonitor: {enabled: true}":                                             {"needs networkPolicy.adminFrom"},
 		"replicaCount: 3\nissuers: [http://a.example]\nkeyRetention: 7d\nrevokedKeyIDs: ['a b']":                      {"replicaCount", "/issuers/0", "/keyRetention", "/revokedKeyIDs/0"},
 	} {
-		got := chartHelm(t, "template", "identity", values)
+		got := chartHelm(t, "identity", values)
 		for _, reason := range reasons {
 			if got.Code == 0 || !strings.Contains(got.Stderr, reason) {
 				t.Errorf("%s\ngave exit %d and %s\nwant %s", values, got.Code, got.Stderr, reason)

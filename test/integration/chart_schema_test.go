@@ -100,10 +100,10 @@ func TestChartSchemaJudgesAnIssuerAsTheServerDoes(t *testing.T) {
 		url + "sources: [{file: {path: a}, apiserver: }]": "/sources/0",
 	} {
 		values := chartOpen + "config: {issuers: [{" + entry + "}]}"
-		if got := chartHelm(t, "template", "identity", values); (got.Code == 0) != (fault == "") || !strings.Contains(got.Stderr, fault) {
+		if got := chartHelm(t, "identity", values); (got.Code == 0) != (fault == "") || !strings.Contains(got.Stderr, fault) {
 			t.Errorf("%s\nhelm exits %d with %s\nwant the fault %q", entry, got.Code, got.Stderr, fault)
 		}
-		unchecked := chartHelm(t, "template", "identity", values, "--skip-schema-validation")
+		unchecked := chartHelm(t, "identity", values, "--skip-schema-validation")
 		if unchecked.Code != 0 {
 			t.Fatal(entry, unchecked.Stderr)
 		}
@@ -127,7 +127,7 @@ func TestChartJudgesAReviewPolicyAsTheServerDoes(t *testing.T) {
 		strings.Replace(rule("a", ""), "'*'", "a..b", 1): false, rule("a", "") + "]}, {name: p, audiences: [a], allow: [" + rule("a", ""): false,
 	} {
 		policies := "[{name: p, audiences: [a], allow: [" + rules + "]}]"
-		chart := chartHelm(t, "template", "identity", chartOpen+chartFleet+"reviews: {enabled: true, policies: "+policies+"}")
+		chart := chartHelm(t, "identity", chartOpen+chartFleet+"reviews: {enabled: true, policies: "+policies+"}")
 		server := harness.Run(t, "validate", "--skip-files", "--config="+fleet, "--review-policy-file="+harness.TempFile(t, "p.yaml", []byte(policiesHeader+"  "+policies)))
 		if (chart.Code == 0) != valid || (server.Code == 0) != valid {
 			t.Errorf("%s\nhelm says %s\nvalidate says %s", rules, chart.Stderr, server.Stderr)

@@ -81,8 +81,8 @@ func chartJob(t *testing.T, objects chartObjects) *batchv1.Job {
 func TestChartRendersTheSameTwiceAndNoKey(t *testing.T) {
 	t.Parallel()
 	for _, values := range []string{"", "commonLabels: {a: b, c: d}\nreviews: {enabled: true}", "tls: {certManager: {createCA: true}}"} {
-		first := chartHelm(t, "template", "identity", values)
-		second := chartHelm(t, "template", "identity", values)
+		first := chartHelm(t, "identity", values)
+		second := chartHelm(t, "identity", values)
 		if first.Code != 0 || first.Stdout != second.Stdout || strings.Contains(first.Stdout, "kind: Secret") {
 			t.Errorf("%q renders\n%s%s\nand then\n%s", values, first.Stdout, first.Stderr, second.Stdout)
 		}
@@ -117,13 +117,14 @@ extraContainers: [{name: sidecar, image: sidecar}]
 	if labels.SelectorFromSet(widest).Matches(labels.Set(pod.Labels)) || pod.Labels["team"] != "a" {
 		t.Errorf("it has the labels %v", pod.Labels)
 	}
-	if pod.Labels["sidecar.istio.io/inject"] != "false" || pod.Annotations["linkerd.io/inject"] != "disabled" || len(pod.Spec.Containers) != 1 {
+	if pod.Labels["sidecar.istio.io/inject"] != "false" || pod.Annotations["linkerd.io/inject"] != "disabled" {
 		t.Errorf("it would have a sidecar: %v", pod)
 	}
 	spec := pod.Spec
 	server := chartDecode[appsv1.Deployment](t, objects, "Deployment/").Spec.Template.Spec
-	isPlaced := spec.NodeSelector["a"] == "b" && len(spec.Tolerations) == 1 && spec.Affinity.NodeAffinity != nil && spec.Affinity.PodAntiAffinity == nil
-	if !isPlaced || len(spec.ImagePullSecrets) != 1 || spec.Containers[0].Resources.String() != server.Containers[0].Resources.String() {
+	isPlaced := spec.NodeSelector["a"] == "b" && len(spec.Tolerations) == 1 && spec.Affinity.NodeAffinity != nil
+	fitsQuota := spec.Containers[0].Resources.String() == server.Containers[0].Resources.String()
+	if !isPlaced || !fitsQuota || spec.Affinity.PodAntiAffinity != nil || len(spec.ImagePullSecrets) != 1 || len(spec.Containers) != 1 {
 		t.Errorf("it has the spec %v", spec)
 	}
 }
@@ -165,7 +166,7 @@ func TestKubectlApplyKeepsTheCAThroughRepeatsChangesAndPruning(t *testing.T) {
 	t.Parallel()
 	release := newChartRelease(t, harness.SharedAPIServer(t))
 	apply := func(values string, flags ...string) {
-		manifests := chartHelm(t, "template", release.namespace, values, "--skip-tests").Stdout
+		manifests := chartHelm(t, release.namespace, values, "--skip-tests").Stdout
 		release.tool(t, "kubectl", manifests, append([]string{"apply", "--filename=-"}, flags...)...)
 	}
 	release.tool(t, "kubectl", release.tool(t, "helm", "", "template", renderedCA), "apply", "--filename=-")
@@ -185,8 +186,9 @@ func TestKubectlApplyKeepsTheCAThroughRepeatsChangesAndPruning(t *testing.T) {
 
 	here := " " + release.namespace + " "
 	release.expectRights(t, "issuer-discovery-tls-job", map[string]bool{
-		"get secrets" + here + caName: true, "get secrets" + here + "other": false, "list secrets" + here: false, "create secrets" + here: false,
-		"delete secrets" + here + caName: false, "create configmaps" + here: false, "update configmaps" + here + "issuer-discovery": false,
+		"get secrets" + here + caName: true, "get secrets" + here + "other": false, "list secrets" + here: false,
+		"create secrets" + here: false, "delete secrets" + here + caName: false,
+		"create configmaps" + here: false, "update configmaps" + here + "issuer-discovery": false,
 	})
 	release.expectRights(t, serverDeployment, map[string]bool{"get secrets" + here + caName: false, "get secrets" + here + tlsName: false})
 }
@@ -194,7 +196,7 @@ func TestKubectlApplyKeepsTheCAThroughRepeatsChangesAndPruning(t *testing.T) {
 func TestTheJobWaitsForItsRightsMendsWhatItMayAndNeverReplacesACA(t *testing.T) {
 	t.Parallel()
 	release := newChartRelease(t, harness.SharedAPIServer(t))
-	objects := chartSplit(t, chartHelm(t, "template", release.namespace, "commonLabels: {team: a}").Stdout)
+	objects := chartSplit(t, chartHelm(t, release.namespace, "commonLabels: {team: a}").Stdout)
 	command := jobCommand(t, release.api, chartJob(t, objects))
 	early := command.Start(t)
 	early.WaitForLog(t, "forbidden")
@@ -204,7 +206,8 @@ func TestTheJobWaitsForItsRightsMendsWhatItMayAndNeverReplacesACA(t *testing.T) 
 	}
 	ca := release.ca(t)
 	release.expectCertificate(t, ca)
-	if labelled := release.tool(t, "kubectl", "", "get", "secrets,configmaps", "--selector=team=a", "--output=name"); len(strings.Fields(labelled)) != 3 {
+	labelled := release.tool(t, "kubectl", "", "get", "secrets,configmaps", "--selector=team=a", "--output=name")
+	if len(strings.Fields(labelled)) != 3 {
 		t.Errorf("commonLabels are on %q", labelled)
 	}
 

@@ -172,6 +172,6 @@ func TestChartRefusesAPublisherWithConfigAndNoState(t *testing.T) {
 	t.Parallel()
 	const stateless = chartOpen + chartFleet + "state: {configMaps: false, emptyDir: false}\n"
 	chartRender(t, stateless)
-	got := chartHelm(t, "template", "identity", stateless+"publisher: {enabled: true}")
+	got := chartHelm(t, "identity", stateless+"publisher: {enabled: true}")
 	expectPrinted(t, got, 1, "publisher.enabled with config needs a store")
 }

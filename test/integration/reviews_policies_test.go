@@ -91,7 +91,7 @@ func TestTheChartAndTheServerTakeOnlyAPositiveMaxTokenLifetime(t *testing.T) {
 		"87600h": true, "1h30m": true, "0s": false, "-1h": false, "10y": false, "600": false, "''": false,
 	} {
 		policy := policyWithLifetime("p", lifetime)
-		chart := chartHelm(t, "template", "identity", chartOpen+"reviews:\n  enabled: true\n  policies:\n  "+policy)
+		chart := chartHelm(t, "identity", chartOpen+"reviews:\n  enabled: true\n  policies:\n  "+policy)
 		file := harness.TempFile(t, "p.yaml", []byte(policiesHeader+policy))
 		server := harness.Run(t, "validate", "--service-account-issuer="+publicIssuer, keyFlag, "--review-policy-file="+file)
 		if (chart.Code == 0) != valid || (server.Code == 0) != valid {

@@ -346,5 +346,5 @@ func TestChartRoutesATemplatesHosts(t *testing.T) {
 			t.Errorf("%s: %v", host, got)
 		}
 	}
-	expectParts(t, chartHelm(t, "template", "identity", values("{name}.{namespace}.example.com")).Stderr, "a wildcard only for a host's first label")
+	expectParts(t, chartHelm(t, "identity", values("{name}.{namespace}.example.com")).Stderr, "a wildcard only for a host's first label")
 }
