@@ -32,6 +32,8 @@ const (
 // ACMEConfig says where certificates are ordered, and for what.
 type ACMEConfig struct {
 	DirectoryURL, Email, CacheDir string
+	// Binding is nil for a CA that needs no external account.
+	Binding *acme.ExternalAccountBinding
 	// Roots are for the directory. Nil means the system's.
 	Roots *x509.CertPool
 	// Files win for their names.
@@ -70,12 +72,28 @@ type failure struct {
 }
 
 func (f failure) again(err error, first, longest time.Duration) failure {
-	wait := min(max(2*f.wait, first), longest)
-	if answer, ok := errors.AsType[*acme.Error](err); ok {
-		asked, _ := acme.RateLimit(answer)
-		wait = max(wait, min(asked, 7*24*time.Hour))
+	asked := askedWait(err)
+	if asked > 0 {
+		// The CA has put the order off. That is no failed validation, of which it allows few.
+		first = firstCAWait
 	}
+	wait := max(min(max(2*f.wait, first), longest), asked)
 	return failure{err, wait, time.Now().Add(wait)}
+}
+
+// askedWait returns the Retry-After of a CA that is busy, or zero. Only a rate limit is believed for longer than an hour.
+func askedWait(err error) time.Duration {
+	answer, ok := errors.AsType[*acme.Error](err)
+	if !ok {
+		return 0
+	}
+	if asked, limited := acme.RateLimit(answer); limited {
+		return min(asked, 7*24*time.Hour)
+	}
+	if mayHitAllHosts(answer) {
+		return min(retryAfter(answer.Header), longestCAWait)
+	}
+	return 0
 }
 
 // NewACME makes the cache and the account's key. It connects to nothing.
@@ -226,12 +244,12 @@ func (a *ACME) Problems() (problems []error) {
 	return problems[:min(len(problems), maxProblems)]
 }
 
-// Expiries returns when each ordered certificate that is in use ends.
-func (a *ACME) Expiries() (times []time.Time) {
+// Leaves returns the ordered certificates that are in use.
+func (a *ACME) Leaves() (leaves []*x509.Certificate) {
 	for _, h := range *a.hosts.Load() {
 		if h.certificate != nil {
-			times = append(times, h.expiry())
+			leaves = append(leaves, h.certificate.Leaf)
 		}
 	}
-	return times
+	return leaves
 }

@@ -89,6 +89,24 @@ func TestAFailingCAIsNotHammered(t *testing.T) {
 	}
 }
 
+func TestACAThatPutsAnOrderOffIsAskedAgainWhenItSays(t *testing.T) {
+	for retryAfter, want := range map[string]time.Duration{
+		"2":                             10 * time.Second,
+		"60":                            time.Minute,
+		"Sat, 01 Jan 2000 00:02:00 GMT": 2 * time.Minute,
+		"86400":                         time.Hour,
+		"soon":                          5 * time.Minute,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			f := runACME(t, t.TempDir(), "a.example.com")
+			busy := &acme.Error{StatusCode: http.StatusServiceUnavailable, Header: http.Header{"Retry-After": {retryAfter}}}
+			f.after(0, func() { f.faults["a.example.com"] = hostError{busy} })
+			f.after(want-time.Second, func() { expect(t, retryAfter+": orders before that", f.orders["a.example.com"], 1) })
+			f.after(3*time.Second, func() { expect(t, retryAfter+": orders after that", f.orders["a.example.com"], 2) })
+		})
+	}
+}
+
 func TestARateLimitSlowsTheOrdersOfAllHosts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := runACME(t, t.TempDir())

@@ -19,8 +19,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/issuerdiscovery/issuer-discovery/internal/filewatch"
 	"github.com/issuerdiscovery/issuer-discovery/internal/input"
 )
@@ -75,13 +73,14 @@ func (f Files) load() (*tls.Certificate, error) {
 		return nil, err
 	}
 	chain, key = plainPEM(chain), plainPEM(key)
-	pair, err := tls.X509KeyPair(chain, key)
+	pair, err := keyPair(chain, key)
 	if err != nil {
 		return nil, fmt.Errorf("%s and %s: %w; give a PEM certificate and its own unencrypted key", f.Cert, f.Key, err)
 	}
 	if !isWhole(chain, pair.Certificate) {
 		return nil, fmt.Errorf("%s: a certificate of the chain is truncated or corrupt; copy it again", f.Cert)
 	}
+	pair.Certificate = leafFirst(pair.Leaf, pair.Certificate)
 	return &pair, nil
 }
 
@@ -188,27 +187,12 @@ func (all Set) Problems() (problems []error) {
 	return problems
 }
 
-// Expiries returns when each certificate ends.
-func (all Set) Expiries() (times []time.Time) {
+// Leaves returns the certificates that are in use.
+func (all Set) Leaves() (leaves []*x509.Certificate) {
 	for _, c := range all {
-		times = append(times, c.current.Load().Leaf.NotAfter)
+		leaves = append(leaves, c.current.Load().Leaf)
 	}
-	return times
-}
-
-// ExpiryCollector is the metric of the first of some expiries. It is absent while there are none.
-type ExpiryCollector func() []time.Time
-
-var expiryMetric = prometheus.NewDesc("issuer_discovery_serving_certificate_expiry_timestamp_seconds", "When the first of the serving certificates expires.", nil, nil)
-
-// Describe implements prometheus.Collector.
-func (ExpiryCollector) Describe(descriptions chan<- *prometheus.Desc) { descriptions <- expiryMetric }
-
-// Collect implements prometheus.Collector.
-func (expiries ExpiryCollector) Collect(metrics chan<- prometheus.Metric) {
-	if times := expiries(); len(times) > 0 {
-		metrics <- prometheus.MustNewConstMetric(expiryMetric, prometheus.GaugeValue, float64(slices.MinFunc(times, time.Time.Compare).Unix()))
-	}
+	return leaves
 }
 
 // Run reloads each pair when its files change, until ctx is done.

@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"time"
 
 	"golang.org/x/crypto/acme"
@@ -21,7 +22,11 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/fetch"
 )
 
-const orderTimeout = 2 * time.Minute
+const (
+	orderTimeout = 2 * time.Minute
+	// longestPause is the longest Retry-After that is waited for within an order.
+	longestPause = 30 * time.Second
+)
 
 // hostError is an order that failed after the CA had been reached.
 type hostError struct{ error }
@@ -38,20 +43,15 @@ func mayHitAllHosts(err error) bool {
 type account struct {
 	client  *acme.Client
 	contact []string
+	binding *acme.ExternalAccountBinding
 	cache   cache
 }
 
 func newAccount(c ACMEConfig, key crypto.Signer, cache cache) *account {
-	a := &account{cache: cache, client: &acme.Client{
+	a := &account{cache: cache, binding: c.Binding, client: &acme.Client{
 		Key: key, DirectoryURL: c.DirectoryURL, UserAgent: "issuer-discovery",
-		HTTPClient: &http.Client{Transport: fetch.Transport(c.Roots), Timeout: 3 * fetch.Timeout},
-		// The client would retry every failure until the deadline. Only a stale nonce, which is a 400, is worth that.
-		RetryBackoff: func(attempt int, _ *http.Request, response *http.Response) time.Duration {
-			if attempt <= 5 && response != nil && response.StatusCode == http.StatusBadRequest {
-				return 100 * time.Millisecond
-			}
-			return 0
-		},
+		HTTPClient:   &http.Client{Transport: fetch.Transport(c.Roots), Timeout: 3 * fetch.Timeout},
+		RetryBackoff: retryBackoff,
 	}}
 	if c.Email != "" {
 		a.contact = []string{"mailto:" + c.Email}
@@ -59,11 +59,64 @@ func newAccount(c ACMEConfig, key crypto.Signer, cache cache) *account {
 	return a
 }
 
+// retryBackoff returns zero to give up. The client would retry every failure until the deadline, but only a short
+// Retry-After and a stale nonce, which is a 400, are worth that.
+func retryBackoff(attempt int, _ *http.Request, response *http.Response) time.Duration {
+	if attempt > 5 || response == nil {
+		return 0
+	}
+	if response.StatusCode == http.StatusBadRequest {
+		return 100 * time.Millisecond
+	}
+	if asked := retryAfter(response.Header); asked <= longestPause {
+		return asked
+	}
+	return 0
+}
+
+// retryAfter returns a second or more, or zero without that header. acme.RateLimit doesn't read it in a 503.
+func retryAfter(header http.Header) time.Duration {
+	value := header.Get("Retry-After")
+	var wait time.Duration
+	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
+		wait = time.Duration(seconds) * time.Second
+	} else if date, err := http.ParseTime(value); err == nil {
+		wait = time.Until(date)
+	} else {
+		return 0
+	}
+	return max(wait, time.Second)
+}
+
+// signIn registers only a key that the CA doesn't know, since a binding may be good for one use.
+func (a *account) signIn(ctx context.Context) error {
+	known, err := a.client.GetReg(ctx, "")
+	if err == nil {
+		a.client.KID = acme.KeyID(known.URI)
+		return nil
+	}
+	if !errors.Is(err, acme.ErrNoAccount) {
+		return err
+	}
+	directory, _ := a.client.Discover(ctx) // The client has it by now.
+	if directory.ExternalAccountRequired && a.binding == nil {
+		return errors.New("it needs an external account binding; get one, and give --acme-eab-key-id and --acme-eab-hmac-key-file")
+	}
+	_, err = a.client.Register(ctx, &acme.Account{Contact: a.contact, ExternalAccountBinding: a.binding}, acme.AcceptTOS)
+	switch {
+	case err == nil || errors.Is(err, acme.ErrAccountAlreadyExists): // Another replica may have been first.
+		return nil
+	case a.binding != nil && !mayHitAllHosts(err):
+		return fmt.Errorf("%w; check --acme-eab-key-id and --acme-eab-hmac-key-file, which may have expired or been used", err)
+	}
+	return err
+}
+
 func (a *account) order(ctx context.Context, host string) (*tls.Certificate, error) {
 	ctx, cancel := context.WithTimeout(ctx, orderTimeout)
 	defer cancel()
-	// For a key that it knows, the CA only names the account. So this also shows that the CA is up.
-	if _, err := a.client.Register(ctx, &acme.Account{Contact: a.contact}, acme.AcceptTOS); err != nil && !errors.Is(err, acme.ErrAccountAlreadyExists) {
+	// This also shows that the CA is up.
+	if err := a.signIn(ctx); err != nil {
 		return nil, err
 	}
 	certificate, err := a.obtain(ctx, host)

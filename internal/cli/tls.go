@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -9,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/spf13/pflag"
 	"golang.org/x/crypto/acme"
@@ -33,6 +33,8 @@ type tlsFlags struct {
 	acme        certificates.ACMEConfig
 	acmeCA      string
 	acceptTerms bool
+	eabKeyID    string
+	eabKeyFile  string
 }
 
 // tlsPlan is their input, checked. With plain HTTP it is empty.
@@ -51,6 +53,8 @@ func (t *tlsFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&t.acme.Email, "acme-email", "", "`ADDRESS` at which the ACME CA may contact you")
 	flags.StringVar(&t.acme.DirectoryURL, "acme-directory-url", acme.LetsEncryptURL, "`URL` of the ACME CA's directory")
 	flags.StringVar(&t.acmeCA, "acme-certificate-authority", "", "`FILE` of the CAs to trust for that URL, in place of the system's")
+	flags.StringVar(&t.eabKeyID, "acme-eab-key-id", "", "`ID` of the external account binding, for an ACME CA that needs one")
+	flags.StringVar(&t.eabKeyFile, "acme-eab-hmac-key-file", "", "`FILE` of that binding's HMAC key, in base64 as the CA gave it")
 }
 
 func (t *tlsFlags) load(flags *pflag.FlagSet, list config.List, logger *slog.Logger) (plan tlsPlan, err error) {
@@ -77,6 +81,8 @@ func (t *tlsFlags) load(flags *pflag.FlagSet, list config.List, logger *slog.Log
 	if i := list.Issuers; len(i) == 1 && i[0].AnyHost && len(i[0].URLs) > 0 && !slices.ContainsFunc(i[0].Hostnames(), certificates.CanOrder) {
 		errs = append(errs, fmt.Errorf("--acme-cache-dir: none of %q is a public host name, which a CA could validate; use --tls-cert-file", i[0].Hostnames()))
 	}
+	t.acme.Binding, err = t.loadBinding()
+	errs = append(errs, err)
 	t.acme.Roots, err = input.ReadCertPool(t.acmeCA)
 	errs = append(errs, flagError("acme-certificate-authority", err), flagError("acme-directory-url", issuerurl.CheckDocument(t.acme.DirectoryURL)), flagError("acme-cache-dir", config.CheckPath(t.acme.CacheDir)))
 	if err := errors.Join(errs...); err != nil {
@@ -87,20 +93,32 @@ func (t *tlsFlags) load(flags *pflag.FlagSet, list config.List, logger *slog.Log
 	return plan, flagError("acme-cache-dir", err)
 }
 
+// loadBinding returns nil if there is none.
+func (t *tlsFlags) loadBinding() (*acme.ExternalAccountBinding, error) {
+	switch {
+	case t.eabKeyID == "" && t.eabKeyFile == "":
+		return nil, nil
+	case t.eabKeyID == "" || t.eabKeyFile == "":
+		return nil, errors.New("--acme-eab-key-id, --acme-eab-hmac-key-file: only one is given; give both")
+	}
+	key, err := certificates.ReadHMACKey(t.eabKeyFile)
+	return &acme.ExternalAccountBinding{KID: t.eabKeyID, Key: key}, flagError("acme-eab-hmac-key-file", err)
+}
+
 // addTo gives a server its certificates, with what keeps them current and reports on them.
 func (p tlsPlan) addTo(c *server.Config, issuers *fleet.Fleet) {
 	if len(p.files) == 0 && p.acme == nil {
 		return
 	}
-	problems, expiries, describe := p.files.Problems, p.files.Expiries, c.Status
+	problems, leaves, describe := p.files.Problems, p.files.Leaves, c.Status
 	c.GetCertificate, c.Workers = p.files.GetCertificate, append(c.Workers, func(ctx context.Context) { p.files.Run(ctx, c.Logger) })
 	if p.acme != nil {
 		p.acme.Follow(issuers.Hostnames())
 		c.GetCertificate, c.Workers = p.acme.GetCertificate, append(c.Workers, func(ctx context.Context) { p.acme.Run(ctx, issuers.Hostnames) })
 		problems = func() []error { return append(p.files.Problems(), p.acme.Problems()...) }
-		expiries = func() []time.Time { return append(p.files.Expiries(), p.acme.Expiries()...) }
+		leaves = func() []*x509.Certificate { return append(p.files.Leaves(), p.acme.Leaves()...) }
 	}
-	c.Registry.MustRegister(certificates.ExpiryCollector(expiries))
+	c.Registry.MustRegister(certificates.Collector(leaves))
 	c.Status = func(issuer string) status.Report {
 		report := describe(issuer)
 		report.Problems = append(report.Problems, status.Messages(problems()...)...)

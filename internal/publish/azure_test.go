@@ -17,6 +17,7 @@ func (noIdentity) GetToken(context.Context, policy.TokenRequestOptions) (azcore.
 
 func TestAnIdentityGoesToTheStorageOfItsOwnCloudAndOnlyToAzure(t *testing.T) {
 	t.Setenv(connectionString, "")
+	identity := func() (azcore.TokenCredential, error) { return noIdentity{}, nil }
 	for authority, domain := range map[string]string{
 		"":                                              "core.windows.net",
 		"https://login.microsoftonline.com/":            "core.windows.net",
@@ -27,7 +28,7 @@ func TestAnIdentityGoesToTheStorageOfItsOwnCloudAndOnlyToAzure(t *testing.T) {
 		"https://login.microsoftonline.us.example.com/": "core.windows.net",
 	} {
 		t.Setenv("AZURE_AUTHORITY_HOST", authority)
-		s, err := newAzureStore(destination{schemeAzure, "account/oidc", ""}, func() (azcore.TokenCredential, error) { return noIdentity{}, nil })
+		s, err := newAzureStore(destination{schemeAzure, "account/oidc", ""}, identity)
 		must(t, err)
 		if got := s.client.URL(); got != "https://account.blob."+domain+"/oidc" {
 			t.Errorf("with %q, the container is %s", authority, got)

@@ -144,7 +144,8 @@ func (s gcsStore) get(ctx context.Context, name string) (*object, error) {
 		// This keeps both Google and Go's transport from unzipping it, which fails if it isn't what its header says.
 		header.Set("Accept-Encoding", "gzip")
 	}
-	body, code, err := s.client.do(ctx, http.MethodGet, target+"?alt=media&ifGenerationMatch="+url.QueryEscape(stored.Generation), header, nil)
+	media := target + "?alt=media&ifGenerationMatch=" + url.QueryEscape(stored.Generation)
+	body, code, err := s.client.do(ctx, http.MethodGet, media, header, nil)
 	if code == http.StatusNotFound {
 		return nil, nil
 	}

@@ -21,18 +21,22 @@ type pebble struct {
 	// port is the colon and the number of that address.
 	port  string
 	flags []string
+	// directory is the address of its API, whose certificate is signed by apiCA.
+	directory string
+	apiCA     *harness.CA
 	// root signs what it issues.
 	root *harness.CA
 }
 
-func startPebble(t *testing.T, lifetimeSeconds int) pebble {
+func startPebble(t *testing.T, lifetimeSeconds int, settings ...string) pebble {
 	harness.NeedIsolation(t)
 	ca, directory, management, server := harness.NewCA(t), harness.FreeAddress(t), harness.FreeAddress(t), harness.FreeAddress(t)
 	_, port, _ := net.SplitHostPort(server)
 	certificate := ca.Issue(t)
-	config := fmt.Appendf(nil, `{"pebble": {"listenAddress": %q, "managementListenAddress": %q, "certificate": %q, "privateKey": %q, "tlsPort": %s, "certificateValidityPeriod": %d}}`,
-		directory, management, certificate.CertFile, certificate.KeyFile, port, lifetimeSeconds)
-	p := pebble{port: ":" + port, flags: []string{
+	config := fmt.Appendf(nil, `{"pebble": {"listenAddress": %q, "managementListenAddress": %q, "certificate": %q, "privateKey": %q, "tlsPort": %s, "certificateValidityPeriod": %d%s}}`,
+		directory, management, certificate.CertFile, certificate.KeyFile, port, lifetimeSeconds,
+		strings.Join(append([]string{""}, settings...), ", "))
+	p := pebble{directory: directory, apiCA: ca, port: ":" + port, flags: []string{
 		"--authorization-mode=AlwaysAllow", "--listen-address=" + server, "--acme-accept-terms", "--acme-email=ops@example.com", "--acme-cache-dir=" + t.TempDir(),
 		"--acme-directory-url=https://" + directory + "/dir", "--acme-certificate-authority=" + ca.File,
 	}}
@@ -124,4 +128,10 @@ func TestACMEFlagsAreChecked(t *testing.T) {
 	expectPrinted(t, harness.Run(t, append(flags, "--acme-cache-dir="+t.TempDir(), "--acme-email=ops", "--insecure-http")...), 2,
 		"--acme-accept-terms: is required", "--acme-email", "is a public host name", "--insecure-http")
 	expectPrinted(t, harness.Run(t, append(flags, "--acme-accept-terms", "--insecure-http")...), 2, "needs a directory in --acme-cache-dir")
+	flags = append(flags, "--acme-cache-dir="+t.TempDir())
+	expectPrinted(t, harness.Run(t, append(flags, "--acme-eab-key-id=ops")...), 2, "only one is given")
+	got := harness.Run(t, append(flags, "--acme-eab-key-id=ops", "--acme-eab-hmac-key-file="+eabKey)...)
+	if expectPrinted(t, got, 2, "not the key itself"); strings.Contains(got.Stderr, eabKey) {
+		t.Errorf("the key is repeated: %s", got.Stderr)
+	}
 }

@@ -148,7 +148,8 @@ func startGCS(t *testing.T) backend {
 		},
 		putAsGzip: func(name string, body []byte) error {
 			const part = "--boundary\r\nContent-Type: %s\r\n\r\n%s\r\n"
-			resource := fmt.Sprintf(`{"name": %q, "contentType": %q, "cacheControl": %q, "contentEncoding": "gzip"}`, name, jwksType, jwksCacheControl)
+			resource := fmt.Sprintf(`{"name": %q, "contentType": %q, "cacheControl": %q, "contentEncoding": "gzip"}`,
+				name, jwksType, jwksCacheControl)
 			parts := fmt.Sprintf(part+part+"--boundary--\r\n", "application/json", resource, jwksType, body)
 			target := "http://" + address + "/upload/storage/v1/b/oidc/o?uploadType=multipart"
 			response, err := http.Post(target, "multipart/related; boundary=boundary", strings.NewReader(parts))
@@ -188,9 +189,10 @@ func startAzure(t *testing.T) backend {
 			w.WriteHeader(refusals[cause].status)
 		},
 		putAsGzip: func(name string, body []byte) error {
-			_, err := client.NewBlockBlobClient(name).UploadBuffer(t.Context(), body, &blockblob.UploadBufferOptions{HTTPHeaders: &blob.HTTPHeaders{
+			options := &blockblob.UploadBufferOptions{HTTPHeaders: &blob.HTTPHeaders{
 				BlobContentType: new(jwksType), BlobCacheControl: new(jwksCacheControl), BlobContentEncoding: new("gzip"),
-			}})
+			}}
+			_, err := client.NewBlockBlobClient(name).UploadBuffer(t.Context(), body, options)
 			return err
 		},
 	}

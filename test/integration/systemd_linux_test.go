@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,6 +15,8 @@ func TestTheSystemdUnitIsValidAndHardened(t *testing.T) {
 	content, err := os.ReadFile(filepath.Join(harness.Root(t), "deploy/systemd/issuer-discovery.service"))
 	rbacCheck(t, err)
 	unit := harness.TempFile(t, "issuer-discovery.service", []byte(strings.Replace(string(content), "/usr/local/bin/issuer-discovery", harness.Binary(t), 1)))
+	dropIn := harness.Recipe(t, "docs/vm.md", "Secret files", "ini")
+	publishWrite(t, unit+".d", "secrets.conf", []byte(dropIn))
 	analyze := harness.Program(t, "systemd-analyze")
 	if got := (harness.Command{Path: analyze, Args: []string{"verify", unit}}).Run(t); got.Code != 0 || strings.Contains(got.Stderr, "issuer-discovery") {
 		t.Errorf("%+v", got)
@@ -46,4 +49,46 @@ func TestTheUnitsCommandBindsPort443WithoutRoot(t *testing.T) {
 	for _, phrase := range []string{":443 admin=", key.ID, "the ACME CA can't be used"} {
 		process.WaitForLog(t, phrase)
 	}
+}
+
+// setpriv stands in for SupplementaryGroups=, and a number for the group's name.
+func TestTheRecipeForSecretFilesDeliversARenewedCertificate(t *testing.T) {
+	t.Parallel()
+	if os.Getuid() != 0 {
+		harness.Unavailable(t, "only root can become another user")
+	}
+	dir, err := os.MkdirTemp("", "unit")
+	rbacCheck(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	const group = "61235"
+	harness.Recipe(t, "docs/vm.md", "Secret files", "ini", "SupplementaryGroups=oidc-secrets", "")
+	recipe := harness.Recipe(t, "docs/vm.md", "Secret files", "sh", "sudo ", "", "oidc-secrets", group, "/etc/issuer-discovery", dir)
+	shell := func(dir, script string) {
+		expectPrinted(t, harness.Command{Path: "sh", Dir: dir, Args: []string{"-ec", script}}.Run(t), 0)
+	}
+	renew := func() *harness.CA {
+		ca := harness.NewCA(t)
+		pair := ca.Issue(t)
+		shell(t.TempDir(), "cat "+ca.File+" "+pair.CertFile+" >fullchain.pem; cp "+pair.KeyFile+" privkey.pem\n"+recipe)
+		return ca
+	}
+	shell(dir, "cp "+harness.Binary(t)+" .; install -m 0644 "+harness.KeyFile(t, harness.ECKey(t))+" sa.pub; chmod 0755 . issuer-discovery")
+	address := harness.FreeAddress(t)
+	serve := func(groups string) harness.Command {
+		return harness.Command{Path: "setpriv", Dir: dir, Args: []string{
+			"--reuid=61234", "--regid=61234", groups, "./issuer-discovery", "serve", "--authorization-mode=AlwaysAllow",
+			"--listen-address=" + address, "--admin-address=" + harness.FreeAddress(t), "--service-account-issuer=https://" + address,
+			"--service-account-key-file=sa.pub", "--tls-cert-file=fullchain.pem", "--tls-private-key-file=privkey.pem",
+		}}
+	}
+	first := renew()
+	expectPrinted(t, serve("--clear-groups").Run(t), 2, "privkey.pem: permission denied")
+	server := serve("--groups=" + group).Start(t)
+	awaitCertificateOf := func(ca *harness.CA) {
+		server.Await(t, "the certificate", func() error {
+			return harness.Expect(http.StatusOK, ca.ClientFor(nil), "https://"+address+"/openid/v1/jwks")
+		})
+	}
+	awaitCertificateOf(first)
+	awaitCertificateOf(renew())
 }

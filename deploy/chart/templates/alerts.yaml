@@ -173,12 +173,12 @@ spec:
         runbook_url: "{{ $runbook }}#requestsfailing"
         summary: Over 5% of requests for the documents fail.
     - alert: IssuerDiscoveryCertificateExpiring
-      expr: min by (namespace) (issuer_discovery_serving_certificate_expiry_timestamp_seconds{ {{- $job }}}) - time() < 14 * 86400
+      expr: min by (namespace) (issuer_discovery_serving_certificate_overdue_timestamp_seconds{ {{- $job }}}) < time()
       for: 15m
       labels: {severity: warning}
       annotations:
         runbook_url: "{{ $runbook }}#certificateexpiring"
-        summary: The serving certificate has less than 14 days left.
+        summary: A serving certificate is near its end, and has not been renewed.
     {{- if .Values.publisher.enabled }}
     - alert: IssuerDiscoveryPublisherDown
       expr: absent(up{ {{- $job }},container="publisher"} == 1)

@@ -32,8 +32,8 @@ tests:
     values: 0+4x30
   - series: 'issuer_discovery_requests_total{job="issuer-discovery-admin",namespace="identity",document="other",code="503"}'
     values: 0+100x30
-  - series: 'issuer_discovery_serving_certificate_expiry_timestamp_seconds{job="issuer-discovery-admin",namespace="identity"}'
-    values: 1296000x30
+  - series: 'issuer_discovery_serving_certificate_overdue_timestamp_seconds{job="issuer-discovery-admin",namespace="identity"}'
+    values: 960x30
   - series: 'issuer_discovery_configuration_applied{job="issuer-discovery-admin",namespace="identity",pod="a"}'
     values: 1x25 0x4
   - series: 'issuer_discovery_configuration_applied{job="issuer-discovery-admin",namespace="identity",pod="b"}'
@@ -76,8 +76,8 @@ tests:
     values: 0+6x30
   - series: 'issuer_discovery_requests_total{job="issuer-discovery-admin",namespace="identity",document="other",code="404"}'
     values: 0+1000x30
-  - series: 'issuer_discovery_serving_certificate_expiry_timestamp_seconds{job="issuer-discovery-admin",namespace="identity"}'
-    values: 1123200x30
+  - series: 'issuer_discovery_serving_certificate_overdue_timestamp_seconds{job="issuer-discovery-admin",namespace="identity"}'
+    values: 0x30
   promql_expr_test:
   - eval_time: 4m
     expr: count by (alertname, issuer) (ALERTS{alertstate="firing"})
@@ -94,6 +94,27 @@ tests:
     - {labels: '{alertname="IssuerDiscoveryCertificateExpiring"}', value: 1}
     - {labels: '{alertname="IssuerDiscoveryPublisherDown"}', value: 1}
     - {labels: '{alertname="IssuerDiscoveryCopyStale",issuer="unwritten"}', value: 1}
+
+- name: a 6-day certificate fires only if it isn't renewed, on any pod
+  interval: 1m
+  input_series:
+  # It has two days left. One pod loads the next after an hour, and the other never does.
+  - series: 'issuer_discovery_serving_certificate_expiry_timestamp_seconds{job="issuer-discovery-admin",namespace="identity",pod="a"}'
+    values: 172800x60 522000x690
+  - series: 'issuer_discovery_serving_certificate_overdue_timestamp_seconds{job="issuer-discovery-admin",namespace="identity",pod="a"}'
+    values: 43200x60 392400x690
+  - series: 'issuer_discovery_serving_certificate_expiry_timestamp_seconds{job="issuer-discovery-admin",namespace="identity",pod="b"}'
+    values: 172800x750
+  - series: 'issuer_discovery_serving_certificate_overdue_timestamp_seconds{job="issuer-discovery-admin",namespace="identity",pod="b"}'
+    values: 43200x750
+  promql_expr_test:
+  - eval_time: 12h
+    expr: count by (alertname) (ALERTS{alertname="IssuerDiscoveryCertificateExpiring"})
+    exp_samples: []
+  - eval_time: 12h20m
+    expr: count by (alertname) (ALERTS{alertname="IssuerDiscoveryCertificateExpiring",alertstate="firing"})
+    exp_samples:
+    - {labels: '{alertname="IssuerDiscoveryCertificateExpiring"}', value: 1}
 
 - name: an edit that isn't applied has one alert for each pod, and so has unhealthy state
   interval: 1m
