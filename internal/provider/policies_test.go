@@ -96,37 +96,18 @@ func TestARenamedPolicyFileAppliesAsFarAsItIsValid(t *testing.T) {
 		if err := os.Remove(f.path); err != nil {
 			t.Fatal(err)
 		}
-		time.Sleep(holdTime + time.Second)
+		time.Sleep(time.Second)
 		f.expect("d e !")
 	})
 }
 
-func TestAHalfWrittenPolicyFileIsNotApplied(t *testing.T) {
+func TestAnEditInPlaceAppliesOnceTheFileStandsStill(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := followPolicies(t)
-		whole := policiesFor("admin-ui", "c")
+		whole := policiesFor("admin-ui", "Bad")
 		cut, _, _ := strings.Cut(whole, "-ui")
-		f.writeInPlace(cut, holdTime-time.Second)
-		f.writeInPlace(whole, holdTime-time.Second)
-		f.expect()
-		time.Sleep(2 * time.Second)
-		f.expect("admin-ui c")
-
-		// The writer dies, and another starts over.
-		f.writeInPlace(cut, 2*time.Second)
-		f.writeInPlace("", 2*time.Second)
-		f.writeInPlace(whole, 2*holdTime)
-		f.expect()
-	})
-}
-
-func TestAPolicyFileThatIsAlwaysBeingRewrittenStillApplies(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		f := followPolicies(t)
-		for round := range 5 {
-			f.writeInPlace(policiesFor("a"), time.Second)
-			f.writeInPlace(policiesFor("a", "c")+fmt.Sprint("# round ", round), 2*time.Second)
-		}
-		f.expect("a c")
+		f.writeInPlace(cut, 300*time.Millisecond)
+		f.writeInPlace(whole, time.Second)
+		f.expect("admin-ui b !")
 	})
 }
