@@ -56,10 +56,7 @@ With --config, each issuer's documents go to its publishTo, and the copy of an i
 removed is emptied after --removal-delay. That needs --state-dir or --state-namespace.
 
 Nothing is written unless it differs. A source that fails takes no key out of the copy, and makes the
-exit code 1; a revoked key is taken out even then. Credentials come from each cloud's usual places.
-
---watch writes a change at once, and reads the copy back every --refresh-interval to repair it. While
-that is at its default, a bucket that was current is read only every 3 minutes.`,
+exit code 1; a revoked key is taken out even then. Credentials come from each cloud's usual places.`,
 		Example: `  # Write a key file's documents once
   issuer-discovery publish ./public --service-account-issuer=https://oidc.example.com \
     --service-account-key-file=/etc/kubernetes/pki/sa.pub
@@ -117,7 +114,6 @@ func (o *publishFlags) plan(a *app, flags *pflag.FlagSet, args []string) (plan p
 		ClusterIsRemote: o.destinationKubeconfig != "",
 		Heartbeat:       o.watch,
 		RefreshInterval: o.issuers.refreshInterval,
-		SpareBuckets:    o.issuers.refreshInterval == defaultRefreshInterval, // The chart always gives the flag.
 	})
 	entries, err := o.issuers.describe(&plan.fleet, record.Publish, func(e config.Entry) ([]config.Claim, error) {
 		claims, err := plan.publisher.Rule(e)

@@ -13,7 +13,7 @@ import (
 )
 
 // revocationsField finds revokedKeyIDs, or the chart's revokedKeysConfigMap, as a name at any depth of JSON.
-var revocationsField = regexp.MustCompile(`(?i)"(revoked[_-]?key[\w-]*)"\s*:`)
+var revocationsField = regexp.MustCompile(`(?i)"(revoked[_-]?(?:key[_-]?ids?|keys[_-]?config[_-]?map))"\s*:`)
 
 // CheckExtraMetadata also refuses a setting that has slipped under extraMetadata, where it would have no effect but to be published.
 func CheckExtraMetadata(metadata map[string]json.RawMessage) error {
@@ -28,7 +28,7 @@ func CheckExtraMetadata(metadata map[string]json.RawMessage) error {
 		}
 		if setting != "" {
 			errs = append(errs, fmt.Errorf("%.80q is a setting, and as extra metadata it would only be published; "+
-				"indent it as far as extraMetadata itself, or give the metadata another name", setting))
+				"move it out of the extra metadata, in YAML by indenting it less, or give the metadata another name", setting))
 		}
 	}
 	return errors.Join(append(errs, render.Check(render.Description{ExtraMetadata: metadata}))...)

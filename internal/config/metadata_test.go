@@ -28,6 +28,6 @@ func TestRevocationsThatAreIndentedTooFarAreAnErrorAndStillRevoke(t *testing.T) 
 }
 
 func TestMetadataMayHaveASettingsNameFurtherIn(t *testing.T) {
-	const metadata = `extraMetadata: {contact: {url: "https://a.example", id: 7}, revocation_endpoint: x, note: 'see "revokedKeyIDs": there'}`
+	const metadata = `extraMetadata: {contact: {url: "https://a.example", id: 7}, revoked_keys_uri: x, note: 'see "revokedKeyIDs": there'}`
 	mustParse(t, header+entry("https://a.example", metadata))
 }

@@ -263,7 +263,7 @@ func (i *Issuer) announce() {
 	i.recordKeys()
 }
 
-// adopt goes by the mirror's issuer: the first that the cluster names, or until then the remembered one.
+// adopt goes by the mirror's issuer: the one that the cluster names, or until it answers the remembered one.
 func (i *Issuer) adopt(current *serving) *serving {
 	sources := i.keyring.Status().Sources
 	mirror := slices.IndexFunc(sources, func(s jwks.SourceStatus) bool { return s.Reading.Issuer != "" })
@@ -274,6 +274,11 @@ func (i *Issuer) adopt(current *serving) *serving {
 	if err != nil {
 		i.logger.Error("the cluster's issuer can't be adopted", "err", err)
 		return current
+	}
+	if current != nil {
+		i.logger.Warn("the cluster's issuer has changed, and the former one is no longer published; to keep both, name both issuers",
+			"issuer", adopted.urls[0], "former", current.urls[0])
+		return adopted
 	}
 	i.logger.Info("adopted the cluster's issuer", "issuer", adopted.urls[0], "remembered", sources[mirror].LastSuccess.IsZero())
 	return adopted

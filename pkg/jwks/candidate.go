@@ -79,7 +79,7 @@ func (k *Keyring) candidates() map[publickey.Ref]*candidate {
 }
 
 func (k *Keyring) isLeaked(key publickey.Ref) bool {
-	return slices.ContainsFunc(k.sources, func(s *source) bool { return slices.Contains(s.last.Leaked, key.Fingerprint) })
+	return slices.ContainsFunc(k.sources, func(s *source) bool { return slices.Contains(k.leaked(s), key.Fingerprint) })
 }
 
 // standsInFor returns the sources whose last good keys s has, because it has replaced them and is yet to answer.

@@ -175,7 +175,8 @@ func (k *Keyring) read(ctx context.Context, sources ...*source) error {
 				continue
 			}
 			s.last, s.lastSuccess = readings[i], now
-			k.ledger.Observe(s.name, s.last.Keys.publicKeys(), s.last.Issuer, now)
+			answer := ledger.Listing{Keys: s.last.Keys.publicKeys(), Leaked: slices.Clone(s.last.Leaked), Issuer: s.last.Issuer}
+			k.ledger.Observe(s.name, answer, now)
 		}
 	})
 	return errors.Join(errs...)
@@ -204,6 +205,15 @@ func (k *Keyring) listed(s *source) Set {
 		return s.last.Keys
 	}
 	return k.remembered(s)
+}
+
+// leaked is like listed, for the fingerprints of the keys whose private halves the source serves.
+func (k *Keyring) leaked(s *source) []string {
+	if s.live() {
+		return s.last.Leaked
+	}
+	listing, _ := k.ledger.Listing(s.name)
+	return listing.Leaked
 }
 
 // remembered returns the keys of a source's newest listing.

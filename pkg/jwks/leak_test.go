@@ -58,6 +58,10 @@ func TestALeakedKeyIsNeitherPublishedNorRetained(t *testing.T) {
 		refresh(t, k)
 		wantKeys(t, k, keyB)
 		shared.sync(k)
+		beside := newKeyring(0, newStub("remote").fail(), file)
+		shared.sync(beside)
+		refresh(t, beside)
+		wantKeys(t, beside, keyB)
 
 		// Once no source mentions the key, its retention doesn't bring it back, here or after a restart.
 		remote.reading = jwks.Reading{}

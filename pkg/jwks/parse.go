@@ -112,7 +112,8 @@ func (p *parser) der(where string, data []byte) error {
 	public, isCA := publicHalf(value.FullBytes)
 	if public == nil && bytes.Contains(data, []byte(explicitCurve)) {
 		return fmt.Errorf("%s spells out its curve's parameters, and Kubernetes reads only a named curve; "+
-			"convert it with openssl ec -in FILE -param_enc named_curve -pubout, adding -pubin for a public key", where)
+			"convert it with openssl ec -in FILE -param_enc named_curve -pubout, adding -pubin for a public key; "+
+			"openssl x509 -pubkey -noout takes that out of a certificate", where)
 	}
 	if public == nil {
 		return fmt.Errorf("%s is corrupt, encrypted, or no supported key or certificate; %s", where, publickey.Supported)

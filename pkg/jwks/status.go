@@ -75,7 +75,7 @@ func (k *Keyring) Status() Status {
 		reading := Reading{
 			Issuer:   s.last.Issuer,
 			Disputed: slices.Clone(s.last.Disputed),
-			Leaked:   slices.Clone(s.last.Leaked),
+			Leaked:   slices.Clone(k.leaked(s)),
 			Warnings: slices.Clone(s.last.Warnings),
 		}
 		if len(k.standsInFor(s)) == 0 {

@@ -54,6 +54,7 @@ func TestTheMirrorWaitsForALateAPIServerAndFollowsItsIssuer(t *testing.T) {
 
 	api.Start(t, harness.APIServerConfig{Issuers: []string{changed, issuer}})
 	harness.WaitForKeys(t, client, changed+"/openid/v1/jwks", api.Key)
+	server.WaitForLog(t, `"former":"`+issuer)
 	younger := harness.Serve(t, append(openServeFlags(t, api.CA, "oidc.example.com"), "--kubeconfig="+kubeconfig)...)
 	for _, replica := range []*harness.Server{server, younger} {
 		client := api.CA.Client(replica.Address)

@@ -30,6 +30,7 @@ type sourceMember struct {
 	ObservedAt   time.Time `json:"observedAt"`
 	Unconfigured bool      `json:"unconfigured,omitempty"`
 	StandsInFor  []string  `json:"standsInFor,omitempty"`
+	Leaked       []string  `json:"leaked,omitempty"`
 	// Keys maps IDs to fingerprints.
 	Keys map[string]string `json:"keys"`
 }
@@ -57,6 +58,7 @@ func (l Ledger) MarshalJSON() ([]byte, error) {
 			ObservedAt:   listing.ObservedAt,
 			Unconfigured: listing.Unconfigured,
 			StandsInFor:  listing.StandsInFor,
+			Leaked:       listing.Leaked,
 			Keys:         map[string]string{},
 		}
 		for _, key := range listing.Keys {
@@ -139,6 +141,7 @@ func (l *Ledger) addSource(member sourceMember) (ok bool) {
 		ObservedAt:   member.ObservedAt.UTC(),
 		Unconfigured: member.Unconfigured,
 		StandsInFor:  member.StandsInFor,
+		Leaked:       member.Leaked,
 	}
 	for id, fingerprint := range member.Keys {
 		h := l.keys.get(publickey.Ref{ID: id, Fingerprint: fingerprint})

@@ -36,6 +36,8 @@ func (n sourceName) Compare(other sourceName) int { return cmp.Compare(n, other)
 type Listing struct {
 	// Keys are sorted by ID.
 	Keys []publickey.Key
+	// Leaked are the fingerprints of the keys whose private halves it served.
+	Leaked []string
 	// Issuer is the one that a mirrored cluster named.
 	Issuer     string
 	ObservedAt time.Time
@@ -48,6 +50,7 @@ type Listing struct {
 func (l Listing) compareContent(other Listing) int {
 	return cmp.Or(
 		slices.CompareFunc(l.Keys, other.Keys, compareKeys),
+		slices.Compare(l.Leaked, other.Leaked),
 		cmp.Compare(l.Issuer, other.Issuer),
 		slices.Compare(l.StandsInFor, other.StandsInFor),
 	)
@@ -115,10 +118,10 @@ func (l *Ledger) history(ref publickey.Ref) *History {
 	return l.keys.get(ref)
 }
 
-// Observe records a source's answer, with keys sorted by ID. It wins even over one from a clock that runs ahead.
-func (l *Ledger) Observe(source string, keys []publickey.Key, issuer string, now time.Time) {
-	l.replaceListing(source, Listing{Keys: keys, Issuer: issuer}, now)
-	for _, key := range keys {
+// Observe records a source's answer. It wins even over one from a clock that runs ahead.
+func (l *Ledger) Observe(source string, answer Listing, now time.Time) {
+	l.replaceListing(source, answer, now)
+	for _, key := range answer.Keys {
 		h := l.history(key.Ref)
 		h.Key = key
 		h.ListedBy = union(h.ListedBy, []string{source})
