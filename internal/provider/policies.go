@@ -1,15 +1,14 @@
 package provider
 
 import (
+	"bytes"
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/filewatch"
-	"github.com/issuerdiscovery/issuer-discovery/internal/input"
 )
 
 // PolicyFile is the file of --review-policy-file.
@@ -21,6 +20,7 @@ type PolicyFile struct {
 	Interval time.Duration
 	Logger   *slog.Logger
 
+	follower filewatch.Follower
 	// seen tells the last version from the next.
 	seen     string
 	policies []config.Policy
@@ -29,20 +29,23 @@ type PolicyFile struct {
 // Load reads the file for the first time. Along with an error it returns the policies that are valid.
 func (f *PolicyFile) Load() ([]config.Policy, error) {
 	filewatch.Debounce(f.Path)
-	data, err := input.ReadFile(f.Path, config.MaxPolicyFileSize)
-	err = f.admit(filewatch.Version{Data: data, Err: err, Digest: sha256.Sum256(data)})
+	f.follower = filewatch.Follower{Path: f.Path, Limit: config.MaxPolicyFileSize}
+	err := f.admit(f.follower.Read())
 	return f.policies, err
 }
 
 // Run calls apply with the policies that are to be in force, and with the file's faults, at each change until ctx is
 // done. Call Load first.
 //
-// Unlike the configuration, an edit in place isn't held back: a removed caller must be refused at once, and a policy that a
-// half-written file lacks loses nothing that the rest of the write doesn't restore.
+// An edit in place waits for holdTime only if it ends in the middle of a line, where a name that is cut short could allow another
+// caller. Otherwise a removed caller must be refused at once, and the rest of a write restores whatever its first lines lack.
 func (f *PolicyFile) Run(ctx context.Context, apply func([]config.Policy, error)) {
-	filewatch.Follow(ctx, f.Path, config.MaxPolicyFileSize, func(v filewatch.Version) time.Duration {
+	f.follower.Run(ctx, func(v filewatch.Version) time.Duration {
 		if !v.Stable || contentID(v) == f.seen {
 			return f.Interval
+		}
+		if !isWhole(v) && !bytes.HasSuffix(v.Data, []byte("\n")) {
+			return min(f.Interval, time.Until(v.Changed.Add(holdTime)))
 		}
 		err := f.admit(v)
 		apply(f.policies, err)

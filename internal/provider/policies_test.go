@@ -96,18 +96,23 @@ func TestARenamedPolicyFileAppliesAsFarAsItIsValid(t *testing.T) {
 		if err := os.Remove(f.path); err != nil {
 			t.Fatal(err)
 		}
-		time.Sleep(time.Second)
+		time.Sleep(holdTime + time.Second)
 		f.expect("d e !")
 	})
 }
 
-func TestAnEditInPlaceAppliesOnceTheFileStandsStill(t *testing.T) {
+func TestAnEditInPlaceWaitsOnlyIfItEndsInTheMiddleOfALine(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := followPolicies(t)
 		whole := policiesFor("admin-ui", "Bad")
 		cut, _, _ := strings.Cut(whole, "-ui")
-		f.writeInPlace(cut, 300*time.Millisecond)
+		f.writeInPlace(cut, holdTime-time.Second)
 		f.writeInPlace(whole, time.Second)
 		f.expect("admin-ui b !")
+
+		f.writeInPlace(strings.TrimSpace(policiesFor("c")), holdTime-time.Second)
+		f.expect()
+		time.Sleep(2 * time.Second)
+		f.expect("c")
 	})
 }
