@@ -31,8 +31,6 @@ import (
 
 const shortestRefreshInterval = 10 * time.Millisecond
 
-const defaultRefreshInterval = 10 * time.Second
-
 // issuerFlags say what serve and publish make documents of.
 type issuerFlags struct {
 	// perIssuer are the flags that --config takes the place of.
@@ -81,7 +79,7 @@ func (o *issuerFlags) add(flags *pflag.FlagSet) {
 		"with --config, how long after an edit removes an issuer its keys are replaced by an empty set")
 	o.all = flags
 	flags.StringArrayVar(&o.revokedKeysFiles, "revoked-keys-file", nil, "`FILE` of key IDs to withdraw from every issuer, one a line, reloaded live; repeatable")
-	flags.DurationVar(&o.refreshInterval, "refresh-interval", defaultRefreshInterval, "how often sources are read again")
+	flags.DurationVar(&o.refreshInterval, "refresh-interval", 10*time.Second, "how often sources are read again")
 	flags.DurationVar(&o.cacheMaxAge, "cache-max-age", 5*time.Minute, "how long relying parties may cache the documents")
 	flags.StringVar(&o.stateDir, "state-dir", "", "`DIR` in which to remember keys and revocations across restarts")
 	flags.StringVar(&o.stateNamespace, "state-namespace", "", "`NAMESPACE` in whose ConfigMaps replicas remember keys and revocations together")

@@ -56,7 +56,10 @@ With --config, each issuer's documents go to its publishTo, and the copy of an i
 removed is emptied after --removal-delay. That needs --state-dir or --state-namespace.
 
 Nothing is written unless it differs. A source that fails takes no key out of the copy, and makes the
-exit code 1; a revoked key is taken out even then. Credentials come from each cloud's usual places.`,
+exit code 1; a revoked key is taken out even then. Credentials come from each cloud's usual places.
+
+--watch writes a change at once, and reads the copy back every --refresh-interval to repair it. Unless
+that is under 10s, a bucket that was current is read no more often than every 3 minutes.`,
 		Example: `  # Write a key file's documents once
   issuer-discovery publish ./public --service-account-issuer=https://oidc.example.com \
     --service-account-key-file=/etc/kubernetes/pki/sa.pub

@@ -32,8 +32,6 @@ type Config struct {
 	Heartbeat bool
 	// RefreshInterval is how often the sources are read.
 	RefreshInterval time.Duration
-	// SpareBuckets has a Watcher read a bucket that was current only every quietInterval, since each read is billed.
-	SpareBuckets bool
 }
 
 // Publisher writes each issuer's documents to its PublishTo.

@@ -48,14 +48,13 @@ func (s *meteredStore) after(wait time.Duration) (reads int, keys string) {
 	return reads, string(s.objects[standardJWKSName].body)
 }
 
-// watchMetered runs a fleet of one issuer that reads its key file every 10 s, until its copy has been quiet for a while.
-func watchMetered(t *testing.T, c Config, publishTo, keyFile string) (*fleet.Fleet, *meteredStore) {
-	const interval = 10 * time.Second
+// watchMetered runs a fleet of one issuer that reads its key file at the interval, until its copy has been quiet for a while.
+func watchMetered(t *testing.T, interval time.Duration, publishTo, keyFile string) (*fleet.Fleet, *meteredStore) {
 	issuers, err := fleet.New(fleet.Config{
 		RefreshInterval: interval, MaxAge: time.Minute, Access: discovery.AllowAll, Logger: slog.New(slog.DiscardHandler),
 	})
 	must(t, err)
-	w := New(c).Watch(issuers, interval)
+	w := New(Config{}).Watch(issuers, interval)
 	issuers.Start(t.Context(), config.List{Issuers: []*config.Issuer{
 		{URLs: []string{"https://oidc.example.com"}, Sources: []config.Source{{File: keyFile}}, PublishTo: publishTo},
 	}})
@@ -74,21 +73,23 @@ func watchMetered(t *testing.T, c Config, publishTo, keyFile string) (*fleet.Fle
 func TestOnlyAQuietBucketIsReadLessOften(t *testing.T) {
 	for _, c := range []struct {
 		publishTo string
-		spare     bool
+		interval  time.Duration
 		perMonth  int
 	}{
-		{"s3://oidc", true, 32_000},
-		{"gs://oidc", true, 32_000},
-		{"azblob://account/oidc", true, 32_000},
-		{"s3://oidc", false, 576_000},
-		{"configmap://edges/plant-7", true, 576_000},
-		{t.TempDir(), true, 576_000},
+		{"s3://oidc", 10 * time.Second, 32_000},
+		{"gs://oidc", 10 * time.Second, 32_000},
+		{"azblob://account/oidc", 10 * time.Second, 32_000},
+		{"s3://oidc", time.Minute, 32_000},
+		{"s3://oidc", 5 * time.Minute, 19_200},
+		{"s3://oidc", 5 * time.Second, 1_152_000},
+		{"configmap://edges/plant-7", 10 * time.Second, 576_000},
+		{t.TempDir(), 10 * time.Second, 576_000},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			_, s := watchMetered(t, Config{SpareBuckets: c.spare}, c.publishTo, harness.KeyFile(t, harness.ECKey(t)))
+			_, s := watchMetered(t, c.interval, c.publishTo, harness.KeyFile(t, harness.ECKey(t)))
 			// The margins are those of the jitter.
-			reads, _ := s.after(time.Hour)
-			if got := reads * 24 * 30; got < c.perMonth*8/10 || got > c.perMonth*12/10 {
+			reads, _ := s.after(4 * time.Hour)
+			if got := reads * 6 * 30; got < c.perMonth*8/10 || got > c.perMonth*12/10 {
 				t.Errorf("%+v: %d reads a month", c, got)
 			}
 		})
@@ -99,7 +100,7 @@ func TestAQuietBucketGetsChangesAtOnceAndRepairsWithinThreeMinutes(t *testing.T)
 	synctest.Test(t, func(t *testing.T) {
 		old, next := harness.ECKey(t), harness.ECKey(t)
 		keyFile := harness.KeyFile(t, old)
-		issuers, s := watchMetered(t, Config{SpareBuckets: true}, "s3://oidc", keyFile)
+		issuers, s := watchMetered(t, 10*time.Second, "s3://oidc", keyFile)
 
 		harness.ReplaceFile(t, keyFile, harness.PublicPEM(old, next))
 		if _, keys := s.after(10 * time.Second); !strings.Contains(keys, next.ID) {

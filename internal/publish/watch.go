@@ -17,8 +17,10 @@ import (
 
 const (
 	firstBackoff = 250 * time.Millisecond
-	// quietInterval is well below the 6 minutes that the chart's alert on the last success takes at its strictest.
+	// Clouds bill each read, so a bucket that was current waits for quietInterval. The chart's alert CopyStale allows for it.
 	quietInterval = 3 * time.Minute
+	// An interval below hurriedBelow, the default, asks for speed whatever it costs.
+	hurriedBelow = 10 * time.Second
 )
 
 // Watcher keeps a fleet's copies current.
@@ -70,7 +72,7 @@ type health struct {
 }
 
 // Watch subscribes to a fleet that is yet to start. The copies are compared once every interval as well, but for
-// [Config.SpareBuckets].
+// quiet buckets.
 func (p *Publisher) Watch(issuers *fleet.Fleet, interval time.Duration) *Watcher {
 	p.isWatching = true
 	w := &Watcher{
@@ -208,8 +210,9 @@ func (w *Watcher) requeue(d destination, result Result, retry bool) {
 		return
 	}
 	interval := w.interval
-	if w.publisher.SpareBuckets && isBucket(d.scheme) && result.State != Updated {
-		interval = quietInterval
+	isQuietBucket := isBucket(d.scheme) && result.State != Updated
+	if isQuietBucket && interval >= hurriedBelow {
+		interval = max(interval, quietInterval)
 	}
 	w.queue.Forget(d)
 	w.queue.AddAfter(d, wait.Jitter(interval*4/5, 0.25))

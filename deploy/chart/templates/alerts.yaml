@@ -196,8 +196,9 @@ spec:
         runbook_url: "{{ $runbook }}#copiesfailing"
         summary: Some copies can't be checked or written.
     {{- end }}
+    {{- /* A quiet bucket is read only every 3 minutes, and a scrape may add to that. */}}
     - alert: IssuerDiscoveryCopyStale
-      expr: time() - issuer_discovery_publish_last_success_timestamp_seconds{ {{- $job }}} > {{ $stale }}
+      expr: time() - issuer_discovery_publish_last_success_timestamp_seconds{ {{- $job }}} > {{ max $stale 300 }}
       for: 5m
       labels: {severity: warning}
       annotations:
