@@ -15,6 +15,9 @@ import (
 func ReadHMACKey(path string) ([]byte, error) {
 	// Nothing tells a key that is given in place of the path from a file's name, so the error has neither.
 	_, err := os.Stat(path)
+	if errors.Is(err, fs.ErrPermission) {
+		return nil, fmt.Errorf("%w; let the server's user reach the file", fs.ErrPermission)
+	}
 	if missing, ok := errors.AsType[*fs.PathError](err); ok {
 		return nil, fmt.Errorf("%w; give the path of a file that holds the key, and not the key itself", missing.Err)
 	}

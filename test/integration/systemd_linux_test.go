@@ -62,14 +62,17 @@ func TestTheRecipeForSecretFilesDeliversARenewedCertificate(t *testing.T) {
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	const group = "61235"
 	harness.Recipe(t, "docs/vm.md", "Secret files", "ini", "SupplementaryGroups=oidc-secrets", "")
-	recipe := harness.Recipe(t, "docs/vm.md", "Secret files", "sh", "sudo ", "", "oidc-secrets", group, "/etc/issuer-discovery", dir)
+	live := t.TempDir()
+	recipe := harness.Recipe(t, "docs/vm.md", "Secret files", "sh",
+		"sudo ", "", "oidc-secrets", group, "/etc/issuer-discovery", dir, "/etc/letsencrypt/live/oidc.example.com", live)
 	shell := func(dir, script string) {
 		expectPrinted(t, harness.Command{Path: "sh", Dir: dir, Args: []string{"-ec", script}}.Run(t), 0)
 	}
 	renew := func() *harness.CA {
 		ca := harness.NewCA(t)
 		pair := ca.Issue(t)
-		shell(t.TempDir(), "cat "+ca.File+" "+pair.CertFile+" >fullchain.pem; cp "+pair.KeyFile+" privkey.pem\n"+recipe)
+		shell(live, "cat "+ca.File+" "+pair.CertFile+" >fullchain.pem; cp "+pair.KeyFile+" privkey.pem")
+		shell(t.TempDir(), recipe)
 		return ca
 	}
 	shell(dir, "cp "+harness.Binary(t)+" .; install -m 0644 "+harness.KeyFile(t, harness.ECKey(t))+" sa.pub; chmod 0755 . issuer-discovery")
