@@ -136,8 +136,8 @@ networkPolicy:
   from: []
   # Peers that may read /metrics, /status and /history. Empty admits none, or under closeAdminPort only the namespace's own pods.
   adminFrom: []
-  # With config and without enabled, close the admin port to other namespaces, and allow all other ports. Set false if your own policies cover these pods.
-  closeAdminPort: true
+  # With config and without enabled, close the admin port to other namespaces, and allow all other ports. Set false if your own policies cover these pods. null is true, but Helm asks you to choose if it finds such a policy in the namespace.
+  closeAdminPort: null
 
 reviews:
   # Answer whether a token is good, on a Service of its own that is never exposed.

@@ -145,7 +145,7 @@ spec:
         whenUnsatisfiable: ScheduleAnyway
       containers:
       - name: server
-        image: "localhost/issuer-discovery:v0.2.0"
+        image: "localhost/issuer-discovery:v0.3.0"
         imagePullPolicy: IfNotPresent
         resources:
           limits:

@@ -88,7 +88,7 @@ func (r Release) ensureSecret(ctx context.Context, name string, want func(data s
 	r.keep(&secret.ObjectMeta)
 	secret.Data = merged(secret.Data, data)
 	if !equality.Semantic.DeepEqual(secret, found) {
-		_, err = secrets.Update(ctx, secret, asHelm())
+		_, err = secrets.Update(ctx, secret, metav1.UpdateOptions{})
 	}
 	return err
 }
@@ -109,7 +109,7 @@ func (r Release) ensureConfigMap(ctx context.Context, name, certificate string) 
 	r.keep(&configMap.ObjectMeta)
 	configMap.Data = merged(configMap.Data, data)
 	if !equality.Semantic.DeepEqual(configMap, found) {
-		_, err = configMaps.Update(ctx, configMap, asHelm())
+		_, err = configMaps.Update(ctx, configMap, metav1.UpdateOptions{})
 	}
 	return err
 }
@@ -136,11 +136,6 @@ func keepAnnotations() map[string]string {
 // nobody has used before conflicts with any other data that is there by then.
 func createOnly() metav1.ApplyOptions {
 	return metav1.ApplyOptions{FieldManager: "issuer-discovery-" + rand.Text()}
-}
-
-// asHelm lets helm rollback return to a revision that rendered the object. It would conflict with any other manager.
-func asHelm() metav1.UpdateOptions {
-	return metav1.UpdateOptions{FieldManager: "helm"}
 }
 
 // merged prefers the second map's values.

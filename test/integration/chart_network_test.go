@@ -95,6 +95,38 @@ func TestAFleetsAdminPortAndNoOtherIsClosedToOtherNamespaces(t *testing.T) {
 	}
 }
 
+func TestHelmAsksBeforeItsPolicyOpensWhatAnotherHasClosed(t *testing.T) {
+	t.Parallel()
+	const fleet = chartOpen + chartFleet + "tls: {enabled: false}\n"
+	const denyAll = "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: deny-all}, spec: {podSelector: {}}}"
+	denyFirst := newChartRelease(t, harness.SharedAPIServer(t))
+	denyFirst.tool(t, "kubectl", "---\n"+denyAll, "create", "--filename=-")
+	expectParts(t, denyFirst.tryUpgrade(t, fleet).Stderr, "needs networkPolicy.closeAdminPort", "deny-all")
+	denyFirst.upgrade(t, fleet+"networkPolicy: {closeAdminPort: false}")
+	denyFirst.upgrade(t, fleet+"networkPolicy: {closeAdminPort: true}")
+
+	// A policy that is there already opens nothing more.
+	chartFirst := newChartRelease(t, harness.SharedAPIServer(t))
+	chartFirst.upgrade(t, fleet)
+	chartFirst.tool(t, "kubectl", "---\n"+denyAll, "create", "--filename=-")
+	chartFirst.upgrade(t, fleet)
+}
+
+func TestCopyStaleAllowsForAQuietBucket(t *testing.T) {
+	t.Parallel()
+	objects := chartRender(t, `
+serviceMonitor: {enabled: true}
+publisher: {enabled: true, destination: s3://b}
+alerts: {enabled: true, staleAfterSeconds: 60}
+`)
+	expectParts(t, objects["PrometheusRule/"], `container="publisher"`, `publish_last_success_timestamp_seconds{job="issuer-discovery-admin",namespace="identity"} > 300`)
+}
+
+func TestChartRefusesRevocationsUnderExtraMetadata(t *testing.T) {
+	t.Parallel()
+	expectParts(t, chartHelm(t, "identity", "extraMetadata:\n  claims_supported: [sub]\n  revokedKeyIDs: [leaked]").Stderr, "revokedKeyIDs")
+}
+
 func TestChartSpellsOutTheDefaultsOfCustomResources(t *testing.T) {
 	t.Parallel()
 	objects := chartRender(t, chartPublic+`

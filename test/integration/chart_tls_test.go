@@ -129,7 +129,7 @@ extraContainers: [{name: sidecar, image: sidecar}]
 	}
 }
 
-func TestACAThatHelmRenderedOutlastsAnUpgradeARollbackAndAnUninstall(t *testing.T) {
+func TestACAThatHelmRenderedStaysInItsRelease(t *testing.T) {
 	t.Parallel()
 	for _, serverSide := range []string{"true", "false"} {
 		t.Run("server-side="+serverSide, func(t *testing.T) {
@@ -139,23 +139,24 @@ func TestACAThatHelmRenderedOutlastsAnUpgradeARollbackAndAnUninstall(t *testing.
 			ca := release.ca(t)
 			first := release.secret(t, tlsName)["tls.crt"]
 
-			release.upgrade(t, "replicas: 0\nrbac: {create: false}\nserviceAccount: {create: false}")
+			release.tool(t, "helm", "", "upgrade", "issuer-discovery", filepath.Join(harness.Root(t), "deploy", "chart"), "--no-hooks")
 			release.expectCertificate(t, ca)
 			if !bytes.Equal(first, release.secret(t, tlsName)["tls.crt"]) {
 				t.Error("a good certificate was replaced")
 			}
-			kept := release.tool(t, "kubectl", "", "get", "secret/"+caName, "secret/"+tlsName, "configmap/"+caName, "--output=yaml")
-			if strings.Count(kept, "sync-options: Prune=false") != 3 || strings.Count(kept, "compare-options: IgnoreExtraneous") != 3 {
-				t.Error("Argo CD would prune an object, or call it out of sync")
-			}
-			release.expectRights(t, "issuer-discovery-tls-job", map[string]bool{"get secrets " + release.namespace + " " + caName: false})
-
 			release.upgrade(t, newDNSName)
 			release.expectCertificate(t, ca, "oidc.example.com")
+			release.tool(t, "kubectl", "", "delete", "secret", tlsName)
+			release.upgrade(t, "")
+			release.expectCertificate(t, ca)
 			release.tool(t, "helm", "", "rollback", "issuer-discovery", "1")
 			release.expectCertificate(t, ca)
-			release.upgrade(t, newDNSName)
-			release.expectCertificate(t, ca, "oidc.example.com")
+
+			// Without that CA, the release is like a new one.
+			release.tool(t, "kubectl", "", "delete", "secret", caName)
+			release.upgrade(t, "rbac: {create: false}\nserviceAccount: {create: false}")
+			release.expectRights(t, "issuer-discovery-tls-job", map[string]bool{"get secrets " + release.namespace + " " + caName: false})
+			ca = release.ca(t)
 			release.tool(t, "helm", "", "uninstall", "issuer-discovery")
 			release.expectCertificate(t, ca)
 		})
@@ -172,6 +173,10 @@ func TestKubectlApplyKeepsTheCAThroughRepeatsChangesAndPruning(t *testing.T) {
 	release.tool(t, "kubectl", release.tool(t, "helm", "", "template", renderedCA), "apply", "--filename=-")
 	ca := release.ca(t)
 	apply("")
+	kept := release.tool(t, "kubectl", "", "get", "secret/"+caName, "secret/"+tlsName, "configmap/"+caName, "--output=yaml")
+	if strings.Count(kept, "sync-options: Prune=false") != 3 || strings.Count(kept, "compare-options: IgnoreExtraneous") != 3 {
+		t.Error("Argo CD would prune an object, or call it out of sync")
+	}
 	prune := []string{
 		"--prune=true", "--selector=app.kubernetes.io/name=issuer-discovery",
 		"--prune-allowlist=core/v1/Secret", "--prune-allowlist=core/v1/ConfigMap",
@@ -275,7 +280,7 @@ func TestARunThatIsOvertakenBeforeAnyWriteKeepsTheOthersCAAndNames(t *testing.T)
 func TestAFailedHookLeavesTheReleaseAsItWas(t *testing.T) {
 	t.Parallel()
 	release := newChartRelease(t, harness.SharedAPIServer(t))
-	release.tool(t, "helm", "", "install", "issuer-discovery", renderedCA)
+	release.upgrade(t, "")
 	ca := release.ca(t)
 	secrets := release.api.Client.CoreV1().Secrets(release.namespace)
 	replaceCA := func(data map[string][]byte) {

@@ -162,6 +162,12 @@ don't grow with it. A host with placeholders becomes a wildcard.
 {{- uniq $names | toJson -}}
 {{- end -}}
 
+{{/* The same with the Service's short names, which only the chart's own CA would sign. */}}
+{{- define "issuer-discovery.ownDNSNames" -}}
+{{- $name := include "issuer-discovery.name" . -}}
+{{ concat (include "issuer-discovery.dnsNames" . | fromJsonArray) (list (printf "%s.%s" $name .Release.Namespace) $name) | uniq | toJson }}
+{{- end -}}
+
 {{/* Not empty if the admin port, which lists a fleet's tenants, gets a NetworkPolicy of its own. */}}
 {{- define "issuer-discovery.closesAdminPort" -}}
 {{ if and .Values.config (not .Values.networkPolicy.enabled) (ne (toString .Values.networkPolicy.closeAdminPort) "false") }}true{{ end }}

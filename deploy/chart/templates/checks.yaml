@@ -114,6 +114,20 @@
     {{- end -}}
   {{- end -}}
 {{- end -}}
+{{- if and (include "issuer-discovery.closesAdminPort" .) (not (kindIs "bool" $v.networkPolicy.closeAdminPort)) -}}
+  {{- $others := list -}}
+  {{- $hasOurs := false -}}
+  {{- range (lookup "networking.k8s.io/v1" "NetworkPolicy" .Release.Namespace "").items -}}
+    {{- if eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" .) $.Release.Name -}}
+      {{- $hasOurs = or $hasOurs (hasSuffix "-admin" .metadata.name) -}}
+    {{- else if has "Ingress" .spec.policyTypes -}}
+      {{- $others = append $others .metadata.name -}}
+    {{- end -}}
+  {{- end -}}
+  {{- if and $others (not $hasOurs) -}}
+    {{- $problems = append $problems (printf "config needs networkPolicy.closeAdminPort, because the namespace has the NetworkPolicy %s: the chart's own would open every port of its pods but the admin port, whatever yours says. Set false if yours covers these pods, and otherwise true" (join ", " $others)) -}}
+  {{- end -}}
+{{- end -}}
 {{- if and $v.alerts.enabled (not $v.serviceMonitor.enabled) -}}
   {{- $problems = append $problems "alerts.enabled needs serviceMonitor.enabled: the rules select its job" -}}
 {{- end -}}

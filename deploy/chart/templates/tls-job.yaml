@@ -30,8 +30,7 @@ template:
       - chart-tls
       - {{ quote .root.Release.Namespace }}
       - {{ quote $name }}
-      {{- $shortNames := list (printf "%s.%s" $name .root.Release.Namespace) $name }}
-      {{- range concat (include "issuer-discovery.dnsNames" .root | fromJsonArray) $shortNames | uniq }}
+      {{- range include "issuer-discovery.ownDNSNames" .root | fromJsonArray }}
       - {{ include "issuer-discovery.flag" (list "dns-name" .) }}
       {{- end }}
       {{- $pairs := list }}
@@ -41,10 +40,10 @@ template:
       - {{ include "issuer-discovery.flag" (list "labels" (join "," $pairs)) }}
 {{- end -}}
 
-{{- if include "issuer-discovery.ownCA" . -}}
+{{- if and (include "issuer-discovery.ownCA" .) (not (include "issuer-discovery.inheritsCA" .)) -}}
 {{- $name := include "issuer-discovery.name" . -}}
 {{- $account := .Values.tls.jobServiceAccountName | default (printf "%s-tls-job" $name) -}}
-{{- /* It runs first, because pods can't start without the Secret, and an upgrade deletes what it hasn't marked yet. */ -}}
+{{- /* It runs first, because pods can't start without the Secret, and Argo CD prunes what it hasn't marked yet. */ -}}
 {{- $hook := dict "helm.sh/hook" "pre-install,pre-upgrade" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" -}}
 {{- if not .Values.tls.jobServiceAccountName }}
 {{- $metadata := include "issuer-discovery.namedMetadata" (list . $account dict (merge (dict "helm.sh/hook-weight" "-1") $hook)) }}

@@ -5,7 +5,10 @@
 apiVersion: v1
 kind: Secret
 type: kubernetes.io/tls
-metadata: {name: issuer-discovery-{{ $suffix }}, labels: {app.kubernetes.io/name: issuer-discovery}}
+metadata:
+  name: issuer-discovery-{{ $suffix }}
+  labels: {app.kubernetes.io/name: issuer-discovery}
+  annotations: {checksum/ca-and-names: {{ printf "%s %s" $ca.Cert (sortAlpha $names | join " ") | sha256sum | quote }}}
 data:
   tls.crt: {{ b64enc $pair.Cert }}
   tls.key: {{ b64enc $pair.Key }}
