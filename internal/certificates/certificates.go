@@ -75,7 +75,7 @@ func (f Files) load() (*tls.Certificate, error) {
 	chain, key = plainPEM(chain), plainPEM(key)
 	pair, err := keyPair(chain, key)
 	if err != nil {
-		return nil, fmt.Errorf("%s and %s: %w; give a PEM certificate and its own unencrypted key", f.Cert, f.Key, err)
+		return nil, fmt.Errorf("%s and %s: %w; %s", f.Cert, f.Key, err, fixPair(slices.Concat(chain, []byte("\n"), key)))
 	}
 	if !isWhole(chain, pair.Certificate) {
 		return nil, fmt.Errorf("%s: a certificate of the chain is truncated or corrupt; copy it again", f.Cert)

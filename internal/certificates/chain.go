@@ -6,6 +6,8 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"slices"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 )
 
 // keyPair is tls.X509KeyPair for a file that has the key's certificate at any place. The chain keeps the file's order.
@@ -29,6 +31,17 @@ func keyPair(file, key []byte) (tls.Certificate, error) {
 	}
 	pair.Certificate = chain
 	return pair, err
+}
+
+// fixPair gives the advice for PEM that keyPair has refused.
+func fixPair(files []byte) string {
+	for block, rest := pem.Decode(files); block != nil; block, rest = pem.Decode(rest) {
+		if publickey.HasExplicitCurve(block.Bytes) {
+			return "the key spells out its curve's parameters, so convert it with openssl ec -in FILE -param_enc named_curve, " +
+				"and get a certificate for the result"
+		}
+	}
+	return "give a PEM certificate and its own unencrypted key"
 }
 
 // leafFirst puts each certificate's signer after it, as TLS 1.2 requires. Any others follow in their order.

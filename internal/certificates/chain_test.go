@@ -7,7 +7,9 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"fmt"
+	"os/exec"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
@@ -38,5 +40,17 @@ func TestAChainInAnyOrderIsServedFromItsLeafToItsRoot(t *testing.T) {
 		if !slices.EqualFunc(pair.Certificate, chain[:len(order)], bytes.Equal) || !bytes.Equal(pair.Leaf.Raw, chain[0]) {
 			t.Errorf("%v is served in the wrong order", order)
 		}
+	}
+}
+
+func TestAKeyWithAnExplicitCurveIsNamed(t *testing.T) {
+	if _, err := exec.LookPath("openssl"); err != nil {
+		harness.Unavailable(t, "openssl is not installed")
+	}
+	key, err := exec.CommandContext(t.Context(), "openssl", "ecparam", "-name", "prime256v1", "-genkey", "-param_enc", "explicit").Output()
+	expect(t, "openssl's error", err, nil)
+	_, err = Load(filesOf(t, harness.NewCA(t).Issue(t).CertPEM, key))
+	if !strings.Contains(fmt.Sprint(err), "-param_enc named_curve") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -16,9 +16,6 @@ import (
 // panva/jose refuses shorter keys, and go-jose longer ones.
 const minAdvisedRSABits, maxAdvisedRSABits = 2048, 4096
 
-// explicitCurve is the DER of the identifier prime-field (RFC 3279, section 2.3.5), which starts such parameters.
-const explicitCurve = "\x06\x07\x2a\x86\x48\xce\x3d\x01\x01"
-
 // Parse reads a key file: PEM or DER public keys, private keys and certificates, a JWK or a JWKS.
 // A private key is reduced to its public half. If any part can't be used the whole file is refused,
 // because a key that is silently left out is an outage. Errors and warnings never quote key material.
@@ -110,7 +107,7 @@ func (p *parser) der(where string, data []byte) error {
 		return fmt.Errorf("%s has more data after its key; put each key in a PEM block of its own", where)
 	}
 	public, isCA := publicHalf(value.FullBytes)
-	if public == nil && bytes.Contains(data, []byte(explicitCurve)) {
+	if public == nil && publickey.HasExplicitCurve(data) {
 		return fmt.Errorf("%s spells out its curve's parameters, and Kubernetes reads only a named curve; "+
 			"convert it with openssl ec -in FILE -param_enc named_curve -pubout, adding -pubin for a public key; "+
 			"openssl x509 -pubkey -noout takes that out of a certificate", where)
