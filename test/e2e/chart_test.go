@@ -27,6 +27,7 @@ func TestOnARealNode(t *testing.T) {
 			"defaults": podsVerifyTokensAndTheNotesWorkAsPasted, "conformance": theConformanceClientPasses, "upgrade": anUpgradeLosesNothing,
 			"fleet": aFleetReloadsAndARevocationOutlastsARollback, "publisher": thePublisherWritesTheDocuments,
 			"applied": theChartAppliedFromHelmTemplateKeepsItsCA, "traefik": traefikChecksThePodsCertificate,
+			"adopted": theJobKeepsTheCAThatTheReleasedChartRendered,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()

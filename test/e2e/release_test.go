@@ -48,10 +48,15 @@ func (r release) helm(args string) string {
 // install installs or upgrades to a version, which is today or released, and returns the notes.
 func (r release) install(version, values string, flags ...string) string {
 	r.t.Helper()
-	chart := map[string]string{"today": harness.Root(r.t), "released": filepath.Join(harness.BinDir(r.t), "released")}[version] + "/deploy/chart"
+	chart := r.chart(version)
 	notes := r.helm(fmt.Sprintf("upgrade --install issuer-discovery %s --set image.tag=%s --values %s %s", chart, version, harness.TempFile(r.t, "values.yaml", []byte(values)), strings.Join(flags, " ")))
 	r.awaitRollout()
 	return notes
+}
+
+func (r release) chart(version string) string {
+	roots := map[string]string{"today": harness.Root(r.t), "released": filepath.Join(harness.BinDir(r.t), "released")}
+	return roots[version] + "/deploy/chart"
 }
 
 // awaitRollout waits until the old pods have gone too.

@@ -11,23 +11,38 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
 )
 
-func theChartAppliedFromHelmTemplateKeepsItsCA(r release) {
-	apply := func(values string) {
-		file := harness.TempFile(r.t, "values.yaml", []byte(open+"replicas: 1\n"+values))
-		chart := harness.Root(r.t) + "/deploy/chart"
-		flags := " --skip-tests --set image.tag=today --values " + file
-		r.helm("template issuer-discovery " + chart + flags + " | kubectl apply --filename -")
+// apply installs or upgrades to a version as Argo CD would, without Helm's view of the cluster.
+func (r release) apply(version, values string) {
+	r.t.Helper()
+	file := harness.TempFile(r.t, "values.yaml", []byte(open+"replicas: 1\n"+values))
+	flags := " --skip-tests --set image.tag=" + version + " --values " + file
+	r.helm("template issuer-discovery " + r.chart(version) + flags + " | kubectl apply --filename -")
+	if version == "today" {
 		r.await(r.t, r.kubectl+" wait --for=condition=Complete jobs --all --timeout=5s")
-		r.awaitRollout()
 	}
-	apply("")
+	r.awaitRollout()
+}
+
+func theJobKeepsTheCAThatTheReleasedChartRendered(r release) {
+	r.apply("released", "")
 	ca := r.ca()
 	stop := r.call("load", r.url+route.JWKSPath, r.Key.ID)
-	apply("")
+	r.apply("today", "")
+	stop()
+	if r.ca() != ca {
+		r.t.Error("the CA has changed")
+	}
+}
+
+func theChartAppliedFromHelmTemplateKeepsItsCA(r release) {
+	r.apply("today", "")
+	ca := r.ca()
+	stop := r.call("load", r.url+route.JWKSPath, r.Key.ID)
+	r.apply("today", "")
 	// As its time to live would, so that the Job runs again.
 	r.run(r.t, r.kubectl+" delete jobs --all")
-	apply("")
-	apply("reviews: {enabled: true}")
+	r.apply("today", "")
+	r.apply("today", "reviews: {enabled: true}")
 	r.syncVolumes()
 	harness.WaitForKeys(r.t, r.servers()[0], "https://issuer-discovery-reviews."+r.namespace+".svc"+route.JWKSPath, r.Key)
 	stop()

@@ -6,6 +6,7 @@ package install
 
 import (
 	"flag"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -140,10 +141,19 @@ func TestTheReadmesProgramsRunInAModuleOfTheirOwn(t *testing.T) {
 		harness.ReplaceFile(t, filepath.Join(c.dir, name+".go"), programs[i][1])
 		run(t, c.dir, env, "go", "build", name+".go")
 	}
-	settings := []string{"ISSUER=" + c.issuer, "ADDRESS=" + c.address, "TOKEN=" + c.token, "SSL_CERT_FILE=" + c.ca.File}
-	harness.Command{Path: filepath.Join(c.dir, "server"), Dir: c.dir, Env: settings}.Start(t)
+	start := func(name, address string) {
+		settings := []string{"ISSUER=" + c.issuer, "ADDRESS=" + address, "SSL_CERT_FILE=" + c.ca.File}
+		harness.Command{Path: filepath.Join(c.dir, name), Dir: c.dir, Env: settings}.Start(t)
+	}
+	start("server", c.address)
 	c.expectServed(t)
-	if got := run(t, c.dir, settings, "./verifier"); got != "shop cart" {
-		t.Errorf("the verifier printed %q", got)
+	service := harness.FreeAddress(t)
+	start("verifier", service)
+	anonymous := c.ca.Client(service)
+	harness.Eventually(t, "the service to ask for a token", func() error {
+		return harness.Expect(http.StatusUnauthorized, anonymous, "https://"+service)
+	})
+	if got := harness.Get(t, harness.WithToken(anonymous, c.token), "https://"+service); got.Body != "hello, cart\n" {
+		t.Errorf("the service answered %v", got)
 	}
 }

@@ -99,17 +99,15 @@ func TestHelmAsksBeforeItsPolicyOpensWhatAnotherHasClosed(t *testing.T) {
 	t.Parallel()
 	const fleet = chartOpen + chartFleet + "tls: {enabled: false}\n"
 	const denyAll = "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: deny-all}, spec: {podSelector: {}}}"
-	denyFirst := newChartRelease(t, harness.SharedAPIServer(t))
-	denyFirst.tool(t, "kubectl", "---\n"+denyAll, "create", "--filename=-")
-	expectParts(t, denyFirst.tryUpgrade(t, fleet).Stderr, "needs networkPolicy.closeAdminPort", "deny-all")
-	denyFirst.upgrade(t, fleet+"networkPolicy: {closeAdminPort: false}")
-	denyFirst.upgrade(t, fleet+"networkPolicy: {closeAdminPort: true}")
-
-	// A policy that is there already opens nothing more.
-	chartFirst := newChartRelease(t, harness.SharedAPIServer(t))
-	chartFirst.upgrade(t, fleet)
-	chartFirst.tool(t, "kubectl", "---\n"+denyAll, "create", "--filename=-")
-	chartFirst.upgrade(t, fleet)
+	release := newChartRelease(t, harness.SharedAPIServer(t))
+	release.upgrade(t, fleet)
+	// The chart's own policy is no reason to ask.
+	release.upgrade(t, fleet)
+	release.tool(t, "kubectl", "---\n"+denyAll, "create", "--filename=-")
+	expectParts(t, release.tryUpgrade(t, fleet).Stderr, "needs networkPolicy.closeAdminPort", "(deny-all)")
+	release.upgrade(t, fleet+"networkPolicy: {closeAdminPort: false}")
+	release.upgrade(t, fleet+"networkPolicy: {closeAdminPort: true}")
+	expectParts(t, chartHelm(t, "identity", fleet+"extraObjects: ["+denyAll+"]").Stderr, "(one in extraObjects)")
 }
 
 func TestCopyStaleAllowsForAQuietBucket(t *testing.T) {

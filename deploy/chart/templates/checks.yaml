@@ -116,16 +116,17 @@
 {{- end -}}
 {{- if and (include "issuer-discovery.closesAdminPort" .) (not (kindIs "bool" $v.networkPolicy.closeAdminPort)) -}}
   {{- $others := list -}}
-  {{- $hasOurs := false -}}
+  {{- $ours := printf "^%s(-reviews|-server-admin|-publisher-admin)?$" (include "issuer-discovery.name" .) -}}
   {{- range (lookup "networking.k8s.io/v1" "NetworkPolicy" .Release.Namespace "").items -}}
-    {{- if eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" .) $.Release.Name -}}
-      {{- $hasOurs = or $hasOurs (hasSuffix "-admin" .metadata.name) -}}
-    {{- else if has "Ingress" .spec.policyTypes -}}
+    {{- if and (has "Ingress" .spec.policyTypes) (not (regexMatch $ours .metadata.name)) -}}
       {{- $others = append $others .metadata.name -}}
     {{- end -}}
   {{- end -}}
-  {{- if and $others (not $hasOurs) -}}
-    {{- $problems = append $problems (printf "config needs networkPolicy.closeAdminPort, because the namespace has the NetworkPolicy %s: the chart's own would open every port of its pods but the admin port, whatever yours says. Set false if yours covers these pods, and otherwise true" (join ", " $others)) -}}
+  {{- if contains "NetworkPolicy" (toJson $v.extraObjects) -}}
+    {{- $others = append $others "one in extraObjects" -}}
+  {{- end -}}
+  {{- if $others -}}
+    {{- $problems = append $problems (printf "config needs networkPolicy.closeAdminPort, because the namespace has other NetworkPolicies (%s): the chart's own opens every port of its pods but the admin port, whatever those say. Set false if yours cover these pods, and otherwise true" (join ", " $others)) -}}
   {{- end -}}
 {{- end -}}
 {{- if and $v.alerts.enabled (not $v.serviceMonitor.enabled) -}}
