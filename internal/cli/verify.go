@@ -55,7 +55,8 @@ The check is offline, so it can't see that the token's pod or service account ha
 			problems = append(problems, errors.New("--audience is required; give the name of the service that the token is for"))
 		}
 		if *maxLifetime <= 0 {
-			problems = append(problems, fmt.Errorf("--max-token-lifetime: no token would pass with %s; give the longest lifetime to accept", *maxLifetime))
+			const format = "--max-token-lifetime: no token would pass with %s; give the longest lifetime to accept"
+			problems = append(problems, fmt.Errorf(format, *maxLifetime))
 		}
 		expected := tokencheck.Expected{Audiences: []string{audience}, MaxLifetime: *maxLifetime}
 		var token string

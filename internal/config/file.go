@@ -119,7 +119,8 @@ func (o object) checkKind(kind string) {
 
 func entryFields() []string {
 	return []string{
-		"id", "url", "additionalURLs", "tokenIssuer", "jwksURI", "hosts", "sources", "keyRetention", "revokedKeyIDs", "extraMetadata", "publishTo",
+		"id", "url", "additionalURLs", "tokenIssuer", "jwksURI", "hosts", "sources", "keyRetention", "revokedKeyIDs",
+		"extraMetadata", "publishTo",
 	}
 }
 

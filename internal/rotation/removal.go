@@ -127,8 +127,8 @@ func (r Removal) look(ctx context.Context) (keys []jwks.Key, uses, failures []er
 	}
 	legacyErr := r.Cluster.LegacyTokens(ctx, func(secret, token string) {
 		if id := signer(token); id != "" {
-			uses = append(uses, fmt.Errorf("the Secret %s holds %s that the key %s signed; create it anew, and give the new token to whoever uses it",
-				secret, cmp.Or(longLived(token), "a legacy token"), id))
+			uses = append(uses, fmt.Errorf("the Secret %s holds %s that the key %s signed; "+
+				"create it anew, and give the new token to whoever uses it", secret, cmp.Or(longLived(token), "a legacy token"), id))
 		}
 	})
 	return keys, uses, slices.DeleteFunc(append(failures, tokensErr, legacyErr), func(err error) bool { return err == nil })

@@ -29,7 +29,8 @@ func TestARemoteKeyWithAnyPrivateMemberIsSkipped(t *testing.T) {
 		"only the exponent":         {list(jwk(rsaKey.Public(), `"d":"AQAB",`)), rsaKey},
 	} {
 		got, err := jwks.ParseRemote([]byte(test.document))
-		isReported := slices.Equal(got.Leaked, []string{test.leaked.Fingerprint()}) && strings.Contains(fmt.Sprint(got.Warnings), "anyone can sign")
+		warns := strings.Contains(fmt.Sprint(got.Warnings), "anyone can sign")
+		isReported := warns && slices.Equal(got.Leaked, []string{test.leaked.Fingerprint()})
 		if err != nil || got.Keys.Len() > 0 || !isReported {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}

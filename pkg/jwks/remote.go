@@ -19,21 +19,21 @@ func (p *parser) remote(data []byte) error {
 	if document.Keys == nil {
 		return errors.New(`is not a JWKS: it has no "keys" list; give the issuer's jwks_uri`)
 	}
-	// These come first, so that their warnings are never among those that are cut off.
+	// Leaked keys come first, so that their warnings are never among those that are cut off.
+	var public []int
 	for i, raw := range document.Keys {
 		if key, leaked := leakedKey(raw); leaked {
 			p.warn("skipped key %d (%.100q), which is served with its private half, so anyone can sign with it; revoke it", i+1, key.ID())
 			p.leaked = append(p.leaked, key.Fingerprint())
+		} else {
+			public = append(public, i)
 		}
 	}
 	p.leaked = slices.Compact(slices.Sorted(slices.Values(p.leaked)))
 	var unusable error
-	for i, raw := range document.Keys {
-		if _, leaked := leakedKey(raw); leaked {
-			continue
-		}
+	for _, i := range public {
 		where := fmt.Sprintf("key %d", i+1)
-		if err := p.jwk(where, raw); err != nil {
+		if err := p.jwk(where, document.Keys[i]); err != nil {
 			p.warn("skipped %s, which %v", where, err)
 			if !errors.Is(err, publickey.ErrNotForSigning) {
 				unusable = fmt.Errorf("has no usable key: %s %w", where, err)

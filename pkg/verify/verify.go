@@ -4,7 +4,7 @@
 // then wrap a handler in [Verifier.Allow], or call [Verifier.Verify]. Package verifytest has an issuer for tests.
 //
 // The check is offline, so it can't see that a token's pod or service account has been deleted: such
-// a token verifies until it expires, for 24 hours at most. Where that matters, ask the cluster with a TokenReview.
+// a token verifies until it expires, by default for 24 hours at most. Where that matters, ask the cluster with a TokenReview.
 package verify
 
 import (
@@ -79,7 +79,8 @@ func New(config Config) (*Verifier, error) {
 		problems = append(problems, errors.New("an audience is missing, so a token for any other service would pass; put this service's name in Config.Audiences"))
 	}
 	if config.MaxLifetime < 0 {
-		problems = append(problems, fmt.Errorf("no token would pass with a Config.MaxLifetime of %s; give the longest lifetime to accept", config.MaxLifetime))
+		const format = "no token would pass with a Config.MaxLifetime of %s; give the longest lifetime to accept"
+		problems = append(problems, fmt.Errorf(format, config.MaxLifetime))
 	}
 	v := &Verifier{
 		issuers:  map[string]*keyCache{},
