@@ -14,7 +14,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
 	"time"
 
 	"golang.org/x/crypto/acme"
@@ -76,13 +75,8 @@ func retryBackoff(attempt int, _ *http.Request, response *http.Response) time.Du
 
 // retryAfter returns a second or more, or zero without that header. acme.RateLimit doesn't read it in a 503.
 func retryAfter(header http.Header) time.Duration {
-	value := header.Get("Retry-After")
-	var wait time.Duration
-	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
-		wait = time.Duration(seconds) * time.Second
-	} else if date, err := http.ParseTime(value); err == nil {
-		wait = time.Until(date)
-	} else {
+	wait, ok := fetch.RetryAfter(header)
+	if !ok {
 		return 0
 	}
 	return max(wait, time.Second)

@@ -28,21 +28,25 @@ func (e *RemoteError) NotListening() bool {
 	return ok && failure.Op == "dial" && !failure.Timeout()
 }
 
-// NotBefore returns the time that an answer's Retry-After gives, in either form (RFC 9110, section 10.2.3),
-// or zero if err is no such answer.
+// NotBefore returns the time that an answer's Retry-After gives, or zero if err is no such answer.
 func NotBefore(err error) time.Time {
 	answer, ok := errors.AsType[*StatusError](err)
 	if !ok {
 		return time.Time{}
 	}
-	value := answer.Header.Get("Retry-After")
-	var delay time.Duration
-	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
-		delay = time.Duration(seconds) * time.Second
-	} else if date, err := http.ParseTime(value); err == nil {
-		delay = time.Until(date)
-	} else {
+	delay, ok := RetryAfter(answer.Header)
+	if !ok {
 		return time.Time{}
 	}
 	return time.Now().Add(min(delay, maxRetryAfter))
+}
+
+// RetryAfter reads that header in either form (RFC 9110, section 10.2.3). A date that has passed gives a negative delay.
+func RetryAfter(header http.Header) (delay time.Duration, ok bool) {
+	value := header.Get("Retry-After")
+	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
+		return time.Duration(seconds) * time.Second, true
+	}
+	date, err := http.ParseTime(value)
+	return time.Until(date), err == nil
 }
