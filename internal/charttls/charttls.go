@@ -41,11 +41,13 @@ func (r Release) Ensure(ctx context.Context, now time.Time) error {
 	err := r.ensureSecret(ctx, r.Name+"-ca", func(data secretData, exists bool) (secretData, error) {
 		var err error
 		if !exists {
-			if data, err = newAuthority(r.Name+" CA", now); err != nil {
+			data, err = newAuthority(r.Name+" CA", now)
+			if err != nil {
 				return nil, err
 			}
 		}
-		if ca, err = parseAuthority(data, now); err != nil {
+		ca, err = parseAuthority(data, now)
+		if err != nil {
 			const fix = "restore it, or delete it to get a new CA, which every client must then be given"
 			return nil, fmt.Errorf("%w: %w; %s", ErrUnusableCA, err, fix)
 		}

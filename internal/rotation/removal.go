@@ -121,9 +121,12 @@ func (r Removal) look(ctx context.Context) (keys []jwks.Key, uses, failures []er
 		uses = append(uses, fmt.Errorf("an apiserver replica still signs with the key %s, as it did %d of %d new tokens; give every replica the new --service-account-signing-key-file",
 			signer(signed[0]), len(signed), len(tokens)))
 	}
-	if own := r.Cluster.OwnToken(); signer(own) != "" && longLived(own) != "" {
+	own := r.Cluster.OwnToken()
+	ownKey := signer(own)
+	ownKind := longLived(own)
+	if ownKey != "" && ownKind != "" {
 		uses = append(uses, fmt.Errorf("this command's own credential is %s, and the key %s signed it; "+
-			"replace it, and any others that were issued like it", longLived(own), signer(own)))
+			"replace it, and any others that were issued like it", ownKind, ownKey))
 	}
 	legacyErr := r.Cluster.LegacyTokens(ctx, func(secret, token string) {
 		if id := signer(token); id != "" {

@@ -131,7 +131,8 @@ func TestACMEFlagsAreChecked(t *testing.T) {
 	flags = append(flags, "--acme-cache-dir="+t.TempDir())
 	expectPrinted(t, harness.Run(t, append(flags, "--acme-eab-key-id=ops")...), 2, "only one is given")
 	got := harness.Run(t, append(flags, "--acme-eab-key-id=ops", "--acme-eab-hmac-key-file="+eabKey)...)
-	if expectPrinted(t, got, 2, "not the key itself"); strings.Contains(got.Stderr, eabKey) {
+	expectPrinted(t, got, 2, "not the key itself")
+	if strings.Contains(got.Stderr, eabKey) {
 		t.Errorf("the key is repeated: %s", got.Stderr)
 	}
 }
