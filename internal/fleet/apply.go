@@ -50,7 +50,7 @@ func (f *Fleet) compare(descriptions []*config.Issuer) (issuers, incoming, outgo
 			issuers[n] = running[description.URLs[0]]
 		}
 		if issuers[n] == nil || !issuers[n].keepsRunning(description) {
-			issuers[n] = f.newIssuer(description, len(descriptions))
+			issuers[n] = f.newIssuer(description)
 		}
 		f.sources.Insert(issuers[n].owner.Sources...)
 	}
@@ -59,7 +59,7 @@ func (f *Fleet) compare(descriptions []*config.Issuer) (issuers, incoming, outgo
 		url := issuer.owner.URLs[0]
 		if running[url] == issuer && slices.ContainsFunc(issuer.record.History.Sources, isNew) {
 			// A source that the issuer once had has just appeared in another, so its keys must be taken away.
-			issuers[n] = f.newIssuer(descriptions[n], len(descriptions))
+			issuers[n] = f.newIssuer(descriptions[n])
 		}
 		if running[url] == issuers[n] {
 			delete(running, url)

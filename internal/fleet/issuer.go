@@ -68,7 +68,7 @@ type Issuer struct {
 }
 
 // newIssuer takes a description that has been checked, which is why nothing here can fail.
-func (f *Fleet) newIssuer(c *config.Issuer, fleetSize int) *Issuer {
+func (f *Fleet) newIssuer(c *config.Issuer) *Issuer {
 	f.lineages++
 	i := &Issuer{
 		fleet:     f,
@@ -87,7 +87,7 @@ func (f *Fleet) newIssuer(c *config.Issuer, fleetSize int) *Issuer {
 	}
 	var sources []jwks.Source
 	for _, described := range c.Sources {
-		source := i.newSource(described, fleetSize)
+		source := i.newSource(described)
 		sources = append(sources, source)
 		i.owner.Sources = record.Union(i.owner.Sources, []string{source.Name()})
 		// An adopted issuer isn't known before its record is read, so it goes by the cluster.
@@ -97,10 +97,9 @@ func (f *Fleet) newIssuer(c *config.Issuer, fleetSize int) *Issuer {
 	}
 	i.record = i.newRecord()
 	i.keyring, _ = jwks.NewKeyring(jwks.KeyringConfig{
-		Sources:         sources,
-		RefreshInterval: refreshInterval(f.config.RefreshInterval, c.Sources, fleetSize),
-		Retention:       c.KeyRetention,
-		Logger:          i.logger,
+		Sources:   sources,
+		Retention: c.KeyRetention,
+		Logger:    i.logger,
 	})
 	if len(c.URLs) > 0 {
 		named, _ := i.newServing(c.URLs)
@@ -108,16 +107,6 @@ func (f *Fleet) newIssuer(c *config.Issuer, fleetSize int) *Issuer {
 	}
 	i.keyring.Subscribe(i.update)
 	return i
-}
-
-// refreshInterval spaces out the reads of a large fleet's key files. The watcher reports their changes, and
-// reading them all every few seconds besides would cost more than the requests do.
-func refreshInterval(configured time.Duration, sources []config.Source, fleetSize int) time.Duration {
-	const perIssuer, longest = 10 * time.Millisecond, 5 * time.Minute
-	if slices.ContainsFunc(sources, func(source config.Source) bool { return source.File == "" && source.Given == "" }) {
-		return configured
-	}
-	return max(configured, min(time.Duration(fleetSize)*perIssuer, longest))
 }
 
 // keepsRunning reports whether c differs from the issuer's description in revocations and given keys at most,

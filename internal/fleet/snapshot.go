@@ -12,6 +12,8 @@ import (
 // snapshot is the issuers of one list, and what follows from them. Nothing changes it.
 type snapshot struct {
 	issuers []*Issuer
+	// entries counts those that aren't objects'.
+	entries int
 	routes  map[config.Route]*Issuer
 	// anyHost gets every request, if it is set.
 	anyHost *Issuer
@@ -53,6 +55,9 @@ func (f *Fleet) index(issuers []*Issuer) {
 	}
 	for _, issuer := range issuers {
 		c := issuer.config.Load()
+		if c.Object == nil {
+			next.entries++
+		}
 		want(issuer, issuer.record.History.Routes...)
 		for _, url := range record.Without(issuer.record.History.URLs, issuer.owner.URLs) {
 			formerURLs.Insert(url)

@@ -16,9 +16,6 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks/apiserver"
 )
 
-// With more issuers than this, the handshakes of the mirrors would take most of the CPU.
-const largeFleet = 100
-
 // source belongs to an issuer. One of a key file is on the fleet's one watcher.
 type source struct {
 	jwks.Source
@@ -28,7 +25,7 @@ type source struct {
 	read bool
 }
 
-func (i *Issuer) newSource(described config.Source, fleetSize int) jwks.Source {
+func (i *Issuer) newSource(described config.Source) jwks.Source {
 	if described.File != "" {
 		return &source{Source: jwks.File(described.File), issuer: i, path: described.File}
 	}
@@ -38,10 +35,9 @@ func (i *Issuer) newSource(described config.Source, fleetSize int) jwks.Source {
 	mirror := apiserver.Config{
 		Issuers:  i.config.Load().AcceptedIssuers(),
 		Thorough: i.fleet.config.Provider.Once,
-		Frugal:   fleetSize > largeFleet && !i.fleet.config.Provider.Once,
 	}
 	remote := newRemote(described, mirror)
-	remote.limiter = i.fleet.limiter
+	remote.fleet = i.fleet
 	return &source{Source: remote, issuer: i}
 }
 
@@ -112,7 +108,7 @@ func CheckSource(ctx context.Context, described config.Source) (jwks.Reading, er
 	case described.File != "":
 		return jwks.File(described.File).Read(ctx, jwks.Set{})
 	case described.APIServer != nil || described.JWKS != nil && described.JWKS.URL != "":
-		return jwks.Reading{}, newRemote(described, apiserver.Config{}).reopen()
+		return jwks.Reading{}, newRemote(described, apiserver.Config{}).reopen(false)
 	}
 	return jwks.Reading{}, nil
 }
@@ -128,11 +124,12 @@ func newRemote(described config.Source, mirror apiserver.Config) *remoteSource {
 		if cluster.Context != "" {
 			name += "#" + cluster.Context
 		}
-		return &remoteSource{name: name, files: filepath.SplitList(cluster.Kubeconfig), open: func() (jwks.Source, error) {
+		return &remoteSource{name: name, files: filepath.SplitList(cluster.Kubeconfig), open: func(frugal bool) (jwks.Source, error) {
 			found, err := kube.Find(kube.Options{Kubeconfig: cluster.Kubeconfig, Context: cluster.Context})
 			if err != nil {
 				return nil, err
 			}
+			mirror.Frugal = frugal
 			return apiserver.NewSource(found, mirror)
 		}}
 	}
@@ -141,7 +138,7 @@ func newRemote(described config.Source, mirror apiserver.Config) *remoteSource {
 	if remote.CertificateAuthority == "" {
 		return &remoteSource{name: named.Name(), opened: named}
 	}
-	return &remoteSource{name: named.Name(), files: []string{remote.CertificateAuthority}, open: func() (jwks.Source, error) {
+	return &remoteSource{name: named.Name(), files: []string{remote.CertificateAuthority}, open: func(bool) (jwks.Source, error) {
 		roots, err := input.ReadCertPool(remote.CertificateAuthority)
 		if err != nil {
 			return nil, err
@@ -150,42 +147,51 @@ func newRemote(described config.Source, mirror apiserver.Config) *remoteSource {
 	}}
 }
 
-// remoteSource is a source that waits its turn, and is made anew when the files that describe it change.
-// A keyring reads it one call at a time.
+// remoteSource is a source that waits its turn, and is made anew when its settings change. A keyring reads it one call at a time.
 type remoteSource struct {
-	name    string
-	limiter *Limiter
-	files   []string
-	open    func() (jwks.Source, error)
+	name  string
+	fleet *Fleet
+	files []string
+	// open is nil for a source that has no settings.
+	open func(frugal bool) (jwks.Source, error)
 
-	opened  jwks.Source
-	digest  string
-	failing bool
+	opened   jwks.Source
+	settings remoteSettings
+	failing  bool
+}
+
+// remoteSettings are what a source was made with.
+type remoteSettings struct {
+	// digest is that of its files.
+	digest string
+	frugal bool
 }
 
 func (s *remoteSource) Name() string { return s.name }
 
 func (s *remoteSource) Read(ctx context.Context, previous jwks.Set) (reading jwks.Reading, err error) {
 	defer func() { s.failing = err != nil }()
-	release, err := s.limiter.Acquire(ctx, s.failing)
+	release, err := s.fleet.limiter.Acquire(ctx, s.failing)
 	if err != nil {
 		return jwks.Reading{}, err
 	}
 	defer release()
-	if err := s.reopen(); err != nil {
+	if err := s.reopen(s.fleet.isFrugal()); err != nil {
 		return jwks.Reading{}, err
 	}
 	return s.opened.Read(ctx, previous)
 }
 
-func (s *remoteSource) reopen() error {
-	digest := input.Digest(s.files, config.MaxFileSize)
-	if s.opened != nil && (len(s.files) == 0 || digest == s.digest) {
+func (s *remoteSource) reopen(frugal bool) error {
+	settings := remoteSettings{digest: input.Digest(s.files, config.MaxFileSize), frugal: frugal}
+	if s.open == nil || s.opened != nil && settings == s.settings {
 		return nil
 	}
-	opened, err := s.open()
-	if err == nil {
-		s.opened, s.digest = opened, digest
+	opened, err := s.open(frugal)
+	if err != nil {
+		return err
 	}
-	return err
+	s.opened = opened
+	s.settings = settings
+	return nil
 }

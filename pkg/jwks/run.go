@@ -95,7 +95,7 @@ func (k *Keyring) poll(ctx context.Context, r *run, s *source) (stop func()) {
 	k.mu.Lock()
 	var delay time.Duration
 	if s.live() {
-		delay = rand.N(k.interval) //nolint:gosec // It only spreads load.
+		delay = rand.N(k.refreshInterval()) //nolint:gosec // It only spreads load.
 	}
 	p.timer = k.afterFunc(r, delay, func() { k.pollOnce(ctx, s, p) })
 	k.mu.Unlock()
@@ -129,7 +129,14 @@ func (k *Keyring) pollOnce(ctx context.Context, s *source, p *poller) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	p.reading = false
-	p.timer.Reset(p.nextDelay(err, k.interval, s.lastSuccess.IsZero()))
+	p.timer.Reset(p.nextDelay(err, k.refreshInterval(), s.lastSuccess.IsZero()))
+}
+
+func (k *Keyring) refreshInterval() time.Duration {
+	if k.owner != nil {
+		return k.owner.RefreshInterval()
+	}
+	return k.interval
 }
 
 // nextDelay returns the time from the end of one read to the start of the next.

@@ -1,5 +1,7 @@
 package ledger
 
+import "time"
+
 // These interfaces give this module's fleet the ledger of a jwks.Keyring, whose public API has it only as bytes.
 
 // Owned is a jwks.Source that belongs to an Owner. A keyring whose first source is one belongs to that owner too.
@@ -16,6 +18,8 @@ type Owner interface {
 	ApplyRevocations(*Ledger) []string
 	// CanWithdrawAll reports whether sources that list no key mean it, and so end every retention too.
 	CanWithdrawAll() bool
+	// RefreshInterval replaces the keyring's own. It is asked for before each wait, with the keyring's lock held.
+	RefreshInterval() time.Duration
 }
 
 // Keeper is the keyring that keeps a ledger current.
