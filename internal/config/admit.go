@@ -10,10 +10,16 @@ import (
 
 // Admit returns what is to run in place of the running issuers. An invalid entry affects only itself: the
 // issuer that it stands for goes on as it was. Of two entries with one claim, the one that had it keeps it.
+// An entry that equals its running issuer comes out as that very pointer.
 func Admit(entries []Entry, running []*Issuer, rule Rule) List {
 	a := admission{entries: slices.Clone(entries), rule: rule}
 	var unmatched []*Issuer
 	a.before, unmatched = match(entries, running)
+	for i, before := range a.before {
+		if reflect.DeepEqual(a.entries[i].Issuer, before) {
+			a.entries[i].Issuer = before
+		}
+	}
 	unknownIssuer, unknownTemplate := a.unknown()
 	unmatched = slices.DeleteFunc(unmatched, func(i *Issuer) bool { return !unknownIssuer && (!unknownTemplate || i.Objects == nil) })
 	// Any of these may be the issuer that the unknown entry stands for, so none is absent.
@@ -39,6 +45,9 @@ func Admit(entries []Entry, running []*Issuer, rule Rule) List {
 // AddRevocations returns the running issuers with every revocation that can be read from their entries, valid or not.
 // cutLine, unless it is 0, may be half written. An ID there may be the start of another key's, and is left out.
 func AddRevocations(entries []Entry, running []*Issuer, cutLine int) []*Issuer {
+	if !slices.ContainsFunc(entries, func(e Entry) bool { return len(e.RevokedKeyIDs) > 0 }) {
+		return running
+	}
 	before, unmatched := match(entries, running)
 	added := map[*Issuer][]revocation.Entry{}
 	for i, e := range entries {
@@ -78,13 +87,13 @@ func AddRevocations(entries []Entry, running []*Issuer, cutLine int) []*Issuer {
 // match returns the running issuer that each entry is an edit of, if any, and those that no entry is. It goes
 // by likeness, since an entry may be broken or a copy of another. It has no say in who gets which keys.
 func match(entries []Entry, running []*Issuer) (before, unmatched []*Issuer) {
-	byName := map[string]*Issuer{}
+	byName := make(map[string]*Issuer, len(running))
 	for _, issuer := range running {
 		for _, name := range issuer.Names() {
 			byName[name] = issuer
 		}
 	}
-	best := map[*Issuer]int{}
+	best := make(map[*Issuer]int, len(running))
 	for i, e := range entries {
 		names := e.Names()
 		if n := slices.IndexFunc(names, func(name string) bool { return byName[name] != nil }); n >= 0 {
@@ -196,7 +205,7 @@ func conflict(claim Claim, loser, winner Entry) error {
 // whether there was one. A template that already runs as it is counts as the earlier.
 func (a *admission) refuseOverlap() bool {
 	var earlier []int
-	runs := func(i int) bool { return reflect.DeepEqual(a.issuer(i), a.before[i]) }
+	runs := func(i int) bool { return a.issuer(i) == a.before[i] }
 	for i := range a.entries {
 		if template := a.issuer(i); template == nil || template.Objects == nil {
 			continue

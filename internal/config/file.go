@@ -72,12 +72,12 @@ func (e Entry) name() string {
 // Parse reads the content of the configuration file at path. It opens none of the files named in it. Its error
 // refuses the file as a whole, and may still come with entries, for their revocations.
 func Parse(path string, data []byte) ([]Entry, error) {
-	root, err := onlyDocument(data, "issuers")
+	root, err := onlyDocument(data, "issuers", 4*MaxFileSize)
 	dir, dirErr := filepath.Abs(filepath.Dir(path))
 	if err := cmp.Or(err, dirErr); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	file := &decoder{Entry: Entry{path: path}, budget: new(4 * MaxFileSize)}
+	file := &decoder{Entry: Entry{path: path}}
 	top := value{decoder: file, node: root}.object("apiVersion", "kind", "issuers", "issuerTemplates", "$schema")
 	top.checkKind("Configuration")
 	issuers, templates := top.get("issuers").list(), top.get("issuerTemplates").list()
@@ -91,7 +91,7 @@ func Parse(path string, data []byte) ([]Entry, error) {
 	}
 	entries := make([]Entry, len(issuers)+len(templates))
 	for i, item := range append(issuers, templates...) {
-		d := &decoder{Entry: Entry{path: path, list: "issuers", index: i}, budget: file.budget}
+		d := &decoder{Entry: Entry{path: path, list: "issuers", index: i}}
 		if v := (value{decoder: d, node: item.node}); i < len(issuers) {
 			d.Issuer = v.issuer(dir)
 		} else {
@@ -102,9 +102,7 @@ func Parse(path string, data []byte) ([]Entry, error) {
 		if d.Err = d.err(); item.node.Anchor == "" {
 			item.node.Content = nil
 		}
-		if entries[i] = d.Entry; *file.budget < 0 {
-			return nil, fmt.Errorf("%s: its aliases expand past the limit of 128 MiB; repeat less", path)
-		}
+		entries[i] = d.Entry
 	}
 	return entries, file.err()
 }
@@ -135,18 +133,21 @@ func (v value) issuer(dir string) *Issuer {
 	url, additional := o.get("url").required(issuerurl.Check), o.get("additionalURLs").texts(issuerurl.Check)
 	if url != "" {
 		issuer.URLs = append([]string{url}, additional...)
+	}
+	if len(issuer.URLs) > 1 {
 		o.get("additionalURLs").check(render.Check(render.Description{Issuers: issuer.URLs}))
 	}
 	issuer.RevokedKeyIDs = revocations(o.get("revokedKeyIDs").list()...)
 	if len(v.faults) > 0 {
-		return issuer.Revoking(o.strayRevocations())
+		return issuer.Revoking(o.strayRevocations(nil))
 	}
 	return issuer
 }
 
 // settings reads the fields that issuers and templates have in common. address adapts the check of an address.
 func (o object) settings(dir string, address func(check func(string) error) func(string) error) *Issuer {
-	o.lines = append(o.lines, fault{line: o.node.Line})
+	// One more is for the first source.
+	o.lines = append(make([]fault, 0, len(o.fields)+2), fault{line: o.node.Line})
 	for name, node := range o.fields {
 		o.lines = append(o.lines, fault{line: node.Line, field: name})
 	}
@@ -174,16 +175,16 @@ func (o object) settings(dir string, address func(check func(string) error) func
 }
 
 // strayRevocations reads what an invalid entry can only have meant as revocations: those in a field that is
-// given twice, in the wrong case or indented too far, and one that isn't in a list.
-func (v value) strayRevocations() (entries []revocation.Entry) {
-	quiet := value{decoder: &decoder{Entry: Entry{path: v.path}, budget: v.budget}}
+// given twice, in the wrong case or indented too far, and one that isn't in a list. It appends them to entries.
+func (v value) strayRevocations(entries []revocation.Entry) []revocation.Entry {
 	for n, node := range v.node.Content {
 		isValue := v.node.Kind == yaml.MappingNode && n%2 == 1
 		if isValue && strings.EqualFold(v.node.Content[n-1].Value, "revokedKeyIDs") {
+			quiet := value{decoder: &decoder{Entry: Entry{path: v.path}}}
 			field := quiet.child(node, "")
 			entries = append(entries, revocations(append(field.list(), field)...)...)
 		}
-		entries = append(entries, value{decoder: v.decoder, node: node}.strayRevocations()...)
+		entries = value{decoder: v.decoder, node: node}.strayRevocations(entries)
 	}
 	return entries
 }

@@ -210,6 +210,9 @@ func hostnames(addresses ...string) (names []string) {
 
 // Revoking returns the issuer with more keys revoked, or itself if they all are already.
 func (i *Issuer) Revoking(entries []revocation.Entry) *Issuer {
+	if len(entries) == 0 {
+		return i
+	}
 	all := revocation.Union(i.RevokedKeyIDs, entries)
 	if len(all) == len(i.RevokedKeyIDs) {
 		return i

@@ -80,11 +80,11 @@ type policyEntry struct {
 
 // parsePolicyEntries returns an error only to refuse the file as a whole.
 func parsePolicyEntries(path string, data []byte, fleet bool) ([]policyEntry, error) {
-	root, err := onlyDocument(data, "policies")
+	root, err := onlyDocument(data, "policies", 4*MaxPolicyFileSize)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	file := &decoder{Entry: Entry{path: path}, budget: new(4 * MaxPolicyFileSize)}
+	file := &decoder{Entry: Entry{path: path}}
 	top := value{decoder: file, node: root}.object("apiVersion", "kind", "policies")
 	top.checkKind("ReviewPolicies")
 	// An empty list is how the last policy is taken away.
@@ -94,16 +94,13 @@ func parsePolicyEntries(path string, data []byte, fleet bool) ([]policyEntry, er
 	var entries []policyEntry
 	named := sets.New[string]()
 	for _, item := range top.get("policies").list() {
-		item.decoder = &decoder{Entry: file.Entry, budget: file.budget}
+		item.decoder = &decoder{Entry: file.Entry}
 		policy := item.policy(fleet)
 		if named.Has(policy.Name) && policy.Name != "" {
 			item.check(fmt.Errorf("has the name %q, as an earlier policy does; give each its own", policy.Name))
 		}
 		named.Insert(policy.Name)
 		entries = append(entries, policyEntry{Policy: policy, err: item.err()})
-	}
-	if *file.budget < 0 {
-		return nil, fmt.Errorf("%s: its aliases expand past the limit of 32 MiB; repeat less", path)
 	}
 	if len(file.faults) == 0 {
 		return entries, nil

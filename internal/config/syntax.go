@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -15,8 +16,9 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/input"
 )
 
-// onlyDocument refuses a second document, whose entries would be left out. list is the name of the main field.
-func onlyDocument(data []byte, list string) (*yaml.Node, error) {
+// onlyDocument refuses a second document, whose entries would be left out. list is the name of the main field,
+// and maxExpanded the most bytes that aliases may make of the file.
+func onlyDocument(data []byte, list string, maxExpanded int) (*yaml.Node, error) {
 	data, err := input.Decode(data)
 	if err == nil {
 		data, err = jsonAsYAML(data)
@@ -25,13 +27,13 @@ func onlyDocument(data []byte, list string) (*yaml.Node, error) {
 		return nil, err
 	}
 	var root *yaml.Node
-	for documents := yaml.NewDecoder(bytes.NewReader(data)); ; {
+	for documents := yaml.NewDecoder(withDocumentStart(data)); ; {
 		var document yaml.Node
 		switch err := documents.Decode(&document); {
 		case errors.Is(err, io.EOF) && root == nil:
 			return nil, errors.New("is empty; it needs apiVersion, kind and " + list)
 		case errors.Is(err, io.EOF):
-			return root, nil
+			return root, checkAliases(root, len(data), maxExpanded)
 		case err != nil:
 			return nil, fmt.Errorf("is not valid YAML or JSON: %s%s", strings.TrimPrefix(err.Error(), "yaml: "), syntaxHint(data))
 		case document.Content[0].ShortTag() == "!!null":
@@ -41,6 +43,17 @@ func onlyDocument(data []byte, list string) (*yaml.Node, error) {
 			root = document.Content[0]
 		}
 	}
+}
+
+// withDocumentStart puts "--- " before the brace that a JSON file starts with, and keeps every line. Without it the whole
+// object could be a mapping's key, so the YAML library would hold all of its tokens until it ends.
+func withDocumentStart(data []byte) io.Reader {
+	rest := bytes.TrimLeft(data, " \r\n")
+	if !bytes.HasPrefix(rest, []byte("{")) {
+		return bytes.NewReader(data)
+	}
+	blankLines := bytes.TrimRight(data[:len(data)-len(rest)], " ")
+	return io.MultiReader(bytes.NewReader(blankLines), strings.NewReader("--- "), bytes.NewReader(rest))
 }
 
 const slashComment = "a // or /* comment, which neither JSON nor YAML allows; remove it, or start it with #"
@@ -53,21 +66,37 @@ var (
 )
 
 // jsonAsYAML rewrites the little of JSON that isn't YAML, such as surrogate pairs, and keeps every line.
-func jsonAsYAML(data []byte) (_ []byte, err error) {
-	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(data, new(json.RawMessage))); ok {
-		// YAML could take a comment for part of a name or a value.
-		if at := max(syntax.Offset-1, 0); bytes.HasPrefix(data[at:], []byte("//")) || bytes.HasPrefix(data[at:], []byte("/*")) {
-			err = fmt.Errorf("line %d has %s", 1+bytes.Count(data[:at], []byte("\n")), slashComment)
-		}
-		return data, err
+func jsonAsYAML(data []byte) ([]byte, error) {
+	if !json.Valid(data) {
+		return data, checkComment(data)
 	}
-	return jsonEscape.ReplaceAllFunc(bytes.ReplaceAll(data, []byte("\t"), []byte(" ")), func(escape []byte) []byte {
+	if bytes.Contains(data, []byte("\t")) {
+		data = bytes.ReplaceAll(data, []byte("\t"), []byte(" "))
+	}
+	// Most files have nothing to replace, and the regular expression is slow.
+	if !slices.ContainsFunc(data, func(b byte) bool { return b == '\\' || b > '~' }) {
+		return data, nil
+	}
+	return jsonEscape.ReplaceAllFunc(data, func(escape []byte) []byte {
 		var character string
 		if json.Unmarshal(fmt.Appendf(nil, `"%s"`, escape), &character) != nil || strings.ContainsRune(character, utf8.RuneError) {
 			return escape // The YAML parser reports it, with its line.
 		}
 		return fmt.Appendf(nil, `\U%08x`, []rune(character)[0])
 	}), nil
+}
+
+// checkComment refuses JSON that a comment has made invalid, since YAML could take that for part of a name or a value.
+func checkComment(data []byte) error {
+	syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(data, new(json.RawMessage)))
+	if !ok {
+		return nil
+	}
+	at := max(syntax.Offset-1, 0)
+	if bytes.HasPrefix(data[at:], []byte("//")) || bytes.HasPrefix(data[at:], []byte("/*")) {
+		return fmt.Errorf("line %d has %s", 1+bytes.Count(data[:at], []byte("\n")), slashComment)
+	}
+	return nil
 }
 
 func syntaxHint(data []byte) string {

@@ -49,7 +49,7 @@ func (v value) template(dir string) *Issuer {
 			o.get(field).check(fmt.Errorf("two objects could both get %s; put {namespace} and {name} in it, or {uid}", shared))
 		}
 	}
-	return template.Revoking(o.strayRevocations())
+	return template.Revoking(o.strayRevocations(nil))
 }
 
 func unless(valid bool, value, problem string) error {

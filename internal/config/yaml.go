@@ -5,8 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -19,8 +18,6 @@ const maxErrors = 20
 type decoder struct {
 	Entry
 	faults []fault
-	// budget is how many bytes of the file's values may still be read, counting each use of an alias.
-	budget *int
 }
 
 // fault waits to be reported until the entry's URL is known.
@@ -45,13 +42,10 @@ type value struct {
 	field string
 }
 
-// child follows an alias. Once the budget is spent, every node reads as null.
+// child follows an alias. [checkAliases] has bounded where that leads.
 func (v value) child(node *yaml.Node, field string) value {
 	if node.Kind == yaml.AliasNode {
 		node = node.Alias
-	}
-	if *v.budget -= len(node.Value) + 8; *v.budget < 0 {
-		node = &yaml.Node{}
 	}
 	return value{v.decoder, node, field}
 }
@@ -68,47 +62,14 @@ func (v value) check(err error) bool {
 	return err == nil
 }
 
-// object is a mapping, with what its << merges in.
-type object struct {
-	value
-	fields map[string]yaml.Node
-}
-
-// object reports every field that isn't known, unless none is given.
-func (v value) object(known ...string) object {
-	o := object{value: v}
-	switch {
-	case v.isNull():
-	case v.node.Kind != yaml.MappingNode:
-		v.check(errors.New("must be a mapping of names to values"))
-	case !v.check(v.node.Decode(&o.fields)):
-		// The other fields of an entry with a duplicate still say whose it is.
-		_ = v.node.Load(&o.fields, yaml.WithUniqueKeys(false))
-	}
-	for _, name := range slices.Sorted(maps.Keys(o.fields)) {
-		if field := o.get(name); len(known) > 0 && !slices.Contains(known, name) {
-			field.field = v.field
-			field.check(fmt.Errorf("unknown field %.80q; the fields are %s", name, strings.Join(known, ", ")))
-		}
-	}
-	return o
-}
-
-func (o object) get(name string) value {
-	node, ok := o.fields[name]
-	if !ok {
-		node.Line = o.node.Line
-	}
-	return o.child(&node, strings.TrimPrefix(o.field+"."+name, "."))
-}
-
 func (v value) list() (items []value) {
 	if v.node.Kind != yaml.SequenceNode && !v.isNull() {
 		v.check(errors.New("must be a list; put it in [brackets], or start each item with a dash"))
 		return nil
 	}
+	items = make([]value, len(v.node.Content))
 	for i, item := range v.node.Content {
-		items = append(items, v.child(item, fmt.Sprintf("%s[%d]", v.field, i)))
+		items[i] = v.child(item, v.field+"["+strconv.Itoa(i)+"]")
 	}
 	return items
 }

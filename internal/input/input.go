@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"syscall"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -107,8 +108,12 @@ func size(bytes int64) string {
 	return fmt.Sprintf("%d KiB", bytes>>10)
 }
 
-// Decode converts data that starts with a byte order mark to UTF-8, and leaves other data alone.
+// Decode converts data that starts with a byte order mark to UTF-8, and returns other data itself.
 func Decode(data []byte) ([]byte, error) {
+	// No mark starts with ASCII, and the transformer would copy the data.
+	if len(data) > 0 && data[0] < utf8.RuneSelf {
+		return data, nil
+	}
 	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	return decoded, err
 }

@@ -1,0 +1,59 @@
+package config
+
+import (
+	"fmt"
+
+	"go.yaml.in/yaml/v4"
+)
+
+const (
+	// maxExpansion is how many times its own size a file may be with its aliases written out.
+	maxExpansion = 1000
+	// nodeSize is what a value counts for besides its text, so that empty ones aren't free.
+	nodeSize = 8
+)
+
+// checkAliases refuses a document that is too large with its aliases written out, or endless. It visits each node
+// once, and whatever reads the document afterwards can follow aliases without counting.
+func checkAliases(root *yaml.Node, fileSize, limit int) error {
+	e := expansion{limit: limit, limitName: fmt.Sprintf("%d MiB", limit>>20), anchors: map[*yaml.Node]int{}}
+	if fileSize < limit/maxExpansion {
+		e.limit = fileSize * maxExpansion
+		e.limitName = fmt.Sprintf("%d times the file's size", maxExpansion)
+	}
+	return e.add(root)
+}
+
+// expansion adds up the size of a document.
+type expansion struct {
+	size      int
+	limit     int
+	limitName string
+	// anchors has the size of each anchored node that has ended.
+	anchors map[*yaml.Node]int
+}
+
+func (e *expansion) add(node *yaml.Node) error {
+	start := e.size
+	e.size += len(node.Value) + nodeSize
+	if node.Kind == yaml.AliasNode {
+		// An anchor always starts before its aliases.
+		size, ended := e.anchors[node.Alias]
+		if !ended {
+			return fmt.Errorf("line %d has the alias *%.80s inside its own anchor, so it never ends; write the value out", node.Line, node.Value)
+		}
+		e.size += size
+	}
+	if e.size > e.limit {
+		return fmt.Errorf("by line %d, its aliases expand past the limit of %s; repeat less", node.Line, e.limitName)
+	}
+	for _, child := range node.Content {
+		if err := e.add(child); err != nil {
+			return err
+		}
+	}
+	if node.Anchor != "" {
+		e.anchors[node] = e.size - start
+	}
+	return nil
+}
