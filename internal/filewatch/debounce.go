@@ -2,7 +2,6 @@ package filewatch
 
 import (
 	"crypto/sha256"
-	"io/fs"
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/input"
@@ -23,7 +22,7 @@ type Debouncer struct {
 	// Restarted is when a new write was last seen to begin. One write, however slow, only makes a file longer.
 	Restarted time.Time
 
-	info    fs.FileInfo
+	info    stamp
 	size    int
 	changed time.Time
 }
@@ -32,7 +31,7 @@ type Debouncer struct {
 func (d *Debouncer) Read(path string, limit int64) ([]byte, error) {
 	info := stat(path)
 	data, err := input.ReadFile(path, limit)
-	if digest := sha256.Sum256(data); digest != d.Digest || !same(info, d.info) {
+	if digest := sha256.Sum256(data); digest != d.Digest || !info.equal(d.info) {
 		if d.changed = time.Now(); len(data) <= d.size {
 			d.Restarted = d.changed
 		}
@@ -47,7 +46,7 @@ func (d *Debouncer) Stable() bool { return time.Since(d.changed) >= DebounceTime
 // Debounce waits until the last change of a file is DebounceTime ago. It is for a first read, which has
 // no earlier version to go on with. It doesn't wait for a second change.
 func Debounce(path string) {
-	if info := stat(path); info != nil && !info.ModTime().After(time.Now()) {
-		time.Sleep(time.Until(info.ModTime().Add(DebounceTime)))
+	if info := stat(path); info.exists && !info.modTime().After(time.Now()) {
+		time.Sleep(time.Until(info.modTime().Add(DebounceTime)))
 	}
 }

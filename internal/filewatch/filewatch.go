@@ -6,85 +6,78 @@ package filewatch
 
 import (
 	"context"
-	"io/fs"
-	"maps"
-	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
 const (
 	sweepInterval = 100 * time.Millisecond
-	// Two writes within one tick of the file system's clock leave the same time.
-	clockTick = 20 * time.Millisecond
+	// patientInterval leaves time to debounce a change and still publish it within a second.
+	patientInterval = 400 * time.Millisecond
 )
 
 // Watcher watches any number of files with one goroutine. The zero value is ready for use.
 type Watcher struct {
-	mu    sync.Mutex
-	files map[*file]struct{}
+	mu sync.Mutex
+	// files are in the order of their calls. Neighbours tend to be near each other in the kernel's caches too.
+	files []*file
 }
 
 type file struct {
 	path    string
 	changed func()
-	// Only Run uses these two.
-	known bool
-	info  fs.FileInfo
+	stopped atomic.Bool
+	// Only Run uses last.
+	last Sight
 }
 
 // Watch has Run call changed whenever path may have changed, and once at first, so that a
 // change between the caller's last read and this call isn't lost. changed must not block.
 func (w *Watcher) Watch(path string, changed func()) (stop func()) {
-	f := &file{path: path, changed: changed}
+	return w.WatchSince(path, Sight{}, changed)
+}
+
+// WatchSince is Watch without the first call, if the file is still as it was seen before the caller's last read.
+func (w *Watcher) WatchSince(path string, seen Sight, changed func()) (stop func()) {
+	f := &file{path: path, changed: changed, last: seen}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.files == nil {
-		w.files = map[*file]struct{}{}
-	}
-	w.files[f] = struct{}{}
-	return func() {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		delete(w.files, f)
+	w.files = append(w.files, f)
+	return func() { f.stopped.Store(true) }
+}
+
+// Run reports changes until ctx is done. Call it once at a time.
+func (w *Watcher) Run(ctx context.Context) {
+	for pause := time.Duration(0); sleep(ctx, pause); {
+		start := time.Now()
+		for _, f := range w.watched() {
+			f.check()
+		}
+		pause = pauseAfter(time.Since(start))
 	}
 }
 
-// Run reports changes until ctx is done.
-func (w *Watcher) Run(ctx context.Context) {
-	var files []*file
-	for pause := time.Duration(0); sleep(ctx, pause); {
-		start := time.Now()
-		w.mu.Lock()
-		files = slices.AppendSeq(files[:0], maps.Keys(w.files))
-		w.mu.Unlock()
-		for _, f := range files {
-			f.check()
-		}
-		// However many files there are, sweeping takes at most a tenth of a core.
-		pause = max(sweepInterval, 9*time.Since(start))
-	}
+// pauseAfter keeps sweeping to a fiftieth of a core while changes are still noticed in time, and always to a tenth.
+func pauseAfter(sweep time.Duration) time.Duration {
+	return max(sweepInterval, min(49*sweep, patientInterval), 9*sweep)
+}
+
+// watched needn't copy the files, since others only append to them.
+func (w *Watcher) watched() []*file {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.files = slices.DeleteFunc(w.files, func(f *file) bool { return f.stopped.Load() })
+	return w.files
 }
 
 func (f *file) check() {
-	if info := stat(f.path); !f.known || !same(f.info, info) {
-		f.info, f.known = info, info == nil || time.Since(info.ModTime()).Abs() > clockTick
+	current := stat(f.path)
+	if !f.last.settled || !f.last.stamp.equal(current) {
+		f.last = sightOf(current)
 		f.changed()
 	}
-}
-
-// stat returns nil for an error, which the file's reader reports. Here it is one more state.
-func stat(path string) fs.FileInfo {
-	info, _ := os.Stat(path)
-	return info
-}
-
-func same(a, b fs.FileInfo) bool {
-	if a == nil || b == nil {
-		return a == nil && b == nil
-	}
-	return os.SameFile(a, b) && a.Size() == b.Size() && a.Mode() == b.Mode() && a.ModTime().Equal(b.ModTime())
 }
 
 // sleep returns false if ctx ends first.

@@ -117,6 +117,39 @@ func TestEveryKindOfChangeIsReported(t *testing.T) {
 	}
 }
 
+func TestOnlyWhatMayHaveChangedSinceALookIsReported(t *testing.T) {
+	for name, c := range map[string]struct {
+		age         time.Duration
+		after       string
+		wantReports int32
+	}{
+		"no change":                            {age: time.Hour},
+		"a write":                              {age: time.Hour, after: "longer", wantReports: 1},
+		"a look in the tick of the last write": {wantReports: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				path := filepath.Join(t.TempDir(), "key")
+				write(t, path, "a")
+				check(t, os.Chtimes(path, time.Time{}, time.Now().Add(-c.age)))
+				seen := Look(path)
+				if c.after != "" {
+					write(t, path, c.after)
+				}
+				time.Sleep(time.Second)
+				var w Watcher
+				var reports atomic.Int32
+				w.WatchSince(path, seen, func() { reports.Add(1) })
+				run(t, &w)
+				time.Sleep(time.Second)
+				if got := reports.Load(); got != c.wantReports {
+					t.Errorf("%d reports, want %d", got, c.wantReports)
+				}
+			})
+		})
+	}
+}
+
 func TestReportsComeOnceAChangeAndEndWithStop(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var w Watcher

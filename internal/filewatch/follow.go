@@ -3,8 +3,6 @@ package filewatch
 import (
 	"context"
 	"crypto/sha256"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"time"
 )
@@ -47,7 +45,7 @@ type Follower struct {
 	// last has no data.
 	last Version
 	// dir is the directory that held the file at the last read, behind any symlinks.
-	dir fs.FileInfo
+	dir stamp
 }
 
 // Read returns the file as it is now.
@@ -61,12 +59,12 @@ func (f *Follower) Read() Version {
 	v.InPlace = f.last.InPlace
 	v.Write = f.last.Write
 	switch {
-	case after.Digest == before.Digest && same(after.info, before.info):
-	case before.info == nil || after.info == nil:
+	case after.Digest == before.Digest && after.info.equal(before.info):
+	case !before.info.exists || !after.info.exists:
 		// A file that was missing may have been created empty.
 		v.InPlace = true
 		v.Write++
-	case !os.SameFile(before.info, after.info):
+	case !before.info.isSameFile(after.info):
 		v.InPlace = writtenAfterNaming(after.info, dir, f.dir)
 		v.Write++
 	default:
@@ -82,22 +80,18 @@ func (f *Follower) Read() Version {
 	return v
 }
 
-// realDir returns nil for an error.
-func realDir(path string) fs.FileInfo {
+func realDir(path string) stamp {
 	resolved, err := filepath.EvalSymlinks(path)
 	if err != nil {
-		return nil
+		return stamp{}
 	}
 	return stat(filepath.Dir(resolved))
 }
 
 // writtenAfterNaming recognizes "rm f; generate > f" where the file was never seen missing. Both that and a rename
 // change the directory, but a rename does so after the file's last write.
-func writtenAfterNaming(file, dir, dirBefore fs.FileInfo) bool {
-	if dir == nil || dirBefore == nil || !os.SameFile(dir, dirBefore) {
-		return false
-	}
-	return dir.ModTime().After(dirBefore.ModTime()) && file.ModTime().After(dir.ModTime())
+func writtenAfterNaming(file, dir, dirBefore stamp) bool {
+	return dir.isSameFile(dirBefore) && dir.modified > dirBefore.modified && file.modified > dir.modified
 }
 
 // Run calls see when the file changes, again when it is stable, and after the interval that see returns,
@@ -109,7 +103,7 @@ func (f *Follower) Run(ctx context.Context, see func(Version) (interval time.Dur
 	var read, unchanged, waiting time.Time
 	for pause := time.Duration(0); sleep(ctx, pause); {
 		due := !last.Stable && f.debouncer.Stable() || time.Since(read) >= interval
-		if !due && same(stat(f.Path), f.debouncer.info) {
+		if !due && stat(f.Path).equal(f.debouncer.info) {
 			unchanged = time.Now()
 			continue
 		}

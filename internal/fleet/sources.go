@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
@@ -23,6 +24,8 @@ type source struct {
 	// path is empty unless it is a key file.
 	path string
 	read bool
+	// firstSight is how the file stood before its first read, until the watcher takes that over.
+	firstSight atomic.Pointer[filewatch.Sight]
 }
 
 func (i *Issuer) newSource(described config.Source) jwks.Source {
@@ -50,6 +53,9 @@ func (s *source) Read(ctx context.Context, previous jwks.Set) (jwks.Reading, err
 	if s.path != "" && (len(s.issuer.fleet.stores) > 0 || s.issuer.config.Load().PublishTo != "") {
 		filewatch.Debounce(s.path)
 	}
+	if s.path != "" {
+		s.firstSight.Store(new(filewatch.Look(s.path)))
+	}
 	reading, err := s.Source.Read(ctx, previous)
 	if err != nil || reading.Keys.Len() == 0 {
 		s.issuer.hadKeysAtStart.Store(false)
@@ -64,7 +70,9 @@ func (s *source) Notify(changed func()) (stop func()) {
 	if s.path == "" {
 		return func() {}
 	}
-	return s.issuer.fleet.watcher.Watch(s.path, changed)
+	// Otherwise a start would read every file a second time, and all at once.
+	seen := cmp.Or(s.firstSight.Swap(nil), &filewatch.Sight{})
+	return s.issuer.fleet.watcher.WatchSince(s.path, *seen, changed)
 }
 
 // givenSource answers with the keys in the issuer's current description.
