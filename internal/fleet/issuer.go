@@ -238,7 +238,7 @@ func (i *Issuer) update(keys jwks.Set) {
 		// This comes first, so that no neighbour can copy a key before it is known to be this issuer's.
 		i.fleet.seniority.note(i, nil)
 	}
-	current.handler.Update(keys)
+	current.update(keys)
 	i.serving.Store(current)
 	i.ready.Store(true)
 	if i.Active() {

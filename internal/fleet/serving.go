@@ -6,27 +6,57 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/issuerurl"
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
+	"github.com/issuerdiscovery/issuer-discovery/internal/requestmetrics"
 	"github.com/issuerdiscovery/issuer-discovery/internal/route"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
+	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
 // serving is a handler and the issuers that it names.
 type serving struct {
-	urls    []string
+	urls []string
+	// handler is nil in publish, which answers no request for a document.
 	handler *discovery.Handler
-	// since is when it was made, and lastRequests has the Unix second of the last request for any URL, then for each.
-	since        time.Time
-	lastRequests []atomic.Int64
-	// places parallels urls, if there are several. override is the path of a jwks_uri that is not a standard one.
-	places   []render.Issuer
-	override route.Path
+	// since is when it was made, and lastRequest is the Unix second of the last request for any URL.
+	since       time.Time
+	lastRequest atomic.Int64
+	// places parallels urls, if there are several.
+	places []place
+	// override is the path of the jwks_uri, if one is given.
+	override *route.Path
+}
+
+// place is one of several URLs.
+type place struct {
+	render.Issuer
+	lastRequest atomic.Int64
 }
 
 func (i *Issuer) newServing(urls []string) (*serving, error) {
-	c, common := i.config.Load(), &i.fleet.config
-	handler, err := discovery.NewHandler(discovery.Config{
+	c := i.config.Load()
+	documents := c.Documents()
+	documents.Issuers = urls
+	rendered, err := render.New(documents)
+	s := &serving{urls: urls, since: time.Now().UTC()}
+	if c.JWKSURI != "" {
+		s.override = new(rendered.Override)
+	}
+	if len(urls) > 1 {
+		for _, issuer := range rendered.Issuers {
+			s.places = append(s.places, place{Issuer: issuer})
+		}
+	}
+	for _, warning := range s.warnings() {
+		i.logger.Warn("the issuer can't work", "warning", warning)
+	}
+	common := &i.fleet.config
+	if err != nil || common.Provider.Command == record.Publish {
+		return s, err
+	}
+	s.handler, err = discovery.NewHandler(discovery.Config{
 		Issuers:         urls,
 		TokenIssuer:     c.TokenIssuer,
 		JWKSURI:         c.JWKSURI,
@@ -34,19 +64,15 @@ func (i *Issuer) newServing(urls []string) (*serving, error) {
 		ExtraMetadata:   c.ExtraMetadata,
 		MaxAge:          common.MaxAge,
 		Access:          common.Access,
-		Registerer:      common.Registerer,
+		Registerer:      requestmetrics.Registered{Registerer: common.Registerer, Metrics: i.fleet.requests},
 	})
-	s, documents := &serving{urls: urls, handler: handler, since: time.Now().UTC(), lastRequests: make([]atomic.Int64, 1)}, c.Documents()
-	if documents.Issuers = urls; len(urls) > 1 || c.JWKSURI != "" {
-		rendered, _ := render.New(documents) // The handler has the same error.
-		if s.override = rendered.Override; len(urls) > 1 {
-			s.places, s.lastRequests = rendered.Issuers, make([]atomic.Int64, 1+len(urls))
-		}
-	}
-	for _, warning := range s.warnings() {
-		i.logger.Warn("the issuer can't work", "warning", warning)
-	}
 	return s, err
+}
+
+func (s *serving) update(keys jwks.Set) {
+	if s.handler != nil {
+		s.handler.Update(keys)
+	}
 }
 
 func (s *serving) warnings() (warnings []string) {
@@ -59,27 +85,34 @@ func (s *serving) warnings() (warnings []string) {
 // noteRequest counts only requests for a document, so that scanners and health checks don't pass for relying parties.
 func (s *serving) noteRequest(r *http.Request) {
 	path := route.ParsePath(r.URL.Path)
-	if path.Suffix == "" && (path != s.override || path == route.Path{}) {
+	isOverride := s.override != nil && path == *s.override && path != route.Path{}
+	if path.Suffix == "" && !isOverride {
 		return
 	}
 	now := time.Now().Unix()
-	s.lastRequests[0].Store(now)
-	for n, place := range s.places {
-		if path == (route.Path{Prefix: place.Prefix, Suffix: path.Suffix}) && route.Hostname(r.Host) == place.Hostname {
-			s.lastRequests[1+n].Store(now)
+	s.lastRequest.Store(now)
+	for n := range s.places {
+		place := &s.places[n]
+		if path.Prefix == place.Prefix && route.Hostname(r.Host) == place.Hostname {
+			place.lastRequest.Store(now)
 		}
 	}
 }
 
 func (s *serving) describe(issuer *status.Issuer) {
-	last := func(n int) time.Time {
-		if second := s.lastRequests[n].Load(); second != 0 {
-			return time.Unix(second, 0).UTC()
-		}
+	issuer.ServedSince = s.since
+	issuer.LastRequest = timeOfRequest(s.lastRequest.Load())
+	issuer.Warnings = append(issuer.Warnings, s.warnings()...)
+	for n := range s.places {
+		place := &s.places[n]
+		issuer.Requests = append(issuer.Requests, status.Requests{URL: place.URL, LastRequest: timeOfRequest(place.lastRequest.Load())})
+	}
+}
+
+// timeOfRequest returns the zero time for 0.
+func timeOfRequest(second int64) time.Time {
+	if second == 0 {
 		return time.Time{}
 	}
-	issuer.ServedSince, issuer.LastRequest, issuer.Warnings = s.since, last(0), append(issuer.Warnings, s.warnings()...)
-	for n, place := range s.places {
-		issuer.Requests = append(issuer.Requests, status.Requests{URL: place.URL, LastRequest: last(1 + n)})
-	}
+	return time.Unix(second, 0).UTC()
 }

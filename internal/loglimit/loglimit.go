@@ -7,6 +7,7 @@ import (
 	"context"
 	"hash/maphash"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 )
@@ -79,30 +80,40 @@ type handler struct {
 	slog.Handler
 	limiter *Limiter
 	subject string
+	// attrs are yet to be given to Handler. A fleet has thousands of loggers that never log, and each would hold a copy of it.
+	attrs []slog.Attr
+}
+
+func (h handler) next() slog.Handler {
+	if len(h.attrs) == 0 {
+		return h.Handler
+	}
+	return h.Handler.WithAttrs(h.attrs)
 }
 
 func (h handler) Handle(ctx context.Context, line slog.Record) error {
 	if line.Level < slog.LevelInfo {
-		return h.Handler.Handle(ctx, line)
+		return h.next().Handle(ctx, line)
 	}
 	admitted, limitedUntil := h.limiter.admit(h.subject, line)
 	if admitted {
-		return h.Handler.Handle(ctx, line)
+		return h.next().Handle(ctx, line)
 	}
 	if limitedUntil.IsZero() {
 		return nil
 	}
 	notice := slog.NewRecord(line.Time, slog.LevelWarn, "a line is logged so often that some like it will be left out", line.PC)
 	notice.AddAttrs(slog.String("line", line.Message), slog.String("until", limitedUntil.UTC().Format(time.RFC3339)))
-	return h.Handler.Handle(ctx, notice)
+	return h.next().Handle(ctx, notice)
 }
 
 func (h handler) WithAttrs(attrs []slog.Attr) slog.Handler {
-	h.Handler = h.Handler.WithAttrs(attrs)
+	h.attrs = slices.Concat(h.attrs, attrs)
 	return h
 }
 
 func (h handler) WithGroup(name string) slog.Handler {
-	h.Handler = h.Handler.WithGroup(name)
+	h.Handler = h.next().WithGroup(name)
+	h.attrs = nil
 	return h
 }

@@ -28,10 +28,19 @@ type series struct {
 	duration        prometheus.Observer
 }
 
+// Registered is a Registerer that is known to have Metrics. It spares [For] the making of 8 kB of metrics only to find that out.
+type Registered struct {
+	prometheus.Registerer
+	Metrics *Metrics
+}
+
 // For returns the metrics that registerer has, and registers them if it has none.
 func For(registerer prometheus.Registerer) (*Metrics, error) {
 	if registerer == nil {
 		return nil, nil
+	}
+	if known, ok := registerer.(Registered); ok {
+		return known.Metrics, nil
 	}
 	m := &Metrics{
 		requests: prometheus.NewCounterVec(prometheus.CounterOpts{

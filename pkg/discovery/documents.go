@@ -17,19 +17,19 @@ type snapshot struct {
 	configurations []response
 }
 
-// response is a body and its headers, in the form that http.Header holds them.
+// response is a body and its headers. Those are arrays, so that http.Header can hold slices of them.
 type response struct {
 	body   []byte
-	etag   []string
-	length []string
+	etag   [1]string
+	length [1]string
 }
 
 func newResponse(body []byte) response {
 	digest := sha256.Sum256(body)
 	return response{
 		body:   body,
-		etag:   []string{`"` + base64.RawURLEncoding.EncodeToString(digest[:16]) + `"`},
-		length: []string{strconv.Itoa(len(body))},
+		etag:   [1]string{`"` + base64.RawURLEncoding.EncodeToString(digest[:16]) + `"`},
+		length: [1]string{strconv.Itoa(len(body))},
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"unique"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/internal/requestmetrics"
@@ -17,7 +18,7 @@ type Handler struct {
 	renderer     render.Renderer
 	access       Authorizer
 	open         bool
-	cacheControl []string
+	cacheControl [1]string
 	metrics      *requestmetrics.Metrics
 
 	updating sync.Mutex
@@ -27,7 +28,8 @@ type Handler struct {
 // NewHandler checks config, and reports everything that is wrong with it at once.
 func NewHandler(config Config) (*Handler, error) {
 	h := &Handler{access: config.Access, open: config.Access == AllowAll}
-	h.cacheControl = []string{render.CacheControl(config.MaxAge, h.open)}
+	// A fleet's handlers share one string, which stays in the processor's cache.
+	h.cacheControl[0] = unique.Make(render.CacheControl(config.MaxAge, h.open)).Value()
 	errs := make([]error, 4)
 	if len(config.Issuers) == 0 {
 		errs[0] = errors.New("no issuer is given; give the URL that tokens carry as iss")
@@ -162,10 +164,10 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request, path route.Path,
 		// A cache that leaves queries out of its key would give this to another issuer's relying parties.
 		return send(w, r, &current.configurations[0], jsonType, noStore)
 	case document == ConfigurationPath:
-		return send(w, r, &current.configurations[h.pick(path, r.Host)], jsonType, h.cacheControl)
+		return send(w, r, &current.configurations[h.pick(path, r.Host)], jsonType, h.cacheControl[:])
 	}
 	w.Header()["Vary"] = addVary(w.Header()["Vary"])
-	return send(w, r, &current.jwks, jwksMediaType(r.Header["Accept"]), h.cacheControl)
+	return send(w, r, &current.jwks, jwksMediaType(r.Header["Accept"]), h.cacheControl[:])
 }
 
 func (h *Handler) serveOtherMethod(w http.ResponseWriter, r *http.Request) (code int) {
@@ -189,13 +191,13 @@ var noStore = []string{"no-store"}
 func send(w http.ResponseWriter, r *http.Request, d *response, mediaType, cacheControl []string) (code int) {
 	header := w.Header()
 	header["Cache-Control"] = cacheControl
-	header["Etag"] = d.etag
+	header["Etag"] = d.etag[:]
 	if matchesETag(r.Header["If-None-Match"], d.etag[0]) {
 		w.WriteHeader(http.StatusNotModified)
 		return http.StatusNotModified
 	}
 	header["Content-Type"] = mediaType
-	header["Content-Length"] = d.length
+	header["Content-Length"] = d.length[:]
 	w.WriteHeader(http.StatusOK)
 	if r.Method == http.MethodGet {
 		_, _ = w.Write(d.body) // It fails only when the client has gone.

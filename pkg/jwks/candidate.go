@@ -41,13 +41,29 @@ func (c *candidate) state(revoked bool, retention time.Duration, now time.Time) 
 	return unpublished
 }
 
-func (c *candidate) status(state KeyState) KeyStatus {
-	status := KeyStatus{Key: c.key(), State: state, Sources: c.sources, PublishedSince: c.PublishedSince}
-	if state == Active && c.IsWithdrawn() {
-		status.PublishedSince = c.WithdrawnAt // Another replica doesn't publish it.
+// verdict is what is kept of a candidate until the next decision. The ledger doesn't change meanwhile.
+type verdict struct {
+	history *ledger.History
+	state   KeyState
+	listed  bool
+	sources []string
+}
+
+func (c *candidate) verdict(state KeyState) verdict {
+	return verdict{history: c.History, state: state, listed: c.listed, sources: c.sources}
+}
+
+func (v verdict) status(retention time.Duration) KeyStatus {
+	h := v.history
+	status := KeyStatus{Key: Key{h.Key}, State: v.state, Sources: slices.Clone(v.sources), PublishedSince: h.PublishedSince}
+	if v.state != Revoked && h.IsWithdrawn() {
+		status.PublishedSince = h.WithdrawnAt // Another replica doesn't publish it.
 	}
-	if !c.listed {
-		status.DroppedAt = c.DroppedAt
+	if !v.listed {
+		status.DroppedAt = h.DroppedAt
+	}
+	if v.state == Retained {
+		status.RetainedUntil = h.DroppedAt.Add(retention)
 	}
 	return status
 }

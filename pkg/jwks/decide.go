@@ -14,12 +14,19 @@ import (
 type outcome struct {
 	ready      bool
 	keys       Set
-	statuses   []KeyStatus
+	verdicts   []verdict
 	conflicts  []error
 	warnings   []string
 	nextExpiry time.Time
 	// lapsed are the keys that only a keyring with a longer retention still publishes.
 	lapsed []publickey.Ref
+}
+
+func (o *outcome) statuses(retention time.Duration) (statuses []KeyStatus) {
+	for _, v := range o.verdicts {
+		statuses = append(statuses, v.status(retention))
+	}
+	return statuses
 }
 
 // decide applies the rules of publication to the ledger. merging says that the only news is a record.
@@ -53,13 +60,17 @@ func (k *Keyring) decide(now time.Time, merging bool) outcome {
 			c.Withdraw(now)
 		}
 		if state == Revoked && c.key() != (Key{}) {
-			o.statuses = append(o.statuses, c.status(Revoked))
+			o.verdicts = append(o.verdicts, c.verdict(Revoked))
 		}
 	}
 	byState[Active], o.conflicts = resolveConflicts(byState[Active], k.outcome.keys)
 	o.ready = k.outcome.ready || k.mayStart(slices.Concat(byState[Active], byState[Retained]), o)
 	if o.ready {
 		o.publish(byState[Active], byState[Retained], k.retention, now, merging)
+	}
+	// Most keyrings publish just what one source lists, and needn't hold that twice.
+	if listed := k.sources[0].last.Keys; listed.Len() > 0 && listed.Equal(o.keys) {
+		o.keys = listed
 	}
 	k.ledger.Forget(func(ref publickey.Ref) bool {
 		c := candidates[ref]
@@ -117,7 +128,7 @@ func (k *Keyring) mayStart(keys []*candidate, o outcome) bool {
 		}
 	}
 	allHaveGone := allAnswered && len(o.conflicts) == 0 && k.ledger.Len() > 0
-	return len(keys)+len(o.statuses) > 0 || allHaveGone || k.withdrawsAll()
+	return len(keys)+len(o.verdicts) > 0 || allHaveGone || k.withdrawsAll()
 }
 
 func (o *outcome) publish(active, retained []*candidate, retention time.Duration, now time.Time, merging bool) {
@@ -135,16 +146,16 @@ func (o *outcome) publish(active, retained []*candidate, retention time.Duration
 		if !merging || !c.IsWithdrawn() || c.read.After(c.WithdrawnAt) {
 			c.Publish(retention, now)
 		}
-		status := c.status(Active)
+		state := Active
 		if i >= len(active) {
-			status.State, status.RetainedUntil = Retained, c.DroppedAt.Add(retention)
-			o.nextExpiry = status.RetainedUntil
+			state = Retained
+			o.nextExpiry = c.DroppedAt.Add(retention)
 		}
 		o.keys.keys = append(o.keys.keys, c.key())
-		o.statuses = append(o.statuses, status)
+		o.verdicts = append(o.verdicts, c.verdict(state))
 	}
 	slices.SortFunc(o.keys.keys, func(a, b Key) int { return cmp.Compare(a.ID(), b.ID()) })
-	slices.SortFunc(o.statuses, func(a, b KeyStatus) int { return a.Key.key.Compare(b.Key.key.Ref) })
+	slices.SortFunc(o.verdicts, func(a, b verdict) int { return a.history.Key.Compare(b.history.Key.Ref) })
 	if len(taken) > advisedKeys {
 		o.warnings = append(o.warnings, fmt.Sprintf("%d keys are published, and AWS and Microsoft Entra read only %d; remove keys, or shorten the retention", len(taken), advisedKeys))
 	}

@@ -31,9 +31,10 @@ type fileSource struct {
 
 	mu        sync.Mutex
 	debouncer filewatch.Debouncer
-	// reading and err are the outcome of parsing the content last read.
-	reading Reading
-	err     error
+	// keys, warnings and err are the outcome of parsing the content last read.
+	keys     Set
+	warnings []string
+	err      error
 	// missing says since when each key that is held back has been absent from every look.
 	missing map[Key]time.Time
 }
@@ -90,17 +91,25 @@ func (f *fileSource) look() (Reading, error) {
 	parsed := f.debouncer.Digest
 	data, err := f.debouncer.Read(f.path, input.MaxDocument)
 	if f.debouncer.Digest != parsed {
-		if f.reading, f.err = Parse(data); f.err != nil {
-			f.err = fmt.Errorf("%s: %w", f.path, f.err)
-		}
+		f.parse(data)
 	}
 	if err != nil {
 		return Reading{}, err
 	}
-	for _, key := range f.reading.Keys.keys {
+	for _, key := range f.keys.keys {
 		delete(f.missing, key)
 	}
-	return f.reading, f.err
+	return Reading{Keys: f.keys, Warnings: f.warnings}, f.err
+}
+
+func (f *fileSource) parse(data []byte) {
+	reading, err := Parse(data)
+	if err != nil {
+		err = fmt.Errorf("%s: %w", f.path, err)
+	}
+	f.keys = reading.Keys
+	f.warnings = reading.Warnings
+	f.err = err
 }
 
 func (f *fileSource) Notify(changed func()) (stop func()) {

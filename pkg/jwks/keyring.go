@@ -159,7 +159,12 @@ func (k *Keyring) read(ctx context.Context, sources ...*source) error {
 		k.mu.Lock()
 		previous := k.remembered(s)
 		k.mu.Unlock()
-		reads.Go(func() { readings[i], errs[i] = s.Read(ctx, previous) })
+		read := func() { readings[i], errs[i] = s.Read(ctx, previous) }
+		if i < len(sources)-1 {
+			reads.Go(read)
+		} else {
+			read()
+		}
 	}
 	reads.Wait()
 	if errors.Is(ctx.Err(), context.Canceled) {
@@ -236,7 +241,7 @@ func (k *Keyring) apply(change func(now time.Time), merging bool) {
 	current := k.outcome
 	changed := k.ledger.AddsTo(knew) || current.ready != before.ready || !current.keys.Equal(before.keys)
 	if k.run != nil {
-		k.expireAt(k.run, current.nextExpiry, now)
+		k.run.expireAt(current.nextExpiry, now)
 		k.logChanges()
 	}
 	k.mu.Unlock()

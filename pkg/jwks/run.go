@@ -19,17 +19,25 @@ const (
 // run is the state of one call of Start. Its work is done on timers, so that an idle keyring needs no
 // goroutine. Keyring.mu guards it.
 type run struct {
-	// expiry is nil while no key is retained.
-	expiry *time.Timer
-	busy   sync.WaitGroup
-	logged outcome
+	keyring *Keyring
+	ctx     context.Context
+	cancel  context.CancelFunc
+	// pollers parallels the keyring's sources.
+	pollers []poller
+	// expiry is nil while no key is retained, and patience if there were keys from the start.
+	expiry   *time.Timer
+	patience *time.Timer
+	busy     sync.WaitGroup
+	logged   logged
 }
 
 // poller schedules the reads of one source.
 type poller struct {
-	timer   *time.Timer
-	backoff time.Duration
-	reading bool
+	timer *time.Timer
+	// stopNotify is nil unless the source is a Notifier.
+	stopNotify func()
+	backoff    time.Duration
+	reading    bool
 	// notified is set by a change that the last read may have started too early to see.
 	notified bool
 }
@@ -45,73 +53,86 @@ func (k *Keyring) Run(ctx context.Context) {
 // Start is Run for a program with thousands of keyrings, which can't spare each a goroutine. It returns at
 // once. stop ends the work and waits for it, and must be called even after ctx is done.
 func (k *Keyring) Start(ctx context.Context) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	r := &run{}
-	var stops []func()
+	r := &run{keyring: k, pollers: make([]poller, len(k.sources))}
+	r.ctx, r.cancel = context.WithCancel(ctx)
 	k.update(func(time.Time) { k.run = r })
-	for _, s := range k.sources {
-		stops = append(stops, k.poll(ctx, r, s))
+	for i, s := range k.sources {
+		r.poll(s, &r.pollers[i])
 	}
 	if _, ready := k.Keys(); !ready {
-		patience := k.afterFunc(r, startPatience, func() { k.update(func(time.Time) { k.impatient = true }) })
-		stops = append(stops, func() { patience.Stop() })
+		r.patience = r.afterFunc(startPatience, func() { k.update(func(time.Time) { k.impatient = true }) })
 	}
-	return func() {
-		cancel()
-		k.mu.Lock()
-		k.expireAt(r, time.Time{}, time.Time{})
-		k.run = nil
-		k.mu.Unlock()
-		r.busy.Wait()
-		for _, stop := range stops {
-			stop()
+	return r.stop
+}
+
+func (r *run) stop() {
+	k := r.keyring
+	r.cancel()
+	k.mu.Lock()
+	r.expireAt(time.Time{}, time.Time{})
+	k.run = nil
+	k.mu.Unlock()
+	r.busy.Wait()
+	for i := range r.pollers {
+		p := &r.pollers[i]
+		if p.stopNotify != nil {
+			p.stopNotify()
 		}
+		p.timer.Stop()
+	}
+	if r.patience != nil {
+		r.patience.Stop()
 	}
 }
 
 // afterFunc is time.AfterFunc for work that r waits for, and that doesn't start once r has ended.
-func (k *Keyring) afterFunc(r *run, delay time.Duration, work func()) *time.Timer {
+func (r *run) afterFunc(delay time.Duration, work func()) *time.Timer {
 	return time.AfterFunc(delay, func() {
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		if k.run == r {
-			r.busy.Go(work)
+		if r.begin() {
+			defer r.busy.Done()
+			work()
 		}
 	})
 }
 
+// begin counts one more piece of work, unless r has ended.
+func (r *run) begin() (ok bool) {
+	r.keyring.mu.Lock()
+	defer r.keyring.mu.Unlock()
+	if r.keyring.run != r {
+		return false
+	}
+	r.busy.Add(1)
+	return true
+}
+
 // expireAt has the keys decided anew at when, or never if that is zero.
-func (k *Keyring) expireAt(r *run, when, now time.Time) {
+func (r *run) expireAt(when, now time.Time) {
 	if r.expiry != nil {
 		r.expiry.Stop()
 	}
 	if r.expiry = nil; !when.IsZero() {
-		r.expiry = k.afterFunc(r, when.Sub(now), func() { k.update(func(time.Time) {}) })
+		r.expiry = r.afterFunc(when.Sub(now), func() { r.keyring.update(func(time.Time) {}) })
 	}
 }
 
-func (k *Keyring) poll(ctx context.Context, r *run, s *source) (stop func()) {
-	p := &poller{}
+func (r *run) poll(s *source, p *poller) {
+	k := r.keyring
 	k.mu.Lock()
 	var delay time.Duration
 	if s.live() {
 		delay = rand.N(k.refreshInterval()) //nolint:gosec // It only spreads load.
 	}
-	p.timer = k.afterFunc(r, delay, func() { k.pollOnce(ctx, s, p) })
+	p.timer = r.afterFunc(delay, func() { r.keyring.pollOnce(r.ctx, s, p) })
 	k.mu.Unlock()
 
-	stopNotify := func() {}
 	if notifier, ok := s.Source.(Notifier); ok {
-		stopNotify = notifier.Notify(func() {
+		p.stopNotify = notifier.Notify(func() {
 			k.mu.Lock()
 			defer k.mu.Unlock()
 			p.notified = true
 			p.timer.Reset(0)
 		})
-	}
-	return func() {
-		stopNotify()
-		p.timer.Stop()
 	}
 }
 

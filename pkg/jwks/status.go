@@ -63,12 +63,9 @@ func (k *Keyring) Status() Status {
 	defer k.mu.Unlock()
 	status := Status{
 		Ready:     k.outcome.ready,
-		Keys:      slices.Clone(k.outcome.statuses),
+		Keys:      k.outcome.statuses(k.retention),
 		Conflicts: slices.Clone(k.outcome.conflicts),
 		Warnings:  slices.Clone(k.outcome.warnings),
-	}
-	for i := range status.Keys {
-		status.Keys[i].Sources = slices.Clone(status.Keys[i].Sources)
 	}
 	for _, s := range k.sources {
 		remembered, known := k.ledger.Listing(s.name)
@@ -93,23 +90,31 @@ func (k *Keyring) Status() Status {
 	return status
 }
 
+// logged is what a run has last logged of the outcome.
+type logged struct {
+	// keys are kept only without an owner. That keeps a history, and logs from it.
+	keys      []KeyStatus
+	conflicts []error
+	warned    bool
+}
+
 // logChanges logs what differs from the last time, so that a lasting fault is one line.
 func (k *Keyring) logChanges() {
 	for _, s := range k.sources {
 		k.logSource(s)
 	}
 	before, current := k.run.logged, k.outcome
-	k.run.logged = current
-	// An owner keeps a history, and logs from that.
+	k.run.logged = logged{conflicts: current.conflicts, warned: len(current.warnings) > 0}
 	if k.owner == nil {
-		k.logKeys(before.statuses, current.statuses)
+		k.run.logged.keys = current.statuses(k.retention)
+		k.logKeys(before.keys, k.run.logged.keys)
 	}
 	if fmt.Sprint(before.conflicts) != fmt.Sprint(current.conflicts) {
 		for _, conflict := range current.conflicts {
 			k.logger.Error("keys conflict", "err", conflict)
 		}
 	}
-	if len(before.warnings) == 0 {
+	if !before.warned {
 		for _, warning := range current.warnings {
 			k.logger.Warn(warning)
 		}
