@@ -39,7 +39,8 @@ func checkPrefixes(rules []PolicyRule) []error {
 	several := slices.ContainsFunc(rules, func(r PolicyRule) bool { return cmp.Or(r.Issuer, first) != first })
 	errs := make([]error, len(rules))
 	prefixOf := map[string]string{}
-	var prefixes []prefix
+	// Only prefixes with the same number of parts can be equal.
+	byLength := map[int][]*prefix{}
 	for n, rule := range rules {
 		issuer := cmp.Or(rule.Issuer, first)
 		earlier, hasPrefix := prefixOf[issuer]
@@ -50,32 +51,42 @@ func checkPrefixes(rules []PolicyRule) []error {
 			errs[n] = errors.New(`has an empty usernamePrefix in a policy with several issuers; give each issuer its own, as in "blue:"`)
 		case !hasPrefix:
 			prefixOf[issuer] = rule.UsernamePrefix
-			prefixes = append(prefixes, newPrefix(n, issuer, rule.UsernamePrefix))
+			p := newPrefix(n, issuer, rule.UsernamePrefix)
+			byLength[len(p.parts)] = append(byLength[len(p.parts)], p)
 		case earlier != rule.UsernamePrefix:
 			errs[n] = fmt.Errorf("has the usernamePrefix %q, and an earlier rule for its issuer has %q; give an issuer one prefix",
 				rule.UsernamePrefix, earlier)
 		}
 	}
-	// Two prefixes can be equal only if one's start begins the other's, so those are next to each other in this order.
-	slices.SortStableFunc(prefixes, func(a, b prefix) int { return cmp.Compare(a.start, b.start) })
-	for n, a := range prefixes {
-		for _, b := range prefixes[n+1:] {
-			if errs[a.rule] != nil || !strings.HasPrefix(b.start, a.start) {
-				break
-			}
-			if a.canEqual(b) && !a.includes(b) && !b.includes(a) {
-				errs[max(a.rule, b.rule)] = sharedPrefixError(a, b)
-			}
+	for _, prefixes := range byLength {
+		for later, earlier := range firstClashes(prefixes) {
+			errs[later.rule] = sharedPrefixError(earlier, later)
 		}
 	}
 	return errs
 }
 
-func sharedPrefixError(earlier, later prefix) error {
+// firstClashes gives, for each prefix, the first earlier one that can be the same for another cluster.
+// The prefixes are in the order of their rules, and have one number of parts.
+func firstClashes(prefixes []*prefix) map[*prefix]*prefix {
+	clashes := map[*prefix]*prefix{}
+	eachOverlap(prefixes, prefixes, 0, func(left, right []*prefix) {
+		for _, later := range right {
+			for _, earlier := range left {
+				if earlier.rule >= cmp.Or(clashes[later], later).rule {
+					break
+				}
+				if !earlier.includes(later) && !later.includes(earlier) {
+					clashes[later] = earlier
+				}
+			}
+		}
+	})
+	return clashes
+}
+
+func sharedPrefixError(earlier, later *prefix) error {
 	const harm = "so one cluster's accounts would pass for the other's; give each issuer its own"
-	if later.rule < earlier.rule {
-		earlier, later = later, earlier
-	}
 	if earlier.text == later.text {
 		return fmt.Errorf("has the usernamePrefix %q, as %s does, %s", later.text, earlier.issuer, harm)
 	}
@@ -87,9 +98,7 @@ type prefix struct {
 	// rule is the position of the first that has it.
 	rule         int
 	issuer, text string
-	// start is the text up to its first placeholder.
-	start string
-	parts []prefixPart
+	parts        []prefixPart
 }
 
 // prefixPart is what comes between two colons: fixed text, and then perhaps a placeholder.
@@ -98,30 +107,67 @@ type prefixPart struct {
 	hasPlaceholder bool
 }
 
-func newPrefix(rule int, issuer, text string) prefix {
-	p := prefix{rule: rule, issuer: issuer, text: text, start: text}
+func newPrefix(rule int, issuer, text string) *prefix {
+	p := &prefix{rule: rule, issuer: issuer, text: text}
 	for part := range strings.SplitSeq(text, ":") {
 		fixed := part
 		for _, placeholder := range placeholders {
 			fixed = strings.TrimSuffix(fixed, placeholder)
-			p.start, _, _ = strings.Cut(p.start, placeholder)
 		}
 		p.parts = append(p.parts, prefixPart{fixed: fixed, hasPlaceholder: fixed != part})
 	}
 	return p
 }
 
-// canEqual reports whether some values of their placeholders make two prefixes the same.
-func (p prefix) canEqual(other prefix) bool {
-	return slices.EqualFunc(p.parts, other.parts, func(a, b prefixPart) bool { return a == b || a.canBecome(b) || b.canBecome(a) })
+// eachOverlap visits groups in which some values of the placeholders make any prefix on the left the same as any on the right.
+// It finds every such pair without trying them all, by splitting both sides at one part after another. The groups keep their order.
+func eachOverlap(left, right []*prefix, at int, visit func(left, right []*prefix)) {
+	if len(left) == 0 || len(right) == 0 {
+		return
+	}
+	if at == len(left[0].parts) {
+		visit(left, right)
+		return
+	}
+	leftGroups := groupByPart(left, at)
+	rightGroups := groupByPart(right, at)
+	for part, group := range leftGroups {
+		eachOverlap(group, rightGroups[part], at+1, visit)
+	}
+	for part, narrower := range groupByWiderPart(right, at, leftGroups) {
+		eachOverlap(leftGroups[part], narrower, at+1, visit)
+	}
+	for part, narrower := range groupByWiderPart(left, at, rightGroups) {
+		eachOverlap(narrower, rightGroups[part], at+1, visit)
+	}
 }
 
-func (p prefixPart) canBecome(other prefixPart) bool {
-	return p.hasPlaceholder && strings.HasPrefix(other.fixed, p.fixed) && (other.hasPlaceholder || other.fixed != p.fixed)
+func groupByPart(prefixes []*prefix, at int) map[prefixPart][]*prefix {
+	groups := map[prefixPart][]*prefix{}
+	for _, p := range prefixes {
+		groups[p.parts[at]] = append(groups[p.parts[at]], p)
+	}
+	return groups
+}
+
+// groupByWiderPart lists each prefix under those parts of others whose placeholder can turn them into its own.
+// So "ab" is under "{name}" and "a{name}", but not under "ab{name}", since no value is empty.
+func groupByWiderPart(prefixes []*prefix, at int, others map[prefixPart][]*prefix) map[prefixPart][]*prefix {
+	groups := map[prefixPart][]*prefix{}
+	for _, p := range prefixes {
+		fixed := p.parts[at].fixed
+		for length := range len(fixed) {
+			wider := prefixPart{fixed: fixed[:length], hasPlaceholder: true}
+			if others[wider] != nil {
+				groups[wider] = append(groups[wider], p)
+			}
+		}
+	}
+	return groups
 }
 
 // includes reports whether other is for some of the same issuers, and gives them the same prefix.
-func (p prefix) includes(other prefix) bool {
+func (p *prefix) includes(other *prefix) bool {
 	origin, ok := narrow(p.issuer, other.issuer)
 	return ok && origin.Expand(p.text) == other.text
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 )
 
@@ -119,6 +121,39 @@ func TestAPatternNamesTheIssuersOfATemplateThatItNarrows(t *testing.T) {
 	} {
 		if template.HasPattern(pattern) != has {
 			t.Errorf("%s: got %t", pattern, !has)
+		}
+	}
+}
+
+func TestEveryPairOfPrefixesThatCanBeEqualIsFoundOnce(t *testing.T) {
+	parts := []string{"", "a", "b", "ab", "{name}", "a{name}", "ab{name}"}
+	var prefixes []*prefix
+	var expansions []sets.Set[string]
+	for n := range len(parts) * len(parts) {
+		first, second := parts[n/len(parts)], parts[n%len(parts)]
+		prefixes = append(prefixes, newPrefix(n, "", first+":"+second+":"))
+		values := []string{"a", "b", "ab", "ba", "aba"}
+		expanded := sets.New[string]()
+		for m := range len(values) * len(values) {
+			expanded.Insert(strings.ReplaceAll(first, "{name}", values[m/len(values)]) + ":" +
+				strings.ReplaceAll(second, "{name}", values[m%len(values)]))
+		}
+		expansions = append(expansions, expanded)
+	}
+	visits := map[[2]int]int{}
+	eachOverlap(prefixes, prefixes, 0, func(left, right []*prefix) {
+		for _, a := range left {
+			for _, b := range right {
+				visits[[2]int{a.rule, b.rule}]++
+			}
+		}
+	})
+	for _, a := range prefixes {
+		for _, b := range prefixes {
+			want := min(expansions[a.rule].Intersection(expansions[b.rule]).Len(), 1)
+			if got := visits[[2]int{a.rule, b.rule}]; got != want {
+				t.Errorf("%s and %s are visited %d times, want %d", a.text, b.text, got, want)
+			}
 		}
 	}
 }

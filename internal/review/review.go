@@ -88,9 +88,13 @@ func (r *Reviewer) Apply(policies []config.Policy, err error) {
 		next.policies[p.Name] = p
 	}
 	r.current.Store(next)
-	for name := range before.policies {
-		if next.policies[name] == nil {
-			r.reviews.DeletePartialMatch(prometheus.Labels{"policy": name})
+	for name, p := range before.policies {
+		if next.policies[name] != nil {
+			continue
+		}
+		// DeletePartialMatch would look at every series for each policy.
+		for outcome := range p.counter {
+			r.reviews.DeleteLabelValues(name, string(outcome))
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -44,8 +45,12 @@ func Warnings(policies []config.Policy, issuers Issuers) (warnings []error) {
 }
 
 func checkPattern(pattern string, templates []*config.Issuer) error {
-	if slices.ContainsFunc(templates, func(template *config.Issuer) bool { return template.HasPattern(pattern) }) {
-		return nil
+	for _, template := range templates {
+		// Comparing the text before the first placeholder is far cheaper, and rules out most templates.
+		start, _, _ := strings.Cut(template.URLs[0], "{")
+		if strings.HasPrefix(pattern, start) && template.HasPattern(pattern) {
+			return nil
+		}
 	}
 	return fmt.Errorf("%w, because no template makes issuers at %q; copy a template's url, "+
 		"and replace placeholders only by values that it selects", errNobody, pattern)
