@@ -44,8 +44,13 @@ func BenchmarkReviews(b *testing.B) {
 		claims["jti"] = fmt.Sprintf("%036d", n)
 		tokens[n] = fakeissuer.Token(b, key, harness.Issuer, claims)
 	}
+	// A revocation is for good, so each round has a key of its own to revoke.
+	keys := []*harness.Key{key}
+	for range *rounds {
+		keys = append(keys, harness.ECKey(b))
+	}
 	revoked := harness.TempFile(b, "revoked", nil)
-	server := harness.Serve(b, append(serveFlags(b, api.CA.Issue(b), []*harness.Key{key}), "--authorization-mode=AlwaysAllow", "--revoked-keys-file="+revoked,
+	server := harness.Serve(b, append(serveFlags(b, api.CA.Issue(b), keys), "--authorization-mode=AlwaysAllow", "--revoked-keys-file="+revoked,
 		"--review-address="+harness.FreeAddress(b), "--review-policy-file="+harness.TempFile(b, "policies.yaml", []byte(reviewPolicies)))...)
 	policy, delegate := "https://"+server.ReviewAddress+"/policies/all", api.Delegate(b)
 
@@ -65,16 +70,14 @@ func BenchmarkReviews(b *testing.B) {
 	atLeast("new tokens, reviews per core over kube-apiserver's", speedup("TokenReviews of tokens not seen before", tokens), 5)
 	fmt.Printf("a repeated token, reviews per core over kube-apiserver's: %.2f\n", speedup("TokenReviews of one token", tokens[:1]))
 
-	client, slowest := harness.WithToken(api.CA.Client(server.ReviewAddress), tokens[0]), time.Duration(0)
-	await := func(list string, code int) time.Duration {
+	var slowest time.Duration
+	for _, spare := range keys[1:] {
+		client := harness.WithToken(api.CA.Client(server.ReviewAddress), fakeissuer.Token(b, spare, harness.Issuer, claims))
+		server.Await(b, "the key to be accepted", func() error { return harness.Expect(http.StatusOK, client, policy+"/auth") })
 		start := time.Now()
-		harness.ReplaceFile(b, revoked, []byte(list))
-		server.Await(b, "the list to apply", func() error { return harness.Expect(code, client, policy+"/auth") })
-		return time.Since(start)
-	}
-	for range *rounds {
-		slowest = max(slowest, await(key.ID+"\n", http.StatusUnauthorized))
-		await("# none\n", http.StatusOK)
+		harness.ReplaceFile(b, revoked, []byte(spare.ID+"\n"))
+		server.Await(b, "the list to apply", func() error { return harness.Expect(http.StatusUnauthorized, client, policy+"/auth") })
+		slowest = max(slowest, time.Since(start))
 	}
 	atMost("seconds from a revocation's write to a refusal, at worst", slowest.Seconds(), 1)
 }
