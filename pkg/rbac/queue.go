@@ -11,8 +11,10 @@ import (
 )
 
 const (
-	// queueRate is in reviews a second. After a quiet spell, twice as many may start at once.
-	queueRate     = 250
+	// queueRate is in reviews a second.
+	queueRate = 250
+	// queueBurst is how many more a quiet spell saves up for a herd. They go as fast as the cluster answers queueRunning at a time.
+	queueBurst    = 1500
 	queuePatience = 10 * time.Second
 	// queueRunning is well within what the apiserver's default priority and fairness queue for one account.
 	queueRunning = 64
@@ -41,7 +43,7 @@ type queue struct {
 type turn chan error
 
 func newQueue() *queue {
-	return &queue{limiter: rate.NewLimiter(queueRate, 2*queueRate), waiting: map[string][]turn{}}
+	return &queue{limiter: rate.NewLimiter(queueRate, queueBurst), waiting: map[string][]turn{}}
 }
 
 // take waits for a turn, which must be ended with release.

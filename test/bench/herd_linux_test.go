@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"crypto/rand"
 	"crypto/tls"
 	"fmt"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/test/fakeissuer"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
 	"github.com/issuerdiscovery/issuer-discovery/test/herd"
 )
@@ -57,34 +59,53 @@ func BenchmarkHerd(b *testing.B) {
 
 // BenchmarkHerdOfTokens has each client bring a valid token that the server hasn't seen.
 func BenchmarkHerdOfTokens(b *testing.B) {
-	const clients = 2000
-	api, rows := harness.StartAPIServer(b, harness.APIServerConfig{}), []string{herdHeading}
+	const few, many = 200, 2000
+	api := harness.StartAPIServer(b, harness.APIServerConfig{})
 	// The server's own account is subject to priority and fairness, as an administrator's isn't.
 	kubeconfig := api.Kubeconfig(b, api.Delegate(b))
+	// Signing here takes far less time than asking the cluster for each token.
+	samples := herd.Tokens(b, api, 20)
+	newTokens := func(count int) []string {
+		return numbered(count, func(n int) string {
+			claims := fakeissuer.ClaimsOf(b, samples[n%len(samples)])
+			claims["jti"] = rand.Text()
+			return fakeissuer.Token(b, api.Key, harness.Issuer, claims)
+		})
+	}
+	rows := []string{herdHeading + "\tCPU s\tkube-apiserver's CPU s"}
+	var slowest time.Duration
 	for _, kind := range []struct {
-		name, only string
-		flooded    bool
-	}{{"2,000 new tokens", "", false}, {"2,000 new tokens, with only HTTP/2", "h2", false}, {"2,000 new tokens", "", true}} {
-		server := harness.Serve(b, append(api.CA.Issue(b).Flags(), "--kubeconfig="+kubeconfig)...)
-		for _, t := range []struct {
-			name, address string
-			process       *harness.Process
-		}{{"issuer-discovery", server.Address, server.Process}, {"kube-apiserver", api.Address, api.Process}} {
-			h := herd.Herd{CA: api.CA, Address: t.address, URL: jwksAt(t.address), Clients: clients, Tokens: herd.Tokens(b, api, clients)}
-			h.Only = kind.only
-			load, stop := kind.name, func() int { return 0 }
+		clients int
+		only    string
+		flooded bool
+	}{{few, "", false}, {many, "", false}, {many, "h2", false}, {many, "", true}} {
+		send := func(name, address string, process *harness.Process) herd.Result {
+			h := herd.Herd{CA: api.CA, Address: address, URL: jwksAt(address), Clients: kind.clients, Only: kind.only}
+			h.Tokens = newTokens(kind.clients)
+			load := fmt.Sprint(kind.clients, " new tokens")
+			if kind.only != "" {
+				load += ", with only HTTP/2"
+			}
+			stop := func() int { return 0 }
 			if kind.flooded {
 				stop = h.Flood(b, api)
 			}
+			own, apiserver := cpuTime(process), cpuTime(api.Process)
 			result := h.Run()
+			used := fmt.Sprintf("\t%.1f\t%.1f", (cpuTime(process) - own).Seconds(), (cpuTime(api.Process) - apiserver).Seconds())
 			if forged := stop(); kind.flooded {
 				load += fmt.Sprintf(", beside %d forged", forged)
 			}
-			rows = append(rows, herdRow(b, load, t.name, result, t.process))
+			rows = append(rows, herdRow(b, load, name, result, process)+used)
+			return result
 		}
+		server := harness.Serve(b, append(api.CA.Issue(b).Flags(), "--kubeconfig="+kubeconfig)...)
+		slowest = max(slowest, send("issuer-discovery", server.Address, server.Process).Took)
 		server.Kill()
+		send("kube-apiserver", api.Address, api.Process)
 	}
 	printTable("RBAC mode", rows)
+	atMost("seconds for 2,000 new tokens, at worst", slowest.Seconds(), 4)
 }
 
 // BenchmarkRetryAfter counts the requests that reach a source in the five seconds for which it has asked to be left alone.
