@@ -69,7 +69,7 @@ metadata:
     app.kubernetes.io/instance: issuer-discovery
     app.kubernetes.io/name: issuer-discovery
 rules:
-- {apiGroups: [""], resources: [configmaps], verbs: [list, create, update, delete]}
+- {apiGroups: [""], resources: [configmaps], verbs: [list, watch, create, update, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

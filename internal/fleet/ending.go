@@ -137,7 +137,7 @@ func (f *Fleet) mayEnd(name string, removal record.Removal) bool {
 		f.schedule.storesFailedAt = time.Now()
 	}
 	mayBeUnheard := storesFail || time.Since(f.schedule.storesFailedAt) < roundTrip*f.config.RefreshInterval
-	if mayBeUnheard || f.last.Load().MayName(removal.URL) {
+	if mayBeUnheard || f.last.Load().MayName(removal.URL) || !f.syncers.ConfirmListed() {
 		f.schedule.waitFor(time.Now().Add(endingInterval))
 		return false
 	}

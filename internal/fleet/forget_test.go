@@ -20,7 +20,7 @@ import (
 
 // kindsIn counts a store's records by the ends of their names.
 func kindsIn(t *testing.T, store state.Store) map[string]int {
-	records, err := store.List(t.Context())
+	records, err := store.List(t.Context(), nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -253,7 +253,7 @@ func TestASourceThatFlapsForAnHourFillsNeitherTheStoreNorTheLog(t *testing.T) {
 				r.putData("team/flapping", versions[n%len(versions)], "")
 				time.Sleep(2 * time.Second)
 			}
-			records, _ := store.List(t.Context())
+			records, _ := store.List(t.Context(), nil)
 			for _, record := range records {
 				stored += len(record.Data)
 			}

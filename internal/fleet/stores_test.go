@@ -27,11 +27,11 @@ type awayStore struct {
 	from time.Time
 }
 
-func (s awayStore) List(ctx context.Context) (map[string]state.Record, error) {
+func (s awayStore) List(ctx context.Context, known state.Known) (map[string]state.Record, error) {
 	if time.Now().Before(s.from) {
 		return nil, errors.New("it is away")
 	}
-	return s.Store.List(ctx)
+	return s.Store.List(ctx, known)
 }
 
 func (r *running) storedAfter(delay time.Duration) Config {

@@ -21,7 +21,7 @@ type lateStore struct {
 	answered atomic.Bool
 }
 
-func (s *lateStore) List(ctx context.Context) (map[string]state.Record, error) {
+func (s *lateStore) List(ctx context.Context, known state.Known) (map[string]state.Record, error) {
 	if s.stalls && time.Now().Before(s.until) {
 		select {
 		case <-ctx.Done():
@@ -32,7 +32,7 @@ func (s *lateStore) List(ctx context.Context) (map[string]state.Record, error) {
 		return nil, errors.New("the store is down")
 	}
 	s.answered.Store(true)
-	return s.Store.List(ctx)
+	return s.Store.List(ctx, known)
 }
 
 func (p *process) lacksAStore() bool { return p.late != nil && !p.late.answered.Load() }

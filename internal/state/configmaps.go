@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -20,6 +22,7 @@ const (
 	namePrefix   = "issuer-discovery-state-"
 	managedLabel = "app.kubernetes.io/managed-by"
 	manager      = "issuer-discovery"
+	selector     = managedLabel + "=" + manager
 	dataKey      = "state.json"
 
 	// A page leaves room for records of over a hundred keys each, and a short one for any.
@@ -30,24 +33,43 @@ const (
 // IsRecord reports whether a ConfigMap's name is one that a store gives. It ignores the label, which can change.
 func IsRecord(name string) bool { return strings.HasPrefix(name, namePrefix) }
 
-// ConfigMaps returns the store that keeps each record in a ConfigMap. It needs list, create and update, and
-// delete to remove one.
+// ConfigMaps returns the store that keeps each record in a ConfigMap. It needs list, create and update, delete to remove
+// one, and watch to be spared a listing at each interval.
 func ConfigMaps(cluster *rest.Config, namespace string) (Store, error) {
-	cluster, httpClient, err := kube.NewClient(cluster, maxPageSize)
+	config, httpClient, err := kube.NewClient(cluster, maxPageSize)
 	if err != nil {
 		return nil, err
 	}
 	httpClient.Timeout = fetch.Timeout
-	client, err := corev1client.NewForConfigAndClient(cluster, httpClient)
+	client, err := corev1client.NewForConfigAndClient(config, httpClient)
 	if err != nil {
 		return nil, err
 	}
-	return &configMaps{client: client.ConfigMaps(namespace), namespace: namespace}, nil
+	config, httpClient, err = kube.NewWatchClient(cluster)
+	if err != nil {
+		return nil, err
+	}
+	watchClient, err := corev1client.NewForConfigAndClient(config, httpClient)
+	if err != nil {
+		return nil, err
+	}
+	return &configMaps{
+		client:      client.ConfigMaps(namespace),
+		watchClient: watchClient.ConfigMaps(namespace),
+		namespace:   namespace,
+		kept:        map[string][]byte{},
+	}, nil
 }
 
 type configMaps struct {
-	client    corev1client.ConfigMapInterface
-	namespace string
+	client, watchClient corev1client.ConfigMapInterface
+	namespace           string
+
+	mu sync.Mutex
+	// kept has each record's ConfigMap as it was last read or written. As protobuf, it takes half the room.
+	kept map[string][]byte
+	// listedAt is the resource version of the last complete listing.
+	listedAt string
 }
 
 func (c *configMaps) String() string { return "ConfigMaps in namespace " + c.namespace }
@@ -58,9 +80,10 @@ func (c *configMaps) Locate(name string) string {
 
 func (c *configMaps) Flag() (name, value string) { return "state-namespace", c.namespace }
 
-func (c *configMaps) List(ctx context.Context) (map[string]Record, error) {
+func (c *configMaps) List(ctx context.Context, _ Known) (map[string]Record, error) {
 	records := map[string]Record{}
-	options := metav1.ListOptions{LabelSelector: managedLabel + "=" + manager, Limit: pageLength}
+	// With a resource version, the list could come from a stale cache, and newer records would pass for deleted.
+	options := metav1.ListOptions{LabelSelector: selector, Limit: pageLength}
 	for {
 		page, err := c.client.List(ctx, options)
 		if errors.Is(err, kube.ErrUnreadable) && options.Limit > shortPageLength {
@@ -72,45 +95,91 @@ func (c *configMaps) List(ctx context.Context) (map[string]Record, error) {
 		for i := range page.Items {
 			if name, ok := strings.CutPrefix(page.Items[i].Name, namePrefix); ok {
 				records[name] = recordOf(&page.Items[i])
+				c.keep(name, &page.Items[i])
 			}
 		}
 		if page.Continue == "" {
+			c.endListing(records, page.ResourceVersion)
 			return records, nil
 		}
 		options.Continue = page.Continue
 	}
 }
 
+func (c *configMaps) endListing(records map[string]Record, resourceVersion string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	maps.DeleteFunc(c.kept, func(name string, _ []byte) bool { return records[name].Data == nil })
+	c.listedAt = resourceVersion
+}
+
+// keep takes nil if there is no such ConfigMap.
+func (c *configMaps) keep(name string, configMap *corev1.ConfigMap) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if configMap == nil {
+		delete(c.kept, name)
+		return
+	}
+	// An update without them leaves them as they are.
+	configMap.ManagedFields = nil
+	c.kept[name], _ = configMap.Marshal() // It has no field that can fail.
+}
+
+// recall returns nil if there was no such ConfigMap.
+func (c *configMaps) recall(name string) *corev1.ConfigMap {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var configMap corev1.ConfigMap
+	if c.kept[name] == nil || configMap.Unmarshal(c.kept[name]) != nil {
+		return nil
+	}
+	return &configMap
+}
+
+func (c *configMaps) Recall(name string) (Record, bool) { return recordOf(c.recall(name)), true }
+
 func (c *configMaps) Get(ctx context.Context, name string) (Record, error) {
 	found, err := c.find(ctx, name)
-	if found == nil {
-		return Record{}, withAdvice(err)
-	}
-	return recordOf(found), nil
+	return recordOf(found), withAdvice(err)
 }
 
 // find lists by name, which spares the Role a verb. It returns nil if there is no such ConfigMap.
 func (c *configMaps) find(ctx context.Context, name string) (*corev1.ConfigMap, error) {
 	found, err := c.client.List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + namePrefix + name})
-	if err != nil || len(found.Items) == 0 {
+	if err != nil {
 		return nil, err
 	}
+	if len(found.Items) == 0 {
+		c.keep(name, nil)
+		return nil, nil
+	}
+	c.keep(name, &found.Items[0])
 	return &found.Items[0], nil
 }
 
 func recordOf(configMap *corev1.ConfigMap) Record {
-	// Without its data key a ConfigMap is a corrupt record, not a missing one.
-	return Record{Data: append([]byte{}, configMap.Data[dataKey]...), Version: configMap.ResourceVersion}
+	if configMap == nil {
+		return Record{}
+	}
+	return Record{
+		// Without its data key a ConfigMap is a corrupt record, not a missing one.
+		Data:    append([]byte{}, configMap.Data[dataKey]...),
+		Version: configMap.ResourceVersion,
+		// No list or watch finds it until a write has put the label back.
+		Unsaved: configMap.Labels[managedLabel] != manager,
+	}
 }
 
 func (c *configMaps) Put(ctx context.Context, name string, data []byte, previous string) (string, error) {
 	stored, err := c.write(ctx, name, data, previous)
 	switch {
-	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
+	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err), previous != "" && apierrors.IsNotFound(err):
 		return "", errChanged
 	case err != nil:
 		return "", withAdvice(err)
 	}
+	c.keep(name, stored)
 	return stored.ResourceVersion, nil
 }
 
@@ -122,10 +191,7 @@ func (c *configMaps) write(ctx context.Context, name string, data []byte, previo
 		}, metav1.CreateOptions{})
 	}
 	// Starting from the stored object keeps what others have added to it.
-	current, err := c.find(ctx, name)
-	if err != nil {
-		return nil, err
-	}
+	current := c.recall(name)
 	if current == nil || current.ResourceVersion != previous {
 		return nil, errChanged
 	}
@@ -141,10 +207,11 @@ func (c *configMaps) Remove(ctx context.Context, name string) error {
 	err := c.client.Delete(ctx, namePrefix+name, metav1.DeleteOptions{})
 	if apierrors.IsForbidden(err) {
 		return fmt.Errorf("%w; grant delete on ConfigMaps there", err)
-	} else if apierrors.IsNotFound(err) {
-		return nil
+	} else if err != nil && !apierrors.IsNotFound(err) {
+		return err
 	}
-	return err
+	c.keep(name, nil)
+	return nil
 }
 
 func withAdvice(err error) error {

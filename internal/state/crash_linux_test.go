@@ -103,7 +103,7 @@ func replaceRecord(t *testing.T, dir, word string) {
 // expectOnlyRecord opens the store as a starting server does.
 func expectOnlyRecord(t *testing.T, dir, word string, at stage) {
 	t.Helper()
-	records, err := Directory(dir).List(t.Context())
+	records, err := Directory(dir).List(t.Context(), nil)
 	got := records[crashName]
 	must(t, errors.Join(err, got.Err))
 	if len(records) != 1 || !slices.Equal(got.Data, crashRecord(word)) {

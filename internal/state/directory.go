@@ -35,9 +35,10 @@ func (d directory) Flag() (name, value string) {
 	return "state-dir", path
 }
 
-func (d directory) List(ctx context.Context) (map[string]Record, error) {
-	records := map[string]Record{}
+func (d directory) List(ctx context.Context, known Known) (map[string]Record, error) {
+	// Opening the directory has an NFS client ask the server whether a file has been replaced, which a stat alone may not.
 	entries, err := os.ReadDir(string(d))
+	records := make(map[string]Record, len(entries))
 	if errors.Is(err, fs.ErrNotExist) {
 		return records, nil
 	}
@@ -50,7 +51,11 @@ func (d directory) List(ctx context.Context) (map[string]Record, error) {
 			atomicfile.RemoveAbandoned(string(d), entry, time.Minute)
 			continue
 		}
-		stored, err := d.read(name)
+		var before Record
+		if known != nil {
+			before = known(name)
+		}
+		stored, err := d.readIfChanged(name, before)
 		if errors.Is(err, syscall.ENOTDIR) {
 			// The directory has been replaced since its names were read. The other records would pass for deleted.
 			return nil, err
@@ -62,6 +67,28 @@ func (d directory) List(ctx context.Context) (map[string]Record, error) {
 	}
 	return records, err
 }
+
+// readIfChanged takes the stamp first, so that a change during the read is found the next time.
+func (d directory) readIfChanged(name string, before Record) (Record, error) {
+	now := before.stamp.next(statFile(d.Locate(name)), time.Now())
+	if before.stamp.settled && now.settled {
+		return before, nil
+	}
+	stored, err := d.read(name)
+	stored.stamp = now
+	if err == nil && stored.Version == before.Version {
+		stored.Data = nil
+	}
+	return stored, err
+}
+
+// Watch returns at once, since no notice comes of what another machine writes.
+func (d directory) Watch(context.Context, time.Duration, func(name, version string)) error {
+	return nil
+}
+
+// Recall keeps nothing, since a file is cheap to read again.
+func (d directory) Recall(string) (Record, bool) { return Record{}, false }
 
 func (d directory) Get(_ context.Context, name string) (Record, error) {
 	stored, err := d.read(name)
@@ -108,5 +135,5 @@ func (d directory) Remove(_ context.Context, name string) error {
 
 func contentVersion(data []byte) string {
 	digest := sha256.Sum256(data)
-	return string(digest[:])
+	return string(digest[:16])
 }

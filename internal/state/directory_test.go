@@ -35,7 +35,7 @@ func TestADirectoryThatBreaksDuringAListingHasNotLostItsRecords(t *testing.T) {
 			t.Error(err)
 		}
 	})
-	if records, err := store.List(hookedContext{t.Context(), replaceByFile}); err == nil {
+	if records, err := store.List(hookedContext{t.Context(), replaceByFile}, nil); err == nil {
 		t.Errorf("the listing is taken for complete, with %d records", len(records))
 	}
 }

@@ -15,7 +15,7 @@ import (
 // Forget deletes what a store holds about the issuer that has a URL, all but its revocations. It returns where the
 // deleted records were. If a record that may be the issuer's can't be read, it deletes none.
 func Forget(ctx context.Context, store Store, url string) (deleted []string, _ error) {
-	records, err := list(ctx, store)
+	records, err := list(ctx, store, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +38,7 @@ func Forget(ctx context.Context, store Store, url string) (deleted []string, _ e
 
 // ForgetRecord is Forget for the one record with a name.
 func ForgetRecord(ctx context.Context, store Store, name string) (deleted []string, _ error) {
-	records, err := list(ctx, store)
+	records, err := list(ctx, store, nil)
 	if err != nil {
 		return nil, err
 	}

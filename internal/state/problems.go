@@ -50,7 +50,8 @@ func (s *Syncer) setListErr(err error) {
 	s.listErr = err
 }
 
-func (s *Syncer) setUnreadable(causes map[string]error) {
+// setUnreadable also clears the fault of each rechecked record that has none now.
+func (s *Syncer) setUnreadable(causes map[string]error, rechecked []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for name, cause := range causes {
@@ -59,7 +60,10 @@ func (s *Syncer) setUnreadable(causes map[string]error) {
 			s.logger.Error("state can't be read; live keys are still served", "err", causes[name])
 		}
 	}
-	s.unreadable = causes
+	for _, name := range rechecked {
+		delete(s.unreadable, name)
+	}
+	maps.Copy(s.unreadable, causes)
 }
 
 func (s *Syncer) setUnwritten(name string, err error) {

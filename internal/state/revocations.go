@@ -279,18 +279,18 @@ func (r *Revocations) ForgetTenants(url string) {
 	}
 }
 
-// removeUnlessLasting spares a record to which another process has added an operator's revocation. The next listing finds it.
-func removeUnlessLasting(ctx context.Context, store Store, name string) error {
+// removeUnlessLasting spares a record to which another process has added an operator's revocation, and returns its version.
+func removeUnlessLasting(ctx context.Context, store Store, name string) (spared string, _ error) {
 	if !strings.HasSuffix(name, RevocationsSuffix) {
-		return Remove(ctx, store, name)
+		return "", Remove(ctx, store, name)
 	}
 	r, err := store.Get(ctx, name)
 	if err != nil {
-		return locate(store, name, err)
+		return "", locate(store, name, err)
 	}
 	stored, err := record.DecodeRevocations(r.Data)
 	if err == nil && stored.Operators() == 0 {
-		return Remove(ctx, store, name)
+		return "", Remove(ctx, store, name)
 	}
-	return nil
+	return r.Version, nil
 }

@@ -29,6 +29,19 @@ func (all Stores) AreUsable() bool {
 	})
 }
 
+// ConfirmListed reports whether each has been listed lately, and has that done if not. It is for a caller that is about to
+// destroy something, since a watch can lag behind the store without a sign.
+func (all Stores) ConfirmListed() bool {
+	confirmed := true
+	for _, s := range all {
+		if s.reliesOnWatch() {
+			signal(s.relist)
+			confirmed = false
+		}
+	}
+	return confirmed
+}
+
 // ListSoon has each listed ahead of its turn.
 func (all Stores) ListSoon() {
 	for _, s := range all {

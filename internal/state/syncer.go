@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -53,18 +53,33 @@ type Syncer struct {
 	wake, relist chan struct{}
 	// answered is closed once the replica has had the first listing.
 	answered chan struct{}
+	// watchEnded is set from the end of one watch to the start of the next.
+	watchEnded atomic.Bool
+	// advice is given once, if the store refuses a watch.
+	advice sync.Once
 
 	mu sync.Mutex
 	// versions has that of each record in the store. It is nil until the store has answered.
-	versions map[string]string
+	versions map[string]version
+	// hints has the last version that the watch has told of, for each record that is yet to be looked at.
+	hints map[string]string
+	// listedAt is when the last listing that worked was taken in. skippedListing is set if one has been left out since.
+	listedAt       time.Time
+	skippedListing bool
 	// dirty are the records to be merged, or removed if they are among removals. The urgent ones go first.
 	dirty, urgent, removals sets.Set[string]
-	// listErr is that of the last listing. The maps have the errors of single records.
+	// listErr is that of the last listing, or of a read since. The maps have the errors of single records.
 	listErr               error
 	unreadable, unwritten map[string]error
 }
 
-// NewSyncer returns a Syncer that looks for other replicas' changes once every interval.
+// version is what a Syncer keeps of a record.
+type version struct {
+	id    string
+	stamp stamp
+}
+
+// NewSyncer returns a Syncer that lists the store once every interval, unless a watch tells it of other replicas' changes.
 func NewSyncer(store Store, replica Replica, interval time.Duration, logger *slog.Logger) *Syncer {
 	return &Syncer{
 		store:      store,
@@ -105,17 +120,28 @@ func (s *Syncer) Run(ctx context.Context) {
 	}
 	poll := time.NewTimer(s.interval)
 	defer poll.Stop()
+	stopWatch := s.startWatch(ctx)
+	mustList := false
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
 		case <-s.wake:
 		case <-s.relist:
+			mustList = true
 			poll.Reset(0)
 		case <-poll.C:
+			if !mustList && s.skipListing() {
+				poll.Reset(s.interval)
+				break
+			}
+			mustList = false
+			stopWatch()
 			poll.Reset(s.look(ctx))
+			stopWatch = s.startWatch(ctx)
 		}
 		s.Flush(ctx)
 	}
+	stopWatch()
 	// Another replica may have marked as removed what this one has, and is about to start with again.
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastFlushTimeout)
 	defer cancel()
@@ -126,72 +152,9 @@ func (s *Syncer) Run(ctx context.Context) {
 	}
 }
 
-// look lists the store, and returns the time until the next look. However many records there are, listing them takes
-// at most a tenth of the time.
-func (s *Syncer) look(ctx context.Context) time.Duration {
-	start := time.Now()
-	s.List(ctx)
-	if !s.isUsable() {
-		return s.interval
-	}
-	return max(s.interval, 10*time.Since(start))
-}
-
-// List gives the replica what has changed in the store. It writes no record.
-func (s *Syncer) List(ctx context.Context) {
-	records, err := list(ctx, s.store)
-	if errors.Is(ctx.Err(), context.Canceled) {
-		return
-	}
-	if err != nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.setListErr(err)
-		return
-	}
-	listing, unreadable := s.compare(records)
-	maps.Copy(unreadable, s.replica.Observe(listing))
-	s.setUnreadable(unreadable)
-	if listing.First {
-		close(s.answered)
-	}
-	signal(s.wake)
-}
-
-// compare notes a listing's versions, and has each write that failed tried again.
-func (s *Syncer) compare(records map[string]Record) (listing Listing, unreadable map[string]error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.setListErr(nil)
-	listing = Listing{Store: s.store.String(), First: s.versions == nil, Changed: map[string][]byte{}}
-	unreadable = map[string]error{}
-	versions := make(map[string]string, len(records))
-	for name, r := range records {
-		versions[name] = r.Version
-		switch {
-		case s.removals.Has(name):
-		case r.Err != nil:
-			unreadable[name] = r.Err
-			listing.Unreadable = append(listing.Unreadable, name)
-		case r.Unsaved:
-			listing.Changed[name] = r.Data
-			s.dirty.Insert(name)
-		case r.Version != s.versions[name] || s.unreadable[name] != nil:
-			listing.Changed[name] = r.Data
-		}
-	}
-	for name := range s.versions {
-		if _, listed := records[name]; !listed {
-			listing.Gone = append(listing.Gone, name)
-		}
-	}
-	s.versions = versions
-	s.dirty.Insert(slices.Collect(maps.Keys(s.unwritten))...)
-	return listing, unreadable
-}
-
 // Flush stores what has changed. While the store can't be read, changes wait for a listing that works.
 func (s *Syncer) Flush(ctx context.Context) {
+	s.readHinted(ctx)
 	s.mu.Lock()
 	names := sets.List(s.dirty)
 	s.mu.Unlock()
@@ -199,7 +162,15 @@ func (s *Syncer) Flush(ctx context.Context) {
 	removals := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !strings.HasSuffix(name, RemovalSuffix) })
 	for _, name := range append(removals, names...) {
 		s.flushUrgent(ctx)
+		s.readHinted(ctx)
 		s.write(ctx, name)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// A map keeps the room of its largest size, and a pass over it takes as long as it did then.
+	if len(names) > 0 && s.dirty.Len() == 0 {
+		s.dirty = sets.New[string]()
+		s.urgent = s.urgent.Clone()
 	}
 }
 
@@ -226,12 +197,15 @@ func (s *Syncer) write(ctx context.Context, name string) {
 		return
 	}
 
-	var version string
+	var id, spared string
 	var err error
 	if removing {
-		err = removeUnlessLasting(ctx, s.store, name)
+		spared, err = removeUnlessLasting(ctx, s.store, name)
 	} else {
-		version, err = Update(ctx, s.store, name, func(stored []byte) ([]byte, error) { return s.replica.Merge(s, name, stored) })
+		id, err = s.update(ctx, name)
+	}
+	if spared != "" {
+		s.hint(name, spared)
 	}
 
 	s.mu.Lock()
@@ -248,10 +222,25 @@ func (s *Syncer) write(ctx context.Context, name string) {
 		s.urgent.Delete(name)
 		s.removals.Delete(name)
 	}
-	s.versions[name] = version
-	if version == "" {
+	if id == "" {
 		delete(s.versions, name)
+	} else if id != s.versions[name].id {
+		s.versions[name] = version{id: id}
 	}
+}
+
+// update reads a record only if it has to. If it starts from one that is out of date, the write fails, or else the watch
+// is about to tell of the newer one.
+func (s *Syncer) update(ctx context.Context, name string) (string, error) {
+	merge := func(stored []byte) ([]byte, error) { return s.replica.Merge(s, name, stored) }
+	stored, kept := s.store.Recall(name)
+	if kept && !s.watchEnded.Load() && stored.Version == s.known(name).Version {
+		id, err := replace(ctx, s.store, name, stored, merge)
+		if !errors.Is(err, errChanged) {
+			return id, locate(s.store, name, err)
+		}
+	}
+	return Update(ctx, s.store, name, merge)
 }
 
 // mergeNow merges a record outside of Run. It fails only if the record can't be read.

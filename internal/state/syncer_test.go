@@ -206,7 +206,7 @@ func TestAKilledWritersTemporaryFileIsRemoved(t *testing.T) {
 	if err := os.Chtimes(abandoned, time.Time{}, time.Now().Add(-time.Hour)); err != nil {
 		t.Fatal(err)
 	}
-	if records, err := Directory(dir).List(t.Context()); err != nil || len(records) > 0 {
+	if records, err := Directory(dir).List(t.Context(), nil); err != nil || len(records) > 0 {
 		t.Fatalf("got %v, %v", records, err)
 	}
 	if left, _ := filepath.Glob(filepath.Join(dir, "*")); !slices.Equal(left, []string{fresh}) {

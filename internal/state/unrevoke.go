@@ -19,7 +19,7 @@ func ListRevocations(ctx context.Context, stores []Store, needed ...string) ([]R
 	}
 	byURL := map[string]record.Revocations{}
 	for _, store := range stores {
-		records, err := list(ctx, store)
+		records, err := list(ctx, store, nil)
 		if err != nil {
 			return nil, err
 		}

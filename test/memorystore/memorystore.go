@@ -40,7 +40,7 @@ func (s *Store) SetDown(down bool) {
 }
 
 // List implements state.Store.
-func (s *Store) List(context.Context) (map[string]state.Record, error) {
+func (s *Store) List(context.Context, state.Known) (map[string]state.Record, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.down {

@@ -42,7 +42,7 @@ metadata:
   {{- include "issuer-discovery.metadata" (list . "-state") | nindent 2 }}
 rules:
 {{- /* A record's name comes from its issuer, and RBAC can't match a prefix. */}}
-- {apiGroups: [""], resources: [configmaps], verbs: [list, create, update, delete]}
+- {apiGroups: [""], resources: [configmaps], verbs: [list, watch, create, update, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -40,19 +40,53 @@ type store struct {
 	process Process
 
 	mu sync.Mutex
-	// versions and urls are the input of the last conversion, which was made at convertedAt.
-	versions    map[string]string
+	// old and urls are the input of the last conversion, which was made at convertedAt. The records have no data.
+	old         map[string]state.Record
 	urls        [sha256.Size]byte
 	convertedAt time.Time
 	last        conversion
 }
 
 // List marks each record as unsaved that old ones add to.
-func (s *store) List(ctx context.Context) (map[string]state.Record, error) {
-	records, err := s.Store.List(ctx)
+func (s *store) List(ctx context.Context, known state.Known) (map[string]state.Record, error) {
+	records, err := s.Store.List(ctx, func(name string) state.Record { return s.known(name, known) })
 	if err != nil {
 		return nil, err
 	}
+	old := takeOld(records)
+	urls, isOutdated := s.isOutdated(old)
+	if isOutdated && (leavesOut(old) || leavesOut(records)) {
+		// A conversion needs every old record, and may add to any new one.
+		records, err = s.Store.List(ctx, nil)
+		if err != nil {
+			return nil, err
+		}
+		old = takeOld(records)
+	}
+	if isOutdated {
+		s.convert(old, urls)
+	}
+	s.removeSpent(ctx, s.present(records, old))
+	return records, nil
+}
+
+// known has the records read that are yet to be completed, and spares the old ones that have been converted.
+func (s *store) known(name string, toCaller state.Known) state.Record {
+	s.mu.Lock()
+	old := s.old[name]
+	isPending := s.last.pending[name] != nil
+	s.mu.Unlock()
+	switch {
+	case toCaller == nil, isPending, old.Err != nil:
+		return state.Record{}
+	case isOld(name):
+		return old
+	}
+	return toCaller(name)
+}
+
+// takeOld moves the old records out of a listing.
+func takeOld(records map[string]state.Record) map[string]state.Record {
 	old := map[string]state.Record{}
 	for name, r := range records {
 		if isOld(name) {
@@ -60,15 +94,40 @@ func (s *store) List(ctx context.Context) (map[string]state.Record, error) {
 			delete(records, name)
 		}
 	}
-	s.removeSpent(ctx, s.present(records, old))
-	return records, nil
+	return old
+}
+
+func leavesOut(records map[string]state.Record) bool {
+	for _, r := range records {
+		if r.IsLeftOut() {
+			return true
+		}
+	}
+	return false
+}
+
+// Watch ends at a change of an old record, since only a listing converts those, or goes on deleting them.
+func (s *store) Watch(ctx context.Context, interval time.Duration, changed func(name, version string)) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	return s.Store.Watch(ctx, interval, func(name, version string) {
+		if isOld(name) {
+			cancel()
+		} else {
+			changed(name, version)
+		}
+	})
 }
 
 // present adds the old records' content to the others. It returns the old records that can be deleted.
 func (s *store) present(records, old map[string]state.Record) (spent []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.convertIfChanged(old)
+	for name, r := range old {
+		r.Data = nil
+		old[name] = r
+	}
+	s.old = old
 	for name := range s.last.pending {
 		records[name] = s.complete(name, records[name])
 	}
@@ -80,27 +139,31 @@ func (s *store) present(records, old map[string]state.Record) (spent []string) {
 	if len(s.last.pending) > 0 || time.Since(s.convertedAt) < keepOldRecords {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(s.last.spent), func(name string) bool { return old[name].Data == nil })
+	return slices.DeleteFunc(slices.Clone(s.last.spent), func(name string) bool { return old[name].Version == "" })
 }
 
-func (s *store) convertIfChanged(old map[string]state.Record) {
-	versions := make(map[string]string, len(old))
+// isOutdated reports whether the old records must be converted again, and returns the process's URLs for that.
+func (s *store) isOutdated(old map[string]state.Record) (urls []string, _ bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	changed := false
 	for name, r := range old {
-		versions[name] = r.Version
-		changed = changed || r.Err != nil || r.Version != s.versions[name]
+		changed = changed || r.Err != nil || r.Version != s.old[name].Version
 	}
-	s.versions = versions
 	if !changed && !s.last.lacksURLs {
-		return
+		return nil, false
 	}
-	urls := s.process.URLs()
-	digest := sha256.Sum256(fmt.Append(nil, urls))
-	if !changed && digest == s.urls {
-		return
-	}
+	urls = s.process.URLs()
+	return urls, changed || digestOf(urls) != s.urls
+}
+
+func digestOf(urls []string) [sha256.Size]byte { return sha256.Sum256(fmt.Append(nil, urls)) }
+
+func (s *store) convert(old map[string]state.Record, urls []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	flag, _ := s.Flag()
-	s.urls = digest
+	s.urls = digestOf(urls)
 	s.convertedAt = time.Now()
 	s.last = convert(old, origin{store: flag, command: s.process.Command, urls: urls, now: time.Now().UTC()})
 }
@@ -142,6 +205,16 @@ func (s *store) Get(ctx context.Context, name string) (state.Record, error) {
 	return s.complete(name, stored), nil
 }
 
+func (s *store) Recall(name string) (state.Record, bool) {
+	stored, kept := s.Store.Recall(name)
+	if !kept {
+		return stored, false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.complete(name, stored), true
+}
+
 func (s *store) Put(ctx context.Context, name string, data []byte, previous string) (string, error) {
 	version, err := s.Store.Put(ctx, name, data, previous)
 	if err != nil {
@@ -149,7 +222,7 @@ func (s *store) Put(ctx context.Context, name string, data []byte, previous stri
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// The data has come from Get, and lacks only what its writer has chosen to forget.
+	// The data has come from Get or Recall, and lacks only what its writer has chosen to forget.
 	delete(s.last.pending, name)
 	return version, nil
 }
@@ -158,7 +231,7 @@ func (s *store) Put(ctx context.Context, name string, data []byte, previous stri
 func (s *store) Remove(ctx context.Context, name string) error {
 	s.mu.Lock()
 	delete(s.last.pending, name)
-	names := slices.DeleteFunc(slices.Clone(s.last.madeFrom[name]), func(old string) bool { return s.versions[old] == "" })
+	names := slices.DeleteFunc(slices.Clone(s.last.madeFrom[name]), func(old string) bool { return s.old[old].Version == "" })
 	s.mu.Unlock()
 	for _, name := range append(names, name) {
 		if err := s.Store.Remove(ctx, name); err != nil {

@@ -56,7 +56,7 @@ func (s *site) writeOld(name, content string) {
 
 // sync lists the records and writes the unsaved ones, as a syncer does. It returns the listing.
 func (s *site) sync() map[string]state.Record {
-	records, err := s.store.List(s.t.Context())
+	records, err := s.store.List(s.t.Context(), nil)
 	s.check(err)
 	for name, r := range records {
 		if r.Unsaved {
