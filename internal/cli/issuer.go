@@ -186,6 +186,7 @@ func (o *issuerFlags) checkURLs() error {
 	errs = append(errs,
 		flagError("service-account-jwks-uri", render.Check(render.Description{JWKSURI: issuer.JWKSURI})),
 		flagError("external-address", render.Check(render.Description{ExternalAddress: issuer.ExternalAddress})),
+		flagError("extra-metadata", render.CheckSize(issuer.Documents())),
 	)
 	return errors.Join(errs...)
 }

@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Admit returns what is to run in place of the running issuers. An invalid entry affects only itself: the
@@ -27,7 +27,11 @@ func Admit(entries []Entry, running []*Issuer, rule Rule) List {
 		a.entries, a.before = append(a.entries, Entry{Issuer: issuer}), append(a.before, issuer)
 	}
 	for again := true; again; {
-		again = a.refuseConflicts() || a.refuseOverlap()
+		again = a.refuseConflicts()
+	}
+	apart := sets.New[[2]*Issuer]()
+	for again := true; again; {
+		again = a.refuseOverlap(apart)
 	}
 	list := List{MayNameAny: unknownIssuer || unknownTemplate}
 	for i, e := range a.entries {
@@ -40,48 +44,6 @@ func Admit(entries []Entry, running []*Issuer, rule Rule) List {
 		}
 	}
 	return list
-}
-
-// AddRevocations returns the running issuers with every revocation that can be read from their entries, valid or not.
-// cutLine, unless it is 0, may be half written. An ID there may be the start of another key's, and is left out.
-func AddRevocations(entries []Entry, running []*Issuer, cutLine int) []*Issuer {
-	if !slices.ContainsFunc(entries, func(e Entry) bool { return len(e.RevokedKeyIDs) > 0 }) {
-		return running
-	}
-	before, unmatched := match(entries, running)
-	added := map[*Issuer][]revocation.Entry{}
-	for i, e := range entries {
-		ids := slices.DeleteFunc(slices.Clone(e.RevokedKeyIDs), func(id revocation.Entry) bool { return id.Line == cutLine })
-		hasOtherSources := func(issuer *Issuer) bool { return !reflect.DeepEqual(issuer.Sources, e.Sources) }
-		var targets []*Issuer
-		switch {
-		case len(ids) == 0:
-		case before[i] != nil:
-			targets = before[i : i+1]
-		case len(e.URLs) > 0:
-			// An entry that was pasted, where it should have been edited.
-			targets = slices.DeleteFunc(slices.Clone(running), func(issuer *Issuer) bool {
-				return issuer.URLs[0] != e.URLs[0] || hasOtherSources(issuer)
-			})
-		default:
-			targets = slices.DeleteFunc(slices.Clone(unmatched), hasOtherSources)
-			if len(targets) == 0 || len(e.Sources) == 0 {
-				// It may stand for any of these. A fingerprint means one key in all of them, but key-1 doesn't.
-				targets = unmatched
-				for n := range ids {
-					ids[n].ByFingerprint = true
-				}
-			}
-		}
-		for _, issuer := range targets {
-			added[issuer] = append(added[issuer], ids...)
-		}
-	}
-	revoking := make([]*Issuer, len(running))
-	for i, issuer := range running {
-		revoking[i] = issuer.Revoking(added[issuer])
-	}
-	return revoking
 }
 
 // match returns the running issuer that each entry is an edit of, if any, and those that no entry is. It goes
@@ -165,7 +127,13 @@ func (a *admission) refuseConflicts() (again bool) {
 		shared bool
 	}
 	held := make(map[[2]string]holder, 2*len(a.entries))
-	for i, e := range a.entries {
+	queue := make([]int, len(a.entries))
+	for i := range queue {
+		queue[i] = i
+	}
+	for ; len(queue) > 0; queue = queue[1:] {
+		i := queue[0]
+		e := a.entries[i]
 		if e.Issuer = a.issuer(i); e.Issuer == nil {
 			continue
 		}
@@ -182,7 +150,10 @@ func (a *admission) refuseConflicts() (again bool) {
 			}
 		}
 		if err != nil && a.entries[loser].Err == nil {
-			a.entries[loser].Err, again = err, again || a.before[loser] != nil || loser != i
+			a.entries[loser].Err = err
+			again = again || a.before[loser] != nil || loser != i
+			// It gets another turn, as it was before. So a chain of refusals doesn't take a whole pass for each link.
+			queue = append(queue, loser)
 		}
 		if err == nil || loser != i {
 			for _, claim := range wanted {
@@ -202,8 +173,9 @@ func conflict(claim Claim, loser, winner Entry) error {
 }
 
 // refuseOverlap refuses one template that could give an object what an earlier one gives another, and reports
-// whether there was one. A template that already runs as it is counts as the earlier.
-func (a *admission) refuseOverlap() bool {
+// whether there was one. A template that already runs as it is counts as the earlier. apart has the pairs that have
+// been compared before, and passed.
+func (a *admission) refuseOverlap(apart sets.Set[[2]*Issuer]) bool {
 	var earlier []int
 	runs := func(i int) bool { return a.issuer(i) == a.before[i] }
 	for i := range a.entries {
@@ -215,14 +187,19 @@ func (a *admission) refuseOverlap() bool {
 			if runs(i) {
 				winner, loser = i, winner
 			}
-			if field, shared := overlap(a.issuer(loser), a.issuer(winner)); field != "" && a.entries[loser].Err == nil {
+			pair := [2]*Issuer{a.issuer(loser), a.issuer(winner)}
+			if a.entries[loser].Err != nil || apart.Has(pair) {
+				continue
+			}
+			if field, shared := overlap(a.issuer(loser), a.issuer(winner)); field != "" {
 				a.entries[loser].Err = a.entries[loser].Locate(field, fmt.Errorf("could give one object %s, and %s could give it to another; give each template a host or a path of its own", shared, a.entries[winner].name()))
 				return true
 			}
-			if err := checkLoop(a.issuer(loser), a.issuer(winner), a.entries[winner].name()); err != nil && a.entries[loser].Err == nil {
+			if err := checkLoop(a.issuer(loser), a.issuer(winner), a.entries[winner].name()); err != nil {
 				a.entries[loser].Err = a.entries[loser].Locate("publishTo", err)
 				return true
 			}
+			apart.Insert(pair)
 		}
 		earlier = append(earlier, i)
 	}

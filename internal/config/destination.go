@@ -5,8 +5,9 @@ import (
 	"fmt"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 const configMapPrefix = "configmap://"
@@ -116,8 +117,7 @@ func (c configMapPattern) namespaces(objects *Objects) []string {
 // mayBeIn takes no namespaces for all.
 func (c configMapPattern) mayBeIn(objects *Objects, namespaces []string) bool {
 	own := c.namespaces(objects)
-	isShared := func(namespace string) bool { return slices.Contains(namespaces, namespace) }
-	return len(own) == 0 || len(namespaces) == 0 || slices.ContainsFunc(own, isShared)
+	return len(own) == 0 || len(namespaces) == 0 || sets.New(namespaces...).HasAny(own...)
 }
 
 // destinationsCollide reports whether one object could get a destination from the template a while another gets it from b.

@@ -28,6 +28,10 @@ const (
 	maxIssuers   = 100_000
 	maxIDLength  = 253
 	maxTemplates = 100
+	// An entry has a route for each of its paths under each of its hosts.
+	maxRoutes = 100_000
+	// Each route of a template is compared with each of every template's.
+	maxTemplateRoutes = 100
 )
 
 // Entry is one item of the file's issuers or issuerTemplates.
@@ -136,7 +140,9 @@ func (v value) issuer(dir string) *Issuer {
 	}
 	if len(issuer.URLs) > 1 {
 		o.get("additionalURLs").check(render.Check(render.Description{Issuers: issuer.URLs}))
+		o.get("extraMetadata").check(render.CheckSize(issuer.Documents()))
 	}
+	v.check(issuer.checkRoutes(maxRoutes))
 	issuer.RevokedKeyIDs = revocations(o.get("revokedKeyIDs").list()...)
 	if len(v.faults) > 0 {
 		return issuer.Revoking(o.strayRevocations(nil))

@@ -99,7 +99,7 @@ func (e edit) loss() (loss Loss, loses bool) {
 func takenAway(from, to *Issuer) string {
 	replaced := func(from, to string) bool { return from != "" && from != to }
 	switch {
-	case from == nil:
+	case from == nil || from == to:
 		return ""
 	case to == nil:
 		return "entry"
@@ -149,6 +149,9 @@ type sourceKey struct {
 
 // sourcesOnlyIn returns the sources that a has and b lacks. Either may be nil.
 func sourcesOnlyIn(a, b *Issuer) []sourceKey {
+	if a == b {
+		return nil
+	}
 	return sourceKeys(a).Difference(sourceKeys(b)).UnsortedList()
 }
 
@@ -158,14 +161,18 @@ func sourceKeys(issuer *Issuer) sets.Set[sourceKey] {
 	}
 	keys := sets.New[sourceKey]()
 	for _, source := range issuer.Sources {
-		key := sourceKey{file: source.File}
-		if source.APIServer != nil {
-			key.apiServer = *source.APIServer
-		}
-		if source.JWKS != nil {
-			key.jwks = *source.JWKS
-		}
-		keys.Insert(key)
+		keys.Insert(source.key())
 	}
 	return keys
+}
+
+func (s Source) key() sourceKey {
+	key := sourceKey{file: s.File}
+	if s.APIServer != nil {
+		key.apiServer = *s.APIServer
+	}
+	if s.JWKS != nil {
+		key.jwks = *s.JWKS
+	}
+	return key
 }

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/issuerdiscovery/issuer-discovery/internal/heartbeat"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
@@ -235,7 +237,34 @@ func (r Route) String() string { return r.Hostname + r.Path.String() }
 // wants them, so that issuers can share the host of their jwksURI. An object has none of those, since a
 // tenant is to get only the addresses that its template spells out.
 func (i *Issuer) Routes() (named, implicit []Route) {
-	var advertised []Route
+	advertised := i.advertisedRoutes()
+	onOneHost := !slices.ContainsFunc(advertised, func(r Route) bool { return r.Hostname != advertised[0].Hostname })
+	if onOneHost && len(i.Hosts) == 0 {
+		return advertised, nil
+	}
+	own, paths := hostsAndPaths(advertised)
+	named = advertised
+	for _, path := range paths {
+		for _, host := range i.Hosts {
+			named = append(named, Route{route.Hostname(host), path})
+		}
+	}
+	if i.Object != nil {
+		return named, nil
+	}
+	isAdvertised := sets.New(advertised...)
+	for _, path := range paths {
+		for _, host := range own {
+			if r := (Route{host, path}); !isAdvertised.Has(r) {
+				implicit = append(implicit, r)
+			}
+		}
+	}
+	return named, implicit
+}
+
+func (i *Issuer) advertisedRoutes() []Route {
+	advertised := make([]Route, 0, 2*len(i.URLs))
 	for _, address := range i.URLs {
 		configuration := DiscoveryRoute(address)
 		keys := configuration
@@ -245,18 +274,39 @@ func (i *Issuer) Routes() (named, implicit []Route) {
 	if i.JWKSURI != "" {
 		advertised = append(advertised, JWKSRoute(i.JWKSURI))
 	}
-	named = advertised
-	for _, r := range advertised {
-		for _, host := range i.Hosts {
-			named = append(named, Route{route.Hostname(host), r.Path})
+	return advertised
+}
+
+// hostsAndPaths returns each once, in the order of the routes.
+func hostsAndPaths(routes []Route) (hosts []string, paths []route.Path) {
+	seenHosts := sets.New[string]()
+	seenPaths := sets.New[route.Path]()
+	for _, r := range routes {
+		if !seenHosts.Has(r.Hostname) {
+			seenHosts.Insert(r.Hostname)
+			hosts = append(hosts, r.Hostname)
 		}
-		for _, other := range advertised {
-			if other.Hostname != r.Hostname && i.Object == nil {
-				implicit = append(implicit, Route{other.Hostname, r.Path})
-			}
+		if !seenPaths.Has(r.Path) {
+			seenPaths.Insert(r.Path)
+			paths = append(paths, r.Path)
 		}
 	}
-	return named, implicit
+	return hosts, paths
+}
+
+// checkRoutes refuses an issuer with too many routes, without making them.
+func (i *Issuer) checkRoutes(limit int) error {
+	// Most entries are far below the limit even if no two of their URLs have anything in common.
+	if most := 2*len(i.URLs) + 1; most < limit/(most+len(i.Hosts)) {
+		return nil
+	}
+	own, paths := hostsAndPaths(i.advertisedRoutes())
+	hosts := len(own) + len(i.Hosts)
+	if len(paths) > 0 && hosts > limit/len(paths) {
+		return fmt.Errorf("would answer at %d paths under each of %d host names, over the limit of %d routes; "+
+			"list fewer URLs or hosts, or split it in two", len(paths), hosts, limit)
+	}
+	return nil
 }
 
 // JWKSRoute returns the route of a jwks_uri, or none if that is no URL.

@@ -3,6 +3,8 @@ package config
 import (
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // pattern is a route or a destination in parts, of which some may be samples.
@@ -12,12 +14,20 @@ type pattern struct {
 	parts       []string
 }
 
+// resembles is a quick test that routes must pass to be equal: they differ only where either has a sample.
+func (p pattern) resembles(q pattern) bool {
+	return slices.EqualFunc(p.parts, q.parts, func(a, b string) bool {
+		return a == b || slices.Contains(samples, a) || slices.Contains(samples, b)
+	})
+}
+
 func routePattern(field string, r Route) pattern {
 	return pattern{field, r.String(), slices.Concat(strings.Split(r.Hostname, "."), []string{"/"}, strings.Split(r.Path.String(), "/"))}
 }
 
 // patterns returns a template's routes.
 func (i *Issuer) patterns() (routes []pattern) {
+	seen := sets.New[Route]()
 	sample := i.replace(toSample)
 	for _, part := range []struct {
 		field string
@@ -25,7 +35,8 @@ func (i *Issuer) patterns() (routes []pattern) {
 	}{{"url", Issuer{URLs: sample.URLs}}, {"jwksURI", Issuer{JWKSURI: sample.JWKSURI}}, {"hosts", *sample}} {
 		named, _ := part.Routes()
 		for _, r := range named {
-			if !slices.ContainsFunc(routes, func(p pattern) bool { return p.text == r.String() }) {
+			if !seen.Has(r) {
+				seen.Insert(r)
 				routes = append(routes, routePattern(part.field, r))
 			}
 		}
@@ -40,7 +51,7 @@ func overlap(a, b *Issuer) (field, shared string) {
 	otherRoutes := b.patterns()
 	for _, p := range routes {
 		for _, q := range otherRoutes {
-			if len(p.parts) == len(q.parts) && collide(a.Objects, b.Objects, p, q) {
+			if p.resembles(q) && collide(a.Objects, b.Objects, p, q) {
 				return p.field, "the route " + fromSample.Replace(p.text)
 			}
 		}
@@ -71,7 +82,7 @@ func (i *Issuer) Matcher(namespaces []string) func(Route) bool {
 	return func(r Route) bool {
 		q := routePattern("", r)
 		return slices.ContainsFunc(routes, func(p pattern) bool {
-			return len(p.parts) == len(q.parts) && unify(newUnknowns(namespaces, i.Objects.Name), nil, p, q)
+			return p.resembles(q) && unify(newUnknowns(namespaces, i.Objects.Name), nil, p, q)
 		})
 	}
 }
@@ -112,6 +123,15 @@ func (u *unknown) allows(value string) bool {
 	return slices.Contains(u.values, value) || u.values == nil && isSegment(value)
 }
 
+// allowed returns those of the values that it allows.
+func (u *unknown) allowed(values []string) []string {
+	if u.values == nil {
+		return slices.DeleteFunc(slices.Clone(values), func(value string) bool { return !isSegment(value) })
+	}
+	own := sets.New(u.values...)
+	return slices.DeleteFunc(slices.Clone(values), func(value string) bool { return !own.Has(value) })
+}
+
 func (u *unknown) equals(other *unknown) bool {
 	u, other = u.root(), other.root()
 	return u == other || len(u.values) == 1 && slices.Equal(u.values, other.values)
@@ -128,10 +148,13 @@ func unify(x, y unknowns, p, q pattern) bool {
 		if a == b {
 			continue
 		}
-		if b.parent = a; a.values != nil {
-			if a.values = slices.DeleteFunc(slices.Clone(a.values), func(value string) bool { return !b.allows(value) }); len(a.values) == 0 {
-				return false
-			}
+		b.parent = a
+		if a.values == nil {
+			continue
+		}
+		a.values = b.allowed(a.values)
+		if len(a.values) == 0 {
+			return false
 		}
 	}
 	return true

@@ -37,6 +37,7 @@ func (v value) template(dir string) *Issuer {
 	template.Objects = o.get("objects").objects()
 	if url := o.get("url").required(withPlaceholders(issuerurl.Check)); url != "" {
 		template.URLs = []string{url}
+		o.get("hosts").check(template.replace(toSample).checkRoutes(maxTemplateRoutes))
 	}
 	if template.PublishTo != "" {
 		o.get("publishTo").text(template.checkDestination)

@@ -36,6 +36,9 @@ func (d Description) issuers() ([]Issuer, error) {
 		}
 	}
 	var issuers []Issuer
+	// urls has the URL that each discovery document is for.
+	type address struct{ hostname, port, prefix string }
+	urls := map[address]string{}
 	for _, name := range d.Issuers {
 		parsed, err := issuerurl.Parse(name)
 		if err != nil {
@@ -53,16 +56,31 @@ func (d Description) issuers() ([]Issuer, error) {
 		if len(issuers) == 0 {
 			next.Name = cmp.Or(d.TokenIssuer, name)
 		}
-		twin := slices.IndexFunc(issuers, func(other Issuer) bool {
-			return other.Prefix == next.Prefix && other.Hostname == next.Hostname && other.Port == next.Port
-		})
-		if twin < 0 {
+		at := address{next.Hostname, next.Port, next.Prefix}
+		if twin, taken := urls[at]; !taken {
+			urls[at] = name
 			issuers = append(issuers, next)
-		} else if issuers[twin].URL != name {
-			errs = append(errs, fmt.Errorf("the issuers %q and %q have one discovery URL, which can name only one of them; keep one", issuers[twin].URL, name))
+		} else if twin != name {
+			errs = append(errs, fmt.Errorf("the issuers %q and %q have one discovery URL, which can name only one of them; keep one", twin, name))
 		}
 	}
 	return issuers, errors.Join(errs...)
+}
+
+// maxRepeated bounds the extra metadata in all of one description's documents together.
+const maxRepeated = 32 << 20
+
+// CheckSize refuses too much extra metadata for the number of URLs, since each URL's document has a copy of it.
+func CheckSize(d Description) error {
+	size := 0
+	for name, value := range d.ExtraMetadata {
+		size += len(name) + len(value)
+	}
+	if urls := len(d.Issuers); urls > 1 && size > maxRepeated/urls {
+		return fmt.Errorf("%d bytes of extra metadata in the documents of %d URLs are over the limit of %d MiB in all; give less, or fewer URLs",
+			size, urls, maxRepeated>>20)
+	}
+	return nil
 }
 
 func (d Description) jwksURI(issuer string) string {
