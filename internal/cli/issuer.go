@@ -215,6 +215,7 @@ func (o *issuerFlags) sources() ([]config.Source, error) {
 	if cas, urls := len(o.jwksCAs), len(o.jwksURLs); cas > urls || cas > 1 && cas < urls {
 		errs = append(errs, fmt.Errorf("--jwks-certificate-authority: given %d times for %d --from-jwks-url; give one for all URLs, or one for each", cas, urls))
 	}
+	errs = append(errs, flagError("service-account-key-file, --from-jwks-url", config.CheckSources(sources)))
 	if !o.namesSource() {
 		errs = append(errs, errors.New("no source of keys is named; give --service-account-key-file, --from-apiserver, --from-jwks-url or --config"))
 	}

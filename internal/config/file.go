@@ -28,10 +28,6 @@ const (
 	maxIssuers   = 100_000
 	maxIDLength  = 253
 	maxTemplates = 100
-	// An entry has a route for each of its paths under each of its hosts.
-	maxRoutes = 100_000
-	// Each route of a template is compared with each of every template's.
-	maxTemplateRoutes = 100
 )
 
 // Entry is one item of the file's issuers or issuerTemplates.
@@ -222,6 +218,7 @@ func (v value) sources(dir string) (sources []Source) {
 		}
 		sources = append(sources, kinds.source(dir))
 	}
+	v.check(CheckSources(sources))
 	return sources
 }
 

@@ -294,21 +294,6 @@ func hostsAndPaths(routes []Route) (hosts []string, paths []route.Path) {
 	return hosts, paths
 }
 
-// checkRoutes refuses an issuer with too many routes, without making them.
-func (i *Issuer) checkRoutes(limit int) error {
-	// Most entries are far below the limit even if no two of their URLs have anything in common.
-	if most := 2*len(i.URLs) + 1; most < limit/(most+len(i.Hosts)) {
-		return nil
-	}
-	own, paths := hostsAndPaths(i.advertisedRoutes())
-	hosts := len(own) + len(i.Hosts)
-	if len(paths) > 0 && hosts > limit/len(paths) {
-		return fmt.Errorf("would answer at %d paths under each of %d host names, over the limit of %d routes; "+
-			"list fewer URLs or hosts, or split it in two", len(paths), hosts, limit)
-	}
-	return nil
-}
-
 // JWKSRoute returns the route of a jwks_uri, or none if that is no URL.
 func JWKSRoute(uri string) Route {
 	parsed, err := url.Parse(uri)

@@ -14,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/input"
+	"github.com/issuerdiscovery/issuer-discovery/internal/yamlalias"
 )
 
 // onlyDocument refuses a second document, whose entries would be left out. list is the name of the main field,
@@ -33,7 +34,7 @@ func onlyDocument(data []byte, list string, maxExpanded int) (*yaml.Node, error)
 		case errors.Is(err, io.EOF) && root == nil:
 			return nil, errors.New("is empty; it needs apiVersion, kind and " + list)
 		case errors.Is(err, io.EOF):
-			return root, checkAliases(root, len(data), maxExpanded)
+			return root, yamlalias.Check(root, len(data), maxExpanded)
 		case err != nil:
 			return nil, fmt.Errorf("is not valid YAML or JSON: %s%s", strings.TrimPrefix(err.Error(), "yaml: "), syntaxHint(data))
 		case document.Content[0].ShortTag() == "!!null":

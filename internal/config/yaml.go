@@ -42,7 +42,7 @@ type value struct {
 	field string
 }
 
-// child follows an alias. [checkAliases] has bounded where that leads.
+// child follows an alias. [onlyDocument] has bounded where that leads.
 func (v value) child(node *yaml.Node, field string) value {
 	if node.Kind == yaml.AliasNode {
 		node = node.Alias

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
@@ -14,6 +15,7 @@ import (
 	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v4"
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // The one auth-provider that kubectl still has.
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -22,6 +24,7 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/input"
 	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
+	"github.com/issuerdiscovery/issuer-discovery/internal/yamlalias"
 )
 
 const maxKubeconfig = 32 << 20
@@ -73,7 +76,11 @@ func readable(paths []string, skipMissing bool) ([]string, error) {
 	var errs []error
 	for _, path := range paths {
 		// client-go would skip a missing file, wait on a pipe, and read without limit.
-		switch _, err := input.ReadFile(path, maxKubeconfig); {
+		data, err := input.ReadFile(path, maxKubeconfig)
+		if err == nil {
+			err = checkAliases(path, data)
+		}
+		switch {
 		case err == nil:
 			present = append(present, path)
 		case !skipMissing || !errors.Is(err, fs.ErrNotExist):
@@ -87,6 +94,18 @@ func readable(paths []string, skipMissing bool) ([]string, error) {
 		return nil, fmt.Errorf("no file exists at %s; correct the variable or unset it", strings.Join(paths, " or "))
 	}
 	return present, nil
+}
+
+// checkAliases makes up for client-go, which limits how many aliases it follows, but not how large their values are.
+func checkAliases(path string, data []byte) error {
+	var document yaml.Node
+	if !bytes.Contains(data, []byte("*")) || yaml.Unmarshal(data, &document) != nil {
+		return nil //nolint:nilerr // client-go reports a mistake in the syntax.
+	}
+	if err := yamlalias.Check(&document, len(data), maxKubeconfig); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
 }
 
 func load(present []string, context string) (*rest.Config, error) {

@@ -172,8 +172,12 @@ func Union(lists ...[]string) []string {
 
 // Without returns the items of list that aren't among others, or nil if there are none.
 func Without(list, others []string) (rest []string) {
+	isOther := map[string]bool{}
+	for _, other := range others {
+		isOther[other] = true
+	}
 	for _, item := range list {
-		if !slices.Contains(others, item) {
+		if !isOther[item] {
 			rest = append(rest, item)
 		}
 	}

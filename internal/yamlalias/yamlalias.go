@@ -1,4 +1,5 @@
-package config
+// Package yamlalias bounds what a YAML file's aliases can make of it. Call [Check] before anything follows them.
+package yamlalias
 
 import (
 	"fmt"
@@ -13,9 +14,9 @@ const (
 	nodeSize = 8
 )
 
-// checkAliases refuses a document that is too large with its aliases written out, or endless. It visits each node
-// once, and whatever reads the document afterwards can follow aliases without counting.
-func checkAliases(root *yaml.Node, fileSize, limit int) error {
+// Check refuses a document that is endless, or too large with its aliases written out: over limit bytes, or far over
+// the size of its file. It visits each node once, and whatever reads the document afterwards needn't count.
+func Check(root *yaml.Node, fileSize, limit int) error {
 	e := expansion{limit: limit, limitName: fmt.Sprintf("%d MiB", limit>>20), anchors: map[*yaml.Node]int{}}
 	if fileSize < limit/maxExpansion {
 		e.limit = fileSize * maxExpansion
@@ -40,7 +41,7 @@ func (e *expansion) add(node *yaml.Node) error {
 		// An anchor always starts before its aliases.
 		size, ended := e.anchors[node.Alias]
 		if !ended {
-			return fmt.Errorf("line %d has the alias *%.80s inside its own anchor, so it never ends; write the value out", node.Line, node.Value)
+			return fmt.Errorf("line %d has an alias inside its own anchor, so it never ends; write the value out", node.Line)
 		}
 		e.size += size
 	}
