@@ -128,8 +128,14 @@ func BenchmarkStart(b *testing.B) {
 
 // timeStart polls more often than the harness does.
 func timeStart(b *testing.B, flags ...string) (*harness.Server, time.Duration) {
+	return timeStartIn(b, nil, flags...)
+}
+
+// timeStartIn also takes environment variables.
+func timeStartIn(b *testing.B, env []string, flags ...string) (*harness.Server, time.Duration) {
 	server := &harness.Server{Address: harness.FreeAddress(b), AdminAddress: harness.FreeAddress(b)}
 	command := harness.Command{Path: harness.Binary(b), Args: append([]string{"serve", "--listen-address=" + server.Address, "--admin-address=" + server.AdminAddress}, flags...)}
+	command.Env = env
 	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: time.Minute}
 	start := time.Now()
 	server.Process = command.Start(b)
