@@ -22,7 +22,8 @@ const (
 	maxQueued = 4096
 )
 
-var errNoTurn = fmt.Errorf("a valid token had no turn within %s, at the limit of %d reviews a second; add replicas", queuePatience, queueRate)
+var errNoTurn = fmt.Errorf("a valid token had no turn within %s, at the limit of %d reviews a second or %d at once; add replicas",
+	queuePatience, queueRate, queueRunning)
 
 // queue gives the tokens that look valid their turns, taking the service accounts in rotation.
 type queue struct {

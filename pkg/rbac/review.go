@@ -46,6 +46,9 @@ func newReviewer(cluster *rest.Config, audiences []string) (*reviewer, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Protobuf takes less of the apiserver's CPU than JSON does, and less of ours.
+	config.ContentType = runtime.ContentTypeProtobuf
+	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 	authentication, err := authenticationclient.NewForConfigAndClient(config, client)
 	if err != nil {
 		return nil, err

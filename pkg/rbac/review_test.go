@@ -3,7 +3,6 @@ package rbac
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"encoding/pem"
 	"errors"
 	"io"
@@ -16,6 +15,7 @@ import (
 	"testing"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 
 	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
@@ -137,7 +137,8 @@ func TestAuthorizerIsToldAllOfTheCallersIdentity(t *testing.T) {
 	asked := make(chan authorizationv1.SubjectAccessReviewSpec, 2)
 	cluster := faultyCluster(t, reviews(reply(201, authenticated), func(w http.ResponseWriter, r *http.Request) {
 		var review authorizationv1.SubjectAccessReview
-		_ = json.NewDecoder(r.Body).Decode(&review)
+		body, _ := io.ReadAll(r.Body)
+		_, _, _ = scheme.Codecs.UniversalDeserializer().Decode(body, nil, &review)
 		asked <- review.Spec
 		reply(201, allowed)(w, r)
 	}))
