@@ -76,10 +76,16 @@ func ParseJWT(token string) (*JWT, error) {
 	case dots != 2:
 		return nil, fmt.Errorf("text with %d dots, where a JWT has 2", dots)
 	}
-	payload, payloadErr := base64.RawURLEncoding.DecodeString(strings.Split(token, ".")[1])
 	signed, err := jose.ParseSignedCompact(token, []jose.SignatureAlgorithm{jose.RS256, jose.ES256, jose.ES384, jose.ES512})
 	unexpected, badAlgorithm := errors.AsType[*jose.ErrUnexpectedSignatureAlgorithm](err)
-	if payloadErr != nil || err != nil && !badAlgorithm {
+	var payload []byte
+	switch {
+	case err == nil:
+		payload = signed.UnsafePayloadWithoutVerification()
+	case badAlgorithm:
+		payload, err = base64.RawURLEncoding.DecodeString(strings.Split(token, ".")[1])
+	}
+	if err != nil {
 		return nil, unreadable(token)
 	}
 	parsed := &JWT{signed: signed}

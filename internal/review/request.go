@@ -39,6 +39,10 @@ type question struct {
 type audiences []string
 
 func (a *audiences) UnmarshalJSON(data []byte) error {
+	// A list with so few commas can't be too long, so the usual one is decoded only once.
+	if bytes.Count(data, []byte(",")) < maxAudiences {
+		return kubejson.Unmarshal(data, (*[]string)(a))
+	}
 	// An array drops the elements that it has no room for, so a long list costs no more than this.
 	var first [maxAudiences + 1]json.RawMessage
 	if err := kubejson.Unmarshal(data, &first); err != nil || first[maxAudiences] != nil {

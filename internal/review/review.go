@@ -48,6 +48,7 @@ type Fleet interface {
 type Reviewer struct {
 	issuers Fleet
 	checker *tokencheck.Checker
+	parsed  *tokencheck.ParsedKeys
 	logger  *slog.Logger
 	reviews *prometheus.CounterVec
 	current atomic.Pointer[snapshot]
@@ -68,10 +69,16 @@ type policy struct {
 
 // New returns a Reviewer with no policies.
 func New(issuers Fleet, logger *slog.Logger) *Reviewer {
-	r := &Reviewer{issuers: issuers, checker: tokencheck.New(), logger: logger, reviews: prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: "issuer_discovery_reviews_total",
-		Help: "Reviews by result: allowed, unauthenticated, forbidden, unavailable or bad_request.",
-	}, []string{"policy", "result"})}
+	r := &Reviewer{
+		issuers: issuers,
+		checker: tokencheck.New(),
+		parsed:  tokencheck.NewParsedKeys(),
+		logger:  logger,
+		reviews: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "issuer_discovery_reviews_total",
+			Help: "Reviews by result: allowed, unauthenticated, forbidden, unavailable or bad_request.",
+		}, []string{"policy", "result"}),
+	}
 	r.current.Store(&snapshot{})
 	return r
 }
@@ -122,7 +129,7 @@ func (r *Reviewer) review(ctx context.Context, p *policy, token string, audience
 		signer, found = r.issuers.Signer(iss, keyID)
 		switch {
 		case found && signer.Ready:
-			return tokencheck.KeySet{Set: signer.Keys}, nil
+			return tokencheck.KeySet{Set: signer.Keys, Parsed: r.parsed}, nil
 		case found && p.rules.mayAllow(signer):
 			return nil, tokencheck.ErrUnavailable
 		}

@@ -344,3 +344,30 @@ func FuzzNoRequestLeavesItsPolicy(f *testing.F) {
 		}
 	})
 }
+
+func TestARemovedPolicyLeavesNoMetricsAndOthersKeepTheirs(t *testing.T) {
+	w := newWorld(t)
+	w.ask(w.token(nil))
+	both := testutil.CollectAndCount(w.reviews)
+	w.Apply(w.policies[:1], nil)
+	if got := testutil.CollectAndCount(w.reviews); got != both/2 {
+		t.Errorf("%d of %d series are left", got, both)
+	}
+	if got := testutil.ToFloat64(w.reviews.WithLabelValues("orders", "allowed")); got != 1 {
+		t.Errorf("%v were counted", got)
+	}
+}
+
+func TestANewKeyUnderAnOldIDIsTheOnlyOneThatVerifies(t *testing.T) {
+	w := newWorld(t)
+	old := w.blueKey
+	w.ask(w.token(nil))
+	w.blueKey = fakeissuer.Renamed(harness.ECKey(t), old.ID)
+	w.signers[0].Keys = setOf(w.blueKey)
+	if got := w.ask(fakeissuer.Token(t, old, blue, nil)); got != http.StatusUnauthorized {
+		t.Errorf("the old key's token got %d", got)
+	}
+	if got := w.ask(w.token(nil)); got != http.StatusOK {
+		t.Errorf("the new key's token got %d", got)
+	}
+}

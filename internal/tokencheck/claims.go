@@ -69,20 +69,20 @@ func isLabel(label string) bool {
 func User(claims *relyingparty.Claims) *user.DefaultInfo {
 	private := &claims.Kubernetes
 	extra := map[string][]string{}
-	for kind, object := range map[string]relyingparty.Reference{
-		"pod":                            private.Pod,
-		"node":                           private.Node,
-		"validatingwebhookconfiguration": private.ValidatingWebhook,
-		"mutatingwebhookconfiguration":   private.MutatingWebhook,
-	} {
+	add := func(object relyingparty.Reference, nameKey, uidKey string) {
 		if object.Name != "" {
-			extra["authentication.kubernetes.io/"+kind+"-name"] = []string{object.Name}
+			extra[nameKey] = []string{object.Name}
 		}
 		// A pod's token names a node that isn't registered without a UID.
 		if object.Name != "" && object.UID != "" {
-			extra["authentication.kubernetes.io/"+kind+"-uid"] = []string{object.UID}
+			extra[uidKey] = []string{object.UID}
 		}
 	}
+	const domain = "authentication.kubernetes.io/"
+	add(private.Pod, domain+"pod-name", domain+"pod-uid")
+	add(private.Node, domain+"node-name", domain+"node-uid")
+	add(private.ValidatingWebhook, domain+"validatingwebhookconfiguration-name", domain+"validatingwebhookconfiguration-uid")
+	add(private.MutatingWebhook, domain+"mutatingwebhookconfiguration-name", domain+"mutatingwebhookconfiguration-uid")
 	if claims.ID != "" {
 		extra[user.CredentialIDKey] = []string{"JTI=" + claims.ID}
 	}
