@@ -70,6 +70,38 @@ func (f *copyFleet) repairedBy(t time.Time, except int) (count int) {
 	return count
 }
 
+// BenchmarkWatchedCopies measures publish --watch with directories: when it writes every copy, and after a restart.
+func BenchmarkWatchedCopies(b *testing.B) {
+	const interval = 10 * time.Second
+	rows := []string{"copies\tstart\tall current s\tcores afterwards\tpeak MiB"}
+	peak := map[int]float64{}
+	for _, copies := range []int{1000, 10_000} {
+		fleet := writeCopyFleet(b, copies)
+		stateDir := b.TempDir()
+		for _, start := range []string{"first", "again"} {
+			started := time.Now()
+			watcher := harness.Command{Args: []string{"publish", "--watch", "--config=" + fleet.configuration, "--state-dir=" + stateDir}}.Listen(b)
+			poll(b, watcher.Process, "every copy", 250*time.Millisecond, func() bool {
+				return strings.Count(watcher.Log(), "the copy is current") >= copies
+			})
+			took := time.Since(started)
+			// Each has a record of its issuer, of its history and of its destination.
+			poll(b, watcher.Process, "every record", time.Second, func() bool { return len(must(os.ReadDir(stateDir))) >= 3*copies })
+			// In one interval every copy is compared again, and the state is listed.
+			before := cpuTime(watcher.Process)
+			time.Sleep(interval)
+			cores := (cpuTime(watcher.Process) - before).Seconds() / interval.Seconds()
+			resident := memory(watcher.Process, "VmHWM")
+			peak[copies] = max(peak[copies], resident)
+			rows = append(rows, fmt.Sprintf("%d\t%s\t%.1f\t%.2f\t%.0f", copies, start, took.Seconds(), cores, resident))
+			watcher.Kill()
+		}
+	}
+	printTable("publish --watch with --state-dir, and two RSA keys in each copy", rows)
+	fmt.Printf("kB for each further copy: %.0f\n", (peak[10_000]-peak[1000])*1024*1024/1000/9000)
+	atMost("peak MiB with 10,000 copies", peak[10_000], 256)
+}
+
 // BenchmarkRevocationPublish revokes a key of one of 10,000 copies that have all drifted, and so are waiting to be written.
 func BenchmarkRevocationPublish(b *testing.B) {
 	const copies, interval = 10_000, 10 * time.Second

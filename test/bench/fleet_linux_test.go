@@ -63,7 +63,6 @@ func BenchmarkFleetOfFiles(b *testing.B) {
 	ca := harness.NewCA(b)
 	rows := []string{"issuers\tready s\tpeak MiB\tidle cores\tkey change s\tedit s\tpeak MiB with it"}
 	ready, peak, edited := map[int]float64{}, map[int]float64{}, map[int]float64{}
-	flagsFor := map[int][]string{}
 	for _, issuers := range []int{1, 10_000, 100_000} {
 		flags, keyFile := writeFleet(b, ca, issuers, "file: {path: %s}", func(int) []byte { return madeUpKey() })
 		server, took := timeStart(b, flags...)
@@ -93,7 +92,6 @@ func BenchmarkFleetOfFiles(b *testing.B) {
 		server.Await(b, "the added URL", func() error { return harness.Expect(http.StatusOK, client, fleetIssuer(issuers)+route.JWKSPath) })
 		edited[issuers] = memory(server.Process, "VmHWM")
 		rows = append(rows, fmt.Sprintf("%s\t%.1f\t%.0f", row, time.Since(changed).Seconds(), edited[issuers]))
-		flagsFor[issuers] = flags
 		server.Kill()
 	}
 	printTable("Issuers from key files", rows)
@@ -101,18 +99,27 @@ func BenchmarkFleetOfFiles(b *testing.B) {
 	atMost("peak MiB with 10,000 and an edit", edited[10_000], 192)
 	atMost("peak MiB with 100,000", peak[100_000], 1024)
 	fmt.Printf("100,000 over 10,000: %.1f times the time, %.1f times the memory\n", ready[100_000]/ready[10_000], peak[100_000]/peak[10_000])
+}
 
+// BenchmarkSpreadRequests measures the CPU of a request that is for any one of a fleet's issuers.
+func BenchmarkSpreadRequests(b *testing.B) {
+	ca := harness.NewCA(b)
 	var targets []*target
-	for _, issuers := range []int{1, 10_000} {
-		server, _ := timeStart(b, flagsFor[issuers]...)
+	for _, issuers := range []int{1, 1000, 10_000} {
+		flags, _ := writeFleet(b, ca, issuers, "file: {path: %s}", func(int) []byte { return madeUpKey() })
+		server, _ := timeStart(b, flags...)
 		targets = append(targets, &target{
-			name: fmt.Sprint("issuers: ", issuers), process: server.Process, url: "https://" + server.Address, script: fmt.Sprintf(spreadRequests, issuers, fleetHost),
+			name:    fmt.Sprint("issuers: ", issuers),
+			process: server.Process,
+			url:     "https://" + server.Address,
+			script:  fmt.Sprintf(spreadRequests, issuers, fleetHost),
 		})
 	}
-	targets = append(targets, &target{name: "issuers: 10000, one asked for", process: targets[1].process, url: targets[1].url, script: fmt.Sprintf(spreadRequests, 1, fleetHost)})
+	one, thousand, largest := targets[0], targets[1], targets[2]
 	compare(b, "Requests spread over the issuers", targets...)
-	atMost("peak MiB with 10,000 under load", memory(targets[1].process, "VmHWM"), 256)
-	atMost("CPU with 10,000 issuers over CPU with one", ratio(targets[1].cpu, targets[0].cpu), 1.2)
+	atMost("peak MiB with 10,000 under load", memory(largest.process, "VmHWM"), 256)
+	atMost("CPU with 1,000 issuers over CPU with one", ratio(thousand.cpu, one.cpu), 1.2)
+	atMost("CPU with 10,000 issuers over CPU with one", ratio(largest.cpu, one.cpu), 1.2)
 }
 
 // BenchmarkAdminAnswers measures the size of /metrics and /status with 10,000 issuers.
