@@ -29,17 +29,28 @@ func (w *Watcher) healths() map[*fleet.Issuer]health {
 
 // Ready returns nil while any issuer has keys and a copy that was current at the last look.
 func (w *Watcher) Ready() error {
-	// A fleet of objects is ready with none.
-	if err := w.fleet.Ready(); err != nil || !slices.ContainsFunc(w.fleet.Issuers(), (*fleet.Issuer).Ready) {
+	if err := w.fleet.Ready(); err != nil {
 		return err
 	}
+	err := w.checkAnyCurrent()
+	// A fleet of objects is ready with none.
+	if err != nil && !slices.ContainsFunc(w.fleet.Issuers(), (*fleet.Issuer).Ready) {
+		return nil
+	}
+	return err
+}
+
+func (w *Watcher) checkAnyCurrent() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	causes := []error{errors.New("no copy is current")}
-	for issuer, h := range w.healths() {
-		if h.err == nil && issuer.Ready() {
+	for _, k := range w.workers {
+		switch {
+		case !k.issuer.Active():
+		case k.health.err == nil && k.issuer.Ready():
 			return nil
-		}
-		if len(causes) <= 10 {
-			causes = append(causes, h.err)
+		case len(causes) <= 10:
+			causes = append(causes, k.health.err)
 		}
 	}
 	return errors.Join(causes...)

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -31,6 +30,8 @@ type copier struct {
 	destination destination
 	store       store
 	mode        mode
+	// record is what recordName returns, once it has been called.
+	record string
 
 	memory memory
 	// stateUnreadable is set while retained keys may be in stored state that couldn't be read.
@@ -41,7 +42,7 @@ type copier struct {
 	hurried  bool
 	stateErr error
 	// seen has the digest of each file as the last pass left it.
-	seen map[string][sha256.Size]byte
+	seen digests
 	// owesHeartbeat is set until a ConfigMap has been confirmed once.
 	owesHeartbeat bool
 	// warned is the last pass's warning about the credential.
@@ -184,7 +185,7 @@ func hasFailed(keyring jwks.Status) bool {
 func (c *copier) replacesUnseenKeys(p *plan) bool {
 	return slices.ContainsFunc(p.writes, func(w write) bool {
 		found := p.found[w.Name]
-		return w.Name != configurationName && found != nil && !bytes.Equal(found.body, w.body) && c.seen[w.Name] != sha256.Sum256(found.body)
+		return w.Name != configurationName && found != nil && !bytes.Equal(found.body, w.body) && !c.seen.has(w.Name, found.body)
 	})
 }
 
@@ -277,10 +278,11 @@ func (c *copier) read(ctx context.Context, w *wanted) (found map[string]*object,
 
 func (c *copier) write(ctx context.Context, p *plan, denied []string, blind bool) error {
 	var errs []error
-	p.result.State, c.seen = Current, map[string][sha256.Size]byte{}
+	p.result.State = Current
+	c.seen = c.seen[:0]
 	for name, o := range p.found {
 		if o != nil {
-			c.seen[name] = sha256.Sum256(o.body)
+			c.seen.set(name, o.body)
 		}
 	}
 	if m, ok := c.store.(*configMap); ok {
@@ -314,7 +316,7 @@ func (c *copier) put(ctx context.Context, w write, found *object, denied, onlyCr
 	}
 	err := c.store.put(ctx, w.Name, w.object, expected)
 	if err == nil {
-		c.seen[w.Name] = sha256.Sum256(w.body)
+		c.seen.set(w.Name, w.body)
 	} else if onlyCreate && errors.Is(err, errChanged) {
 		return fmt.Errorf("%s exists, and an adopted issuer replaces no copy that it can't read; allow %s", c.destination.locate(w.Name), readPermissions[c.destination.scheme])
 	}

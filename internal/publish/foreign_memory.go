@@ -43,8 +43,7 @@ func (m *foreignMemory) remember(d destination, keys []record.ForeignKey, warnin
 }
 
 // foreignKeys returns what the record and this process remember of a copy. A key that either has confirmed is confirmed.
-func (p *Publisher) foreignKeys(issuers *fleet.Fleet, d destination) []record.ForeignKey {
-	saved, _ := issuers.Copies().Get(recordName(d))
+func (p *Publisher) foreignKeys(saved record.Copy, d destination) []record.ForeignKey {
 	keys := slices.Clone(saved.Foreign)
 	p.foreign.mu.Lock()
 	defer p.foreign.mu.Unlock()
@@ -62,11 +61,11 @@ func (p *Publisher) foreignKeys(issuers *fleet.Fleet, d destination) []record.Fo
 // openForeignKeys reads nothing from the copy, so a destination that is down hides no problem and keeps none open.
 // issuer is nil if the copy's is removed.
 func (p *Publisher) openForeignKeys(issuers *fleet.Fleet, d destination, issuer *fleet.Issuer) (confirmed, pending []record.ForeignKey) {
-	keys := p.foreignKeys(issuers, d)
+	saved, _ := issuers.Copies().Get(recordName(d))
+	keys := p.foreignKeys(saved, d)
 	if len(keys) == 0 {
 		return nil, nil
 	}
-	saved, _ := issuers.Copies().Get(recordName(d))
 	e := evidence{remembered: keys, hasHad: everListed(issuers, issuer, saved)}
 	if issuer != nil {
 		e.revoked = issuer.Revoked()

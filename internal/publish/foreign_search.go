@@ -73,7 +73,7 @@ func (s search) run(ctx context.Context) (f findings) {
 			sighted = s.sight(hasHad)
 		}
 	}
-	e := evidence{remembered: s.foreignKeys(s.fleet, s.destination), hasHad: hasHad}
+	e := evidence{remembered: s.foreignKeys(s.saved(), s.destination), hasHad: hasHad}
 	_, unconfirmed := e.open()
 	if len(unconfirmed) > 0 || slices.ContainsFunc(sighted, e.isNews) {
 		e.answeredFor, f.hasRefreshed = s.askSources(ctx)
@@ -135,7 +135,7 @@ func (s search) askSources(ctx context.Context) (answeredFor time.Time, hasRefre
 	switch {
 	case !w.sourcesAnswer():
 		return time.Time{}, true
-	case s.isWatching && slices.ContainsFunc(w.issuer.Sources, isMirror):
+	case s.watcher != nil && slices.ContainsFunc(w.issuer.Sources, isMirror):
 		return now.Add(-mirrorPatience), true
 	}
 	return now, true
@@ -201,7 +201,7 @@ func (s search) uncarried(judged []record.ForeignKey) sets.Set[string] {
 func (s search) mayBeAnothers(name string) bool {
 	saved := s.saved()
 	presentName, _ := jwksName(saved.Issuer, saved.JWKSURI)
-	isDestination := s.issuer != nil && s.running.of(s.fleet)[s.destination] == s.issuer
+	isDestination := s.issuer != nil && s.running(s.fleet)(s.destination) == s.issuer
 	if isDestination && (name == standardJWKSName || name == presentName) {
 		return false
 	}

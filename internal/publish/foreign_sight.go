@@ -1,7 +1,6 @@
 package publish
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
@@ -135,7 +134,7 @@ func displayIDs(ids []string) (shown []string) {
 // redirections warns of a jwks_uri whose keys the pass hasn't seen. They aren't fetched, since a stranger has chosen the address.
 func (s search) redirections() (warnings []string) {
 	configuration := s.found[configurationName]
-	isNews := configuration != nil && s.seen[configurationName] != sha256.Sum256(configuration.body)
+	isNews := configuration != nil && !s.seen.has(configurationName, configuration.body)
 	if !isNews || s.destination.scheme == schemeConfigMap || len(s.watchedFiles()) == 0 {
 		return nil
 	}

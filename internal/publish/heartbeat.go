@@ -2,7 +2,6 @@ package publish
 
 import (
 	"context"
-	"crypto/sha256"
 	"slices"
 	"time"
 
@@ -36,7 +35,7 @@ func (c *copier) writeConfigMap(ctx context.Context, m *configMap, p *plan) (err
 		p.result.State = Drifted
 		if w.Written {
 			p.result.State = Updated
-			c.seen[w.Name] = sha256.Sum256(w.body)
+			c.seen.set(w.Name, w.body)
 		}
 		w.Name = dataKeys[w.Name]
 		p.result.Files = append(p.result.Files, w.File)

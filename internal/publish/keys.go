@@ -18,7 +18,7 @@ import (
 type memory struct {
 	// heard has the sources' names as of the last time that all had answered. It outlasts an edit of
 	// the configuration, which starts a new keyring with the old one's last good keys.
-	heard map[string]bool
+	heard []string
 	// carried is what the copy held at the first look, or when all sources had last answered.
 	carried []jwks.Key
 	// removed has the fingerprints of carried keys that were revoked. Only a source can bring them back.
@@ -28,21 +28,24 @@ type memory struct {
 	owned bool
 	// jwksName is where the JWKS was last known to be.
 	jwksName string
+	// rendered is the last JWKS that a plan has made.
+	rendered rendering
 }
 
 // isInformed reports whether the keyring's keys are all that the copy should hold.
 func (m *memory) isInformed(keyring jwks.Status) bool {
-	silent := func(s jwks.SourceStatus) bool { return s.LastSuccess.IsZero() && (!s.Known || !m.heard[s.Name]) }
+	silent := func(s jwks.SourceStatus) bool {
+		return s.LastSuccess.IsZero() && (!s.Known || !slices.Contains(m.heard, s.Name))
+	}
 	// A new keyring leaves out both keys of a conflict, and the copy may have the right one.
 	return !slices.ContainsFunc(keyring.Sources, silent) && (m.heard != nil && keyring.Ready || len(keyring.Conflicts) == 0)
 }
 
 // confirm returns the keys of a keyring that is informed.
 func (m *memory) confirm(keyring jwks.Status) []jwks.Key {
-	m.heard, m.carried, m.removed = map[string]bool{}, published(keyring), nil
-	for _, source := range keyring.Sources {
-		m.heard[source.Name] = true
-	}
+	m.heard = sourceNames(keyring)
+	m.carried = published(keyring)
+	m.removed = nil
 	return m.carried
 }
 
@@ -83,8 +86,7 @@ func published(keyring jwks.Status) (keys []jwks.Key) {
 func (m *memory) keysIn(found map[string]*object) []jwks.Key {
 	all := slices.Clone(m.carried)
 	for _, file := range found {
-		keys, _ := parseKeys(file)
-		all = append(all, keys...)
+		all = append(all, m.rendered.keysOf(file)...)
 	}
 	return all
 }

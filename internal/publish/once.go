@@ -23,9 +23,9 @@ func (p *Publisher) Compare(ctx context.Context, issuers *fleet.Fleet) (Report, 
 func (p *Publisher) once(ctx context.Context, issuers *fleet.Fleet, mode mode) (Report, error) {
 	report := Report{Copies: []Result{}}
 	if mode == update {
-		p.handOverStrays(issuers)
+		p.handOverStrays(issuers, issuers.Copies().All)
 	}
-	strays := p.findStrays(issuers)
+	strays := p.findStrays(issuers, issuers.Copies().All)
 	strayResults := make([]Result, len(strays))
 	var tending sync.WaitGroup
 	tend := func(n int) {

@@ -220,7 +220,7 @@ func (p *plan) bodyToWrite(name string) []byte {
 
 // writeKeys also notes how the keys differ from those that were found.
 func (p *plan) writeKeys(name string, set jwks.Set) {
-	body := render.JWKS(set)
+	body := p.renderJWKS(set)
 	if found := p.found[name]; found == nil || !slices.Equal(found.body, body) {
 		copied, unusable := parseKeys(found)
 		p.result.MissingKeys = record.Union(p.result.MissingKeys, without(set.Keys(), copied))

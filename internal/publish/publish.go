@@ -38,17 +38,17 @@ type Config struct {
 type Publisher struct {
 	Config
 	// A cloud's settings aren't read until a destination needs them.
-	s3      func() (*s3.Client, error)
-	gcs     func() *gcsClient
-	azure   func() (azcore.TokenCredential, error)
-	cluster *cluster
-	limiter *fleet.Limiter
-	files   *fileSystem
-	paths   pathChecker
-	running destinations
-	foreign *foreignMemory
-	// isWatching is set if a later pass can decide what this one leaves open.
-	isWatching bool
+	s3           func() (*s3.Client, error)
+	gcs          func() *gcsClient
+	azure        func() (azcore.TokenCredential, error)
+	cluster      *cluster
+	limiter      *fleet.Limiter
+	files        *fileSystem
+	paths        pathChecker
+	destinations destinations
+	foreign      *foreignMemory
+	// watcher is nil in a single run, where no later pass can decide what one leaves open.
+	watcher *Watcher
 	// stateCalls has a slot for each call to the state that is under way.
 	stateCalls chan struct{}
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
-	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
@@ -59,7 +58,7 @@ func (p *plan) recordAhead() record.Copy {
 // recognize takes a file of the record for this issuer's if it holds just what it should. It may have been written while the
 // state was down, by a process that stopped before that was over.
 func (p *plan) recognize(set jwks.Set) {
-	body := render.JWKS(set)
+	body := p.renderJWKS(set)
 	for name := range p.saved.Files {
 		found := p.found[name]
 		if found != nil && bytes.Equal(found.body, body) && !p.saved.Wrote(name, body) {

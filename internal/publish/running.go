@@ -10,7 +10,16 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 )
 
-// destinations finds the running issuer that has a destination. Its index is made when it is first needed after an edit.
+// running returns a way to find the running issuer that has a destination.
+func (p *Publisher) running(issuers *fleet.Fleet) func(destination) *fleet.Issuer {
+	if p.watcher != nil && p.watcher.fleet == issuers {
+		return p.watcher.issuerAt
+	}
+	index := p.destinations.of(issuers)
+	return func(d destination) *fleet.Issuer { return index[d] }
+}
+
+// destinations is an index for a single run. It is made when it is first needed.
 type destinations struct {
 	mu      sync.Mutex
 	issuers []*fleet.Issuer
@@ -39,7 +48,7 @@ func (ds *destinations) of(issuers *fleet.Fleet) map[destination]*fleet.Issuer {
 // isAnothersFile reports whether a running issuer with another destination keeps a document in the file. Destinations may
 // nest, so a file that was this copy's may have become that one's.
 func (c *copier) isAnothersFile(name string) bool {
-	running := c.running.of(c.fleet)
+	running := c.running(c.fleet)
 	d := c.destination.join(name)
 	var relative string
 	for {
@@ -49,7 +58,7 @@ func (c *copier) isAnothersFile(name string) bool {
 		}
 		d = parent
 		relative = path.Join(base, relative)
-		issuer := running[d]
+		issuer := running(d)
 		if issuer != nil && d != c.destination && slices.Contains(c.documentNames(d, issuer), relative) {
 			return true
 		}

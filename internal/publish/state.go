@@ -66,6 +66,14 @@ func (c *copier) syncRevocations(ctx context.Context, issuer *fleet.Issuer) erro
 
 func recordName(d destination) string { return state.RecordName(d.String()) }
 
+// recordName keeps the name, which a pass needs a dozen times.
+func (c *copier) recordName() string {
+	if c.record == "" {
+		c.record = recordName(c.destination)
+	}
+	return c.record
+}
+
 // RecordName returns the name of a destination's record in a store.
 func RecordName(destination string) (string, error) {
 	d, err := parseDestination(destination)
@@ -74,7 +82,7 @@ func RecordName(destination string) (string, error) {
 
 // saved returns what is remembered of the copy, which may be nothing.
 func (c *copier) saved() record.Copy {
-	saved, _ := c.fleet.Copies().Get(recordName(c.destination))
+	saved, _ := c.fleet.Copies().Get(c.recordName())
 	return saved
 }
 
@@ -83,7 +91,7 @@ func (c *copier) save(r record.Copy) (changed bool) {
 	if c.mode == compareOnly || r.Issuer == "" {
 		return false
 	}
-	return c.fleet.Copies().Put(recordName(c.destination), r)
+	return c.fleet.Copies().Put(c.recordName(), r)
 }
 
 // saveAhead stores a record before the writes that it describes, so that the next run knows them for its own even if this one
@@ -95,5 +103,6 @@ func (c *copier) saveAhead(ctx context.Context, r record.Copy, wait bool) {
 }
 
 func (c *copier) syncRecord(ctx context.Context) error {
-	return c.askState(ctx, func(ctx context.Context) error { return c.fleet.Copies().Sync(ctx, recordName(c.destination)) })
+	name := c.recordName()
+	return c.askState(ctx, func(ctx context.Context) error { return c.fleet.Copies().Sync(ctx, name) })
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
@@ -39,15 +40,15 @@ func (s stray) living() *fleet.Issuer {
 }
 
 // handOverStrays gives the copies of a URL that has gone to another fleet to that one, which alone knows its keys and its end.
-func (p *Publisher) handOverStrays(issuers *fleet.Fleet) {
-	running := p.running.of(issuers)
-	for name, saved := range issuers.Copies().All {
+func (p *Publisher) handOverStrays(issuers *fleet.Fleet, copies iter.Seq2[string, record.Copy]) {
+	running := p.running(issuers)
+	for name, saved := range copies {
 		heir, found := issuers.Heir(saved.Issuer)
 		if !found || !issuers.Owns(saved.Fleet) {
 			continue
 		}
 		d, err := parseDestination(saved.Destination)
-		if err == nil && running[d] == nil {
+		if err == nil && running(d) == nil {
 			saved.Fleet = heir
 			issuers.Copies().Put(name, saved)
 		}
@@ -55,11 +56,11 @@ func (p *Publisher) handOverStrays(issuers *fleet.Fleet) {
 }
 
 // findStrays leaves out the copies that have been emptied, which cost no further read.
-func (p *Publisher) findStrays(issuers *fleet.Fleet) (strays []stray) {
-	running := p.running.of(issuers)
-	for _, saved := range issuers.Copies().All {
+func (p *Publisher) findStrays(issuers *fleet.Fleet, copies iter.Seq2[string, record.Copy]) (strays []stray) {
+	running := p.running(issuers)
+	for _, saved := range copies {
 		s, isStray := strayOf(issuers, saved)
-		if isStray && running[s.destination] == nil {
+		if isStray && running(s.destination) == nil {
 			strays = append(strays, s)
 		}
 	}
@@ -83,7 +84,9 @@ func strayOf(issuers *fleet.Fleet, saved record.Copy) (_ stray, isStray bool) {
 }
 
 // HasStrays reports whether a started fleet has copies to look after that are no issuer's destination.
-func (p *Publisher) HasStrays(issuers *fleet.Fleet) bool { return len(p.findStrays(issuers)) > 0 }
+func (p *Publisher) HasStrays(issuers *fleet.Fleet) bool {
+	return len(p.findStrays(issuers, issuers.Copies().All)) > 0
+}
 
 // NoteGone has the copy of an object that goes looked after even if an older release, which kept no record, has written it.
 // The fleet is yet to start.
@@ -162,7 +165,7 @@ func (c *copier) syncStray(ctx context.Context, s stray) (Result, error) {
 	case len(confirmed)+len(unconfirmed) > 0:
 		// It stays a stray, so that they are reported.
 	case p.isTakenOver:
-		c.fleet.Copies().Delete(recordName(c.destination))
+		c.fleet.Copies().Delete(c.recordName())
 		c.foreign.remember(c.destination, nil, nil)
 	case s.removed.Ended && !p.isMissing:
 		ahead.Emptied = true

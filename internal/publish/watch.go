@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
 
@@ -33,17 +34,19 @@ type Watcher struct {
 	ordinary *fleet.Limiter
 	// queue has destinations, and gives each to one pass at a time.
 	queue workqueue.TypedRateLimitingInterface[destination]
+	lines lines
 
 	// rescan is signalled when the strays may have changed.
-	rescan chan struct{}
+	rescan    chan struct{}
+	unclaimed unclaimed
 
 	mu      sync.Mutex
 	workers map[destination]*worker
 	strays  map[destination]*strayWorker
 	// straysOf has the destinations of each issuer's strays.
 	straysOf map[*fleet.Issuer][]destination
-	// waiting has a way to end the wait of each ordinary pass that is yet to get its turn.
-	waiting map[destination]context.CancelFunc
+	// waiting has those that the queue has given out, and that are yet to get their turn.
+	waiting sets.Set[destination]
 }
 
 // worker looks after one copy, and lasts through edits that leave its issuer's memory and URL alone.
@@ -74,7 +77,6 @@ type health struct {
 // Watch subscribes to a fleet that is yet to start. The copies are compared once every interval as well, but for
 // quiet buckets.
 func (p *Publisher) Watch(issuers *fleet.Fleet, interval time.Duration) *Watcher {
-	p.isWatching = true
 	w := &Watcher{
 		publisher: p,
 		fleet:     issuers,
@@ -83,8 +85,11 @@ func (p *Publisher) Watch(issuers *fleet.Fleet, interval time.Duration) *Watcher
 		ordinary:  fleet.NewBackgroundPassLimiter(),
 		workers:   map[destination]*worker{},
 		rescan:    make(chan struct{}, 1),
-		waiting:   map[destination]context.CancelFunc{},
+		waiting:   sets.New[destination](),
+		lines:     newLines(),
 	}
+	p.watcher = w
+	issuers.Copies().Subscribe(w.unclaimed.add)
 	issuers.Subscribe(w.syncWorkers)
 	issuers.SubscribeToRemovals(w.rescanSoon)
 	NoteGone(issuers)
@@ -93,6 +98,9 @@ func (p *Publisher) Watch(issuers *fleet.Fleet, interval time.Duration) *Watcher
 
 // syncWorkers gives an issuer with a destination a worker, and ends that of one that has stopped. Its copy stays.
 func (w *Watcher) syncWorkers(issuer *fleet.Issuer) {
+	if !issuer.Active() {
+		defer w.rescanSoon()
+	}
 	w.wakeStrays(issuer)
 	d, err := parseDestination(issuer.Config().PublishTo)
 	if err != nil {
@@ -104,6 +112,7 @@ func (w *Watcher) syncWorkers(issuer *fleet.Issuer) {
 	case !issuer.Active():
 		if k != nil && k.issuer == issuer {
 			delete(w.workers, d)
+			w.unclaimed.add(recordName(d))
 		}
 		return
 	case k == nil || !issuer.Succeeds(k.issuer) || k.issuer.URL() != issuer.URL():
@@ -117,23 +126,14 @@ func (w *Watcher) syncWorkers(issuer *fleet.Issuer) {
 	}
 }
 
-// hurry moves a pass that is waiting to the urgent ones, if it has become one. It is called with Watcher.mu held.
-func (w *Watcher) hurry(d destination) {
-	urgent, _ := w.priority(d)
-	if stopWaiting := w.waiting[d]; stopWaiting != nil && urgent {
-		stopWaiting()
-	}
-}
-
-// priority is called with Watcher.mu held.
-func (w *Watcher) priority(d destination) (urgent, failing bool) {
+// issuerAt returns the running issuer that has a destination, or nil.
+func (w *Watcher) issuerAt(d destination) *fleet.Issuer {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	if k := w.workers[d]; k != nil {
-		return k.isUrgent(), isFailure(k.health.err)
+		return k.issuer
 	}
-	if k := w.strays[d]; k != nil {
-		return k.isUrgent(), isFailure(k.health.err)
-	}
-	return false, false
+	return nil
 }
 
 // Run keeps the copies until ctx is done. The fleet must have started.
@@ -158,19 +158,15 @@ func (w *Watcher) Run(ctx context.Context) {
 	var passes sync.WaitGroup
 	defer passes.Wait()
 	passes.Go(func() { w.followStrays(ctx) })
+	for p := range w.lines {
+		passes.Go(func() { w.admit(ctx, p, &passes) })
+	}
 	for d, shutdown := w.queue.Get(); !shutdown; d, shutdown = w.queue.Get() {
-		// The limiters bound the passes, and keep failing destinations from delaying healthy ones.
-		passes.Go(func() { w.work(ctx, d) })
+		w.lineUp(d)
 	}
 }
 
 func (w *Watcher) work(ctx context.Context, d destination) {
-	defer w.queue.Done(d)
-	release, err := w.awaitTurn(ctx, d)
-	if err != nil {
-		return
-	}
-	defer release()
 	w.mu.Lock()
 	k := w.workers[d]
 	if k == nil {
@@ -216,28 +212,6 @@ func (w *Watcher) requeue(d destination, result Result, retry bool) {
 	}
 	w.queue.Forget(d)
 	w.queue.AddAfter(d, wait.Jitter(interval*4/5, 0.25))
-}
-
-// awaitTurn moves a pass to the urgent ones as soon as its issuer has revoked a key.
-func (w *Watcher) awaitTurn(ctx context.Context, d destination) (release func(), err error) {
-	ordinary, stopWaiting := context.WithCancel(ctx)
-	defer stopWaiting()
-	w.mu.Lock()
-	urgent, failing := w.priority(d)
-	w.waiting[d] = stopWaiting
-	w.mu.Unlock()
-	defer func() {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		delete(w.waiting, d)
-	}()
-	if !urgent {
-		release, err = w.ordinary.Acquire(ordinary, failing)
-		if err == nil {
-			return release, nil
-		}
-	}
-	return w.urgent.Acquire(ctx, failing)
 }
 
 func isFailure(err error) bool { return err != nil && err.Error() != errNoKeys.Error() }

@@ -3,10 +3,15 @@ package publish
 import (
 	"context"
 	"fmt"
+	"iter"
 	"slices"
+	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
+	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 )
 
 // shortestRescan has changes that come close together looked at together.
@@ -24,6 +29,51 @@ type strayWorker struct {
 
 func (k *strayWorker) isUrgent() bool { return k.issuer != nil && hasRevokedMore(k.issuer, k.revoked) }
 
+// unclaimed has the names of the copies' records that may be no running issuer's: those that were none at the last rescan,
+// those that have changed since, and those whose issuer has stopped. So a rescan needn't look at the others.
+type unclaimed struct {
+	mu    sync.Mutex
+	names sets.Set[string]
+}
+
+func (u *unclaimed) add(name string) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.names == nil {
+		u.names = sets.New[string]()
+	}
+	u.names.Insert(name)
+}
+
+func (u *unclaimed) take() sets.Set[string] {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	names := u.names
+	u.names = nil
+	return names
+}
+
+// unclaimedCopies yields each record that is no running issuer's, as it is when its turn comes.
+func (w *Watcher) unclaimedCopies() iter.Seq2[string, record.Copy] {
+	var names []string
+	for name := range w.unclaimed.take() {
+		saved, _ := w.fleet.Copies().Get(name)
+		d, err := parseDestination(saved.Destination)
+		if err == nil && w.issuerAt(d) == nil {
+			names = append(names, name)
+			w.unclaimed.add(name)
+		}
+	}
+	return func(yield func(string, record.Copy) bool) {
+		for _, name := range names {
+			saved, found := w.fleet.Copies().Get(name)
+			if found && !yield(name, saved) {
+				return
+			}
+		}
+	}
+}
+
 func (w *Watcher) rescanSoon() {
 	select {
 	case w.rescan <- struct{}{}:
@@ -33,9 +83,6 @@ func (w *Watcher) rescanSoon() {
 
 // wakeStrays follows a change of an issuer.
 func (w *Watcher) wakeStrays(issuer *fleet.Issuer) {
-	if !issuer.Active() {
-		w.rescanSoon()
-	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, d := range w.straysOf[issuer] {
@@ -51,8 +98,9 @@ func (w *Watcher) followStrays(ctx context.Context) {
 		start := time.Now()
 		before := revocations
 		revocations = w.fleet.RevocationEdits()
-		w.publisher.handOverStrays(w.fleet)
-		w.setStrays(w.publisher.findStrays(w.fleet), revocations != before)
+		copies := w.unclaimedCopies()
+		w.publisher.handOverStrays(w.fleet, copies)
+		w.setStrays(w.publisher.findStrays(w.fleet, copies), revocations != before)
 		select {
 		case <-ctx.Done():
 		case <-time.After(max(shortestRescan, 4*time.Since(start))):

@@ -28,7 +28,7 @@ func (p *Publisher) Withdraw(ctx context.Context, issuers *fleet.Fleet) (Report,
 	for _, issuer := range revokingFirst(chosen) {
 		passes = append(passes, func() (Result, error) { return p.newCopier(issuers, issuer, withdrawOnly).sync(ctx, issuer) })
 	}
-	for _, s := range p.findStrays(issuers) {
+	for _, s := range p.findStrays(issuers, issuers.Copies().All) {
 		passes = append(passes, func() (Result, error) { return p.tend(ctx, issuers, s, withdrawOnly) })
 	}
 	results := make([]Result, len(passes))

@@ -22,11 +22,20 @@ type Table[T record.Spec] struct {
 	rows map[string]record.Latest[T]
 	// generation counts the changes.
 	generation uint64
+	changed    func(name string)
 }
 
 // NewTable returns an empty table of the records whose names end in suffix.
 func NewTable[T record.Spec](stores Stores, suffix string) *Table[T] {
-	return &Table[T]{stores: stores, suffix: suffix, rows: map[string]record.Latest[T]{}}
+	return &Table[T]{stores: stores, suffix: suffix, rows: map[string]record.Latest[T]{}, changed: func(string) {}}
+}
+
+// Subscribe has changed called, with the table locked, for each record that is put, taken in or deleted. Call it before any of that.
+func (t *Table[T]) Subscribe(changed func(name string)) { t.changed = changed }
+
+func (t *Table[T]) noteChange(name string) {
+	t.generation++
+	t.changed(name)
 }
 
 // Suffix returns how the names of the table's records end in a store. Its other methods take a name without that.
@@ -74,7 +83,7 @@ func (t *Table[T]) Put(name string, spec T) (changed bool) {
 		changedAt = row.ChangedAt.Add(time.Nanosecond)
 	}
 	t.rows[name] = record.Latest[T]{ChangedAt: changedAt, Spec: spec}
-	t.generation++
+	t.noteChange(name)
 	t.stores.changed(name + t.suffix)
 	return true
 }
@@ -84,7 +93,7 @@ func (t *Table[T]) Delete(name string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.rows, name)
-	t.generation++
+	t.noteChange(name)
 	t.stores.remove(name + t.suffix)
 }
 
@@ -110,7 +119,7 @@ func (t *Table[T]) Observe(name string, data []byte) error {
 		// It was read just before it was deleted here.
 	case !found || stored.ChangedAt.After(row.ChangedAt):
 		t.rows[name] = stored
-		t.generation++
+		t.noteChange(name)
 	case stored.ChangedAt.Before(row.ChangedAt):
 		t.stores.changed(name + t.suffix)
 	}
@@ -123,7 +132,7 @@ func (t *Table[T]) Deleted(name string) {
 	defer t.mu.Unlock()
 	if t.stores.isAbandoned(name + t.suffix) {
 		delete(t.rows, name)
-		t.generation++
+		t.noteChange(name)
 	}
 }
 
