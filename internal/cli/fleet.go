@@ -37,7 +37,7 @@ func hasTemplates(list config.List) bool {
 func (p *fleetPlan) start(ctx context.Context, issuers *fleet.Fleet) {
 	issuers.Revoke(p.revoked, nil)
 	if p.file == nil {
-		issuers.Start(ctx, p.list)
+		issuers.Start(ctx, p.list.Update())
 		return
 	}
 	p.objects = provider.NewObjects(provider.ObjectsConfig{Connect: p.connect, Rule: p.file.Rule, Fleet: issuers, Logger: p.Logger})

@@ -102,57 +102,9 @@ type List struct {
 
 	// Members tell this configuration file from another. They are nil for the issuer of flags.
 	Members []string
-	// WithheldURLs are those of the invalid entries and the refused objects. With MayNameAny, an invalid entry may stand for any issuer.
+	// WithheldURLs are those of the invalid entries. With MayNameAny, one may stand for any issuer.
 	WithheldURLs []string
 	MayNameAny   bool
-
-	// Templates are those that its objects' issuers come from. UnlistedTemplates are yet to get a first list of their objects.
-	Templates, UnlistedTemplates []*Issuer
-	// Refused has an error for each object that gets no issuer, and Unwatched for each watch that fails.
-	Refused, Unwatched []error
-	// Gone are objects that are known to have no issuer any more, unlike those that are refused or yet to be listed.
-	Gone []Gone
-	// Pending, if set, reports whether a route may belong to an issuer that isn't known yet.
-	Pending func(Route) bool
-	// Awaited says what the server is still to wait for before it is ready. With MayBeEmpty it needs no key for that.
-	Awaited    error
-	MayBeEmpty bool
-}
-
-// Gone is an object that has lost its issuer.
-type Gone struct {
-	UID    string
-	Reason Reason
-	// Issuer is what a template makes of the object, if any does.
-	Issuer *Issuer
-}
-
-// Reason says why an object has gone.
-type Reason int
-
-// The reasons.
-const (
-	// LeftOut is for an object that an edit of the templates no longer selects.
-	LeftOut Reason = iota
-	// Deleted is also for an object that has lost its labels.
-	Deleted
-	// Moved is for one that clusterctl has deleted, after it has created it in another cluster.
-	Moved
-)
-
-// MayName reports whether a URL that no issuer has may be that of an invalid entry, or of an object that is refused or yet to be listed.
-func (l List) MayName(url string) bool {
-	isPending := l.Pending != nil && l.Pending(DiscoveryRoute(url))
-	return isPending || l.Err != nil || l.MayNameAny || slices.Contains(l.WithheldURLs, url)
-}
-
-// ObjectErrors returns why some objects aren't followed, cut off where a reader would stop.
-func (l List) ObjectErrors() []error {
-	all := slices.Concat(l.Unwatched, l.Refused)
-	if more := len(all) - maxErrors; more > 0 {
-		return append(all[:maxErrors], fmt.Errorf("%d more watches fail or objects are refused; the log has each", more))
-	}
-	return all
 }
 
 // Errors returns what is wrong with the list, cut off where a reader would stop.

@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"errors"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -30,12 +29,6 @@ type Objects struct {
 	// Name is empty for any.
 	Name                           string
 	LabelSelector, NameSuffix, Key string
-}
-
-// Covers reports whether an object is among them, if it has the labels.
-func (o *Objects) Covers(object record.Object) bool {
-	inNamespace := len(o.Namespaces) == 0 || slices.Contains(o.Namespaces, object.Namespace)
-	return object.Kind == o.Kind && inNamespace && o.SelectsName(object.Name)
 }
 
 // SelectsName reports whether an object of this name can be among them.

@@ -75,14 +75,17 @@ func collide(a, b *Objects, p, q pattern) bool {
 // Matcher returns what reports whether a template could give a route to an object in one of the namespaces, or
 // in any if none is given.
 func (i *Issuer) Matcher(namespaces []string) func(Route) bool {
-	if len(namespaces) == 0 {
-		namespaces = nil
-	}
+	allowed := sets.New(namespaces...)
 	routes := i.patterns()
 	return func(r Route) bool {
 		q := routePattern("", r)
 		return slices.ContainsFunc(routes, func(p pattern) bool {
-			return p.resembles(q) && unify(newUnknowns(namespaces, i.Objects.Name), nil, p, q)
+			object := newUnknowns(nil, i.Objects.Name)
+			if !p.resembles(q) || !unify(object, nil, p, q) {
+				return false
+			}
+			namespace := object[0].root().values
+			return allowed.Len() == 0 || namespace == nil || allowed.HasAny(namespace...)
 		})
 	}
 }

@@ -124,7 +124,10 @@ func TestTemplatesAreValidExactlyIfNoTwoObjectsCanShareARoute(t *testing.T) {
 				object := record.Object{Kind: Secret, Namespace: "abcd"[n/4:][:1], Name: "abcd"[n%4:][:1]}
 				issuer, _ := e.Expand("uid", object)
 				named, _ := issuer.Routes()
-				for _, r := range slices.DeleteFunc(named, func(Route) bool { return !e.Objects.Covers(object) }) {
+				if len(e.Objects.Namespaces) > 0 && !slices.Contains(e.Objects.Namespaces, object.Namespace) {
+					continue
+				}
+				for _, r := range named {
 					owner, taken := owners[r]
 					if owners[r], shared = object, shared || taken && owner != object; !e.Matcher(e.Objects.Namespaces)(r) {
 						t.Fatalf("%q doesn't match its route %s", all, r)

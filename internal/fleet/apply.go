@@ -1,89 +1,131 @@
 package fleet
 
 import (
-	"maps"
 	"slices"
-
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 )
 
-// Apply makes the issuers match a list. It reads nothing and waits for no source, so it can't hold up a
+// Apply takes in what has changed, and touches no other issuer. It reads nothing and waits for no source, so it can't hold up a
 // revocation. An issuer whose description is the same, but for its revocations and given keys, keeps running.
-func (f *Fleet) Apply(list config.List) {
+func (f *Fleet) Apply(update config.Update) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.setMembers(list.Members)
+	before := f.input.Load()
+	entries := update.Input.Entries
+	isEdit := entries != before.Entries
+	if isEdit {
+		f.setMembers(entries.Members)
+	}
 	f.appliedAt = now()
 	if !f.applied {
 		f.startedAt = f.appliedAt
 	}
-	if f.last.Load().Pending == nil {
+	if before.Pending == nil {
 		f.pendingSince = f.appliedAt
 	}
-	issuers, incoming, outgoing := f.compare(list.Issuers)
-	if len(incoming)+len(outgoing) > 0 || !slices.Equal(issuers, f.Issuers()) {
-		f.replaceIssuers(issuers, incoming, outgoing)
+	incoming, outgoing := f.compare(update)
+	if isEdit || len(incoming)+len(outgoing) > 0 {
+		next := f.current.Load().next()
+		if isEdit || slices.ContainsFunc(incoming, (*Issuer).isEntry) {
+			next.entries = f.issuersOf(entries)
+		}
+		f.replaceIssuers(next, incoming, outgoing)
 	}
-	f.noteGone(list.Gone)
+	f.noteGone(update.Gone)
+	for _, description := range slices.Concat(update.Added, update.Removed) {
+		f.checkRemovals(description.URLs)
+	}
 	f.applied = true
 
 	// A route stays pending until its issuer is served.
-	list.Issuers = nil
-	list.Gone = nil
-	f.last.Store(&list)
+	f.input.Store(new(update.Input))
 	f.advance()
 }
 
-// compare returns an issuer for each description, those among them that are new, and those that are to stop.
-func (f *Fleet) compare(descriptions []*config.Issuer) (issuers, incoming, outgoing []*Issuer) {
-	running := map[string]*Issuer{}
-	for _, issuer := range f.Issuers() {
-		running[issuer.owner.URLs[0]] = issuer
+// Everything below is called with Fleet.mu held.
+
+// compare returns the issuers that an update has made, and those that are to stop.
+func (f *Fleet) compare(update config.Update) (incoming, outgoing []*Issuer) {
+	leaving := map[string]*Issuer{}
+	for _, description := range update.Removed {
+		issuer := f.described[description]
+		delete(f.described, description)
+		leaving[issuer.owner.URLs[0]] = issuer
+		outgoing = append(outgoing, issuer)
 	}
-	issuers = make([]*Issuer, len(descriptions))
-	before := f.sources
-	f.sources = sets.New[string]()
-	for n, description := range descriptions {
+	for _, description := range update.Added {
+		var issuer *Issuer
 		if len(description.URLs) > 0 {
-			issuers[n] = running[description.URLs[0]]
+			issuer = leaving[description.URLs[0]]
+			delete(leaving, description.URLs[0])
 		}
-		if issuers[n] == nil || !issuers[n].keepsRunning(description) {
-			issuers[n] = f.newIssuer(description)
+		if issuer == nil || !issuer.keepsRunning(description) {
+			issuer = f.newIssuer(description)
+			incoming = append(incoming, issuer)
 		}
-		f.sources.Insert(issuers[n].owner.Sources...)
+		f.described[description] = issuer
 	}
-	isNew := func(source string) bool { return f.sources.Has(source) && !before.Has(source) }
-	for n, issuer := range issuers {
-		url := issuer.owner.URLs[0]
-		if running[url] == issuer && slices.ContainsFunc(issuer.record.History.Sources, isNew) {
-			// A source that the issuer once had has just appeared in another, so its keys must be taken away.
-			issuers[n] = f.newIssuer(descriptions[n])
-		}
-		if running[url] == issuers[n] {
-			delete(running, url)
-		} else {
-			incoming = append(incoming, issuers[n])
+	outgoing = slices.DeleteFunc(outgoing, f.isDescribed)
+
+	for _, issuer := range f.losingSources(incoming) {
+		description := issuer.config.Load()
+		if f.isDescribed(issuer) {
+			f.described[description] = f.newIssuer(description)
+			incoming = append(incoming, f.described[description])
+			outgoing = append(outgoing, issuer)
 		}
 	}
-	return issuers, incoming, slices.Collect(maps.Values(running))
+	return incoming, outgoing
+}
+
+// isDescribed reports whether an issuer is to run.
+func (f *Fleet) isDescribed(issuer *Issuer) bool { return f.described[issuer.config.Load()] == issuer }
+
+// losingSources returns each issuer that once had a source which has just appeared in another. Those keys must be taken away.
+func (f *Fleet) losingSources(incoming []*Issuer) (losers []*Issuer) {
+	for _, source := range f.sources.lacking(incoming) {
+		for e := range f.mentioning(sourceMention, source) {
+			if issuer := holderOf(e); issuer != nil {
+				losers = append(losers, issuer)
+			}
+		}
+	}
+	return losers
+}
+
+func (f *Fleet) issuersOf(list *config.List) []*Issuer {
+	issuers := make([]*Issuer, len(list.Issuers))
+	for n, description := range list.Issuers {
+		issuers[n] = f.described[description]
+	}
+	return issuers
 }
 
 // replaceIssuers stops the outgoing issuers, and starts the incoming ones with the records that are theirs.
-func (f *Fleet) replaceIssuers(issuers, incoming, outgoing []*Issuer) {
+func (f *Fleet) replaceIssuers(next *snapshot, incoming, outgoing []*Issuer) {
+	var departures []departure
 	for _, issuer := range outgoing {
 		issuer.stop()
 		issuer.active.Store(false)
 		f.records.Release(issuer.record)
-		f.noteDeparture(departure{Claim: issuer.newClaim(), jwksURIs: issuer.record.History.JWKSURIs, ranHere: true})
-	}
-	for _, issuer := range incoming {
-		if issuer.owner.Object != nil {
-			// Its first answer is then complete.
-			issuer.readGiven()
+		departures = append(departures, departure{Claim: issuer.newClaim(), jwksURIs: issuer.record.History.JWKSURIs, ranHere: true})
+		next.remove(issuer)
+		if issuer.isEntry() {
+			delete(f.entriesByID, issuer.owner.ID)
 		}
 	}
+	for _, issuer := range incoming {
+		f.noteEdited(issuer.record)
+		next.add(issuer)
+		if !issuer.isEntry() {
+			// Its first answer is then complete.
+			issuer.readGiven()
+		} else if issuer.owner.ID != "" {
+			f.entriesByID[issuer.owner.ID] = issuer
+		}
+	}
+	f.countSources(incoming, outgoing)
 	f.assign(incoming, outgoing)
 	for _, issuer := range outgoing {
 		if f.records.IsFree(issuer.record) {
@@ -91,27 +133,32 @@ func (f *Fleet) replaceIssuers(issuers, incoming, outgoing []*Issuer) {
 			f.markRemoved(issuer.record, true)
 		}
 	}
-	f.index(issuers)
+	f.regroup(next, incoming, outgoing)
+	f.install(next)
 	for _, issuer := range incoming {
+		f.noteReturn(issuer)
 		issuer.active.Store(true)
 		if f.running != nil {
 			issuer.start(f.running)
 		}
 	}
+	for _, d := range departures {
+		f.noteDeparture(d)
+	}
 	changed := slices.Concat(incoming, outgoing)
 	for _, issuer := range changed {
 		issuer.announce()
 	}
-	if !f.applied {
+	if !f.applied || len(changed) == 0 {
 		return
 	}
 	message := "objects changed"
 	// A tenant can cause that line at will.
 	logger := f.logLimit.Logger(f.config.Logger, "")
-	if slices.ContainsFunc(changed, func(i *Issuer) bool { return i.owner.Object == nil }) {
+	if slices.ContainsFunc(changed, (*Issuer).isEntry) {
 		message = "configuration reloaded"
 		logger = f.config.Logger
 		f.syncers.ListSoon()
 	}
-	logger.Info(message, "issuers", len(issuers), "started", len(incoming), "stopped", len(outgoing))
+	logger.Info(message, "issuers", next.size(), "started", len(incoming), "stopped", len(outgoing))
 }

@@ -25,12 +25,12 @@ type tokenKey struct{ iss, keyID string }
 // conflicts has an error for each key of the issuer whose tokens a review doesn't take for the issuer's.
 func (i *Issuer) conflicts(known verdicts) (errs []error) {
 	current := i.fleet.current.Load()
-	if !i.sharesIssuer.Load() || current.sharers[i.URL()] != i {
+	if !i.sharesIssuer.Load() || current.sharerAt(i.URL()) != i {
 		return nil
 	}
 	keys, _ := i.keyring.Keys()
 	for _, iss := range i.config.Load().AcceptedIssuers() {
-		if current.groups[iss] == nil {
+		if current.groups.Get(iss) == nil {
 			continue
 		}
 		for _, key := range keys.Keys() {
@@ -95,7 +95,7 @@ func shareAKey(a, b jwks.Set) bool {
 // logConflicts logs each new conflict, and each new entry with two clusters. Only Run calls it.
 func (f *Fleet) logConflicts() {
 	known := verdicts{}
-	for _, issuer := range f.Issuers() {
+	for issuer := range f.current.Load().all {
 		problems := issuer.conflicts(known)
 		if len(issuer.owner.Sources) > 1 {
 			problems = append(problems, issuer.mixedClusters(issuer.keyring.Status()))

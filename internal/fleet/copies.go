@@ -41,7 +41,7 @@ func (f *Fleet) Successor(url string) *Issuer {
 	if issuer := f.IssuerAt(url); issuer != nil {
 		return issuer
 	}
-	return f.current.Load().successors[url]
+	return f.current.Load().successors.Get(url)
 }
 
 // HasHad reports whether a source of the issuer lists a key, or is remembered to have.
@@ -58,7 +58,7 @@ func (f *Fleet) KeysBehind(copied record.Copy) (refs []publickey.Ref) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for _, e := range f.records.Free() {
+	for _, e := range f.freeMentioning(urlMention, copied.Issuer) {
 		if e.ID == copied.ID && slices.Contains(e.URLs, copied.Issuer) {
 			refs = append(refs, e.Ledger.Refs()...)
 		}

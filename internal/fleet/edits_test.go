@@ -239,9 +239,9 @@ func TestAReadThatHangsHoldsUpNeitherAnEditNorARevocation(t *testing.T) {
 			{URLs: []string{blue}, Sources: []config.Source{{File: r.path("b")}}}, {URLs: []string{green}, Sources: []config.Source{{Live: hung}}},
 		}
 		r.create(Config{})
-		r.run(config.List{Issuers: issuers})
+		r.run(config.List{Issuers: issuers}.Update())
 		pass(time.Second)
-		r.Apply(config.List{Issuers: issuers[:1]})
+		r.Apply(config.List{Issuers: issuers[:1]}.UpdateFrom(config.List{Issuers: issuers}))
 		r.Revoke([]revocation.Entry{{Text: key.ID}}, nil)
 		r.expect(blue)
 	})

@@ -3,15 +3,18 @@ package fleet
 import (
 	"net/http"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/index"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/route"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
-// endedRoutes has the removal for each route of an issuer that has ended. Nothing changes it.
-type endedRoutes map[config.Route]*record.Removal
+// endedRoutes has the removal for each route of an issuer that has ended. Nothing changes one that requests can see.
+type endedRoutes = index.Map[config.Route, *record.Removal]
 
 // describeRemoved returns the part of a removed issuer's description that its documents depend on.
 func describeRemoved(removal record.Removal) *config.Issuer {
@@ -40,41 +43,49 @@ func documentsOf(c *config.Issuer) *record.Documents {
 	}
 }
 
-// indexEnded is called with Fleet.mu held.
-func (f *Fleet) indexEnded() {
-	ended := endedRoutes{}
-	var spared []config.Route
-	for _, removal := range f.removals.All {
-		if !f.Owns(removal.Fleet) {
-			continue
-		}
-		routes, _ := describeRemoved(removal).Routes()
-		for _, uri := range removal.JWKSURIs {
-			routes = append(routes, config.JWKSRoute(uri))
-		}
-		if !removal.HasEnded() {
-			spared = append(spared, routes...)
-			continue
-		}
-		for _, r := range routes {
-			// URLs that differ only in a port or a slash have one address.
-			if other := ended[r]; other == nil || removal.RemovedAt.After(other.RemovedAt) {
-				ended[r] = &removal
+// indexEnded follows a change of some removals. It is called with Fleet.mu held.
+func (f *Fleet) indexEnded(names sets.Set[string]) {
+	for name := range names {
+		var routes []config.Route
+		if removal, found := f.removals.Get(name); found && f.Owns(removal.Fleet) {
+			routes, _ = describeRemoved(removal).Routes()
+			for _, uri := range removal.JWKSURIs {
+				routes = append(routes, config.JWKSRoute(uri))
 			}
 		}
+		f.removedRoutes.Set(name, routes)
 	}
-	// URLs that have ended at different times may share a jwks_uri.
-	for _, r := range spared {
-		delete(ended, r)
+	ended := f.ended.Load().Clone()
+	for r := range f.removedRoutes.TakeAffected() {
+		if removal := f.endedAt(r); removal != nil {
+			ended.Set(r, removal)
+		} else {
+			ended.Delete(r)
+		}
 	}
 	f.ended.Store(&ended)
+}
+
+// endedAt returns the last removal with a route, or nil unless all have ended. URLs that differ only in a port or a slash have
+// one address, and URLs that end at different times may share a jwks_uri.
+func (f *Fleet) endedAt(r config.Route) (last *record.Removal) {
+	for name := range f.removedRoutes.Get(r) {
+		removal, _ := f.removals.Get(name)
+		if !removal.HasEnded() {
+			return nil
+		}
+		if last == nil || removal.RemovedAt.After(last.RemovedAt) {
+			last = &removal
+		}
+	}
+	return last
 }
 
 // serveIfEnded answers with no keys, since relying parties take an error for an outage and keep those that they have.
 // The handler is made for the one request, so that an issuer that has ended takes no more memory than its record.
 func (f *Fleet) serveIfEnded(w http.ResponseWriter, r *http.Request, address config.Route) (served bool) {
-	ended := *f.ended.Load()
-	removal := ended[address]
+	ended := f.ended.Load()
+	removal := ended.Get(address)
 	if removal == nil {
 		return false
 	}
@@ -87,7 +98,7 @@ func (f *Fleet) serveIfEnded(w http.ResponseWriter, r *http.Request, address con
 	}
 	// If a running issuer has the jwks_uri, that one's keys would be trusted under this URL. If a removed one has it, it is a 404.
 	keys := config.JWKSRoute(c.JWKSURI)
-	if ended[keys] == nil || f.current.Load().routes[keys] != nil {
+	if ended.Get(keys) == nil || f.current.Load().route(keys) != nil {
 		c.JWKSURI = ""
 	}
 	handler, err := discovery.NewHandler(discovery.Config{

@@ -4,6 +4,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 )
 
@@ -20,14 +22,14 @@ const (
 
 // schedule says when advance has something to do.
 type schedule struct {
-	due time.Time
-	// removals is the table's generation after the last pass.
-	removals uint64
+	// due is when to look at every removal. Until then, only the names in removals need a look.
+	due      time.Time
+	removals sets.Set[string]
 	// storesFailedAt is the last time that a store was found to be down.
 	storesFailedAt time.Time
 }
 
-// waitFor reports whether t is still to come, and then has advance called at that time.
+// waitFor reports whether t is still to come, and then has a sweep made at that time.
 func (s *schedule) waitFor(t time.Time) bool {
 	if !t.After(time.Now()) {
 		return false
@@ -38,40 +40,75 @@ func (s *schedule) waitFor(t time.Time) bool {
 	return true
 }
 
-func (f *Fleet) advanceIfDue() {
+// sweepSoon has one sweep made at the next tick, for however many changes. Any of them may leave too much to keep.
+func (s *schedule) sweepSoon() { s.due = time.Time{} }
+
+func (f *Fleet) tick() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if !f.syncers.AreUsable() {
 		f.schedule.storesFailedAt = time.Now()
 	}
-	if !time.Now().Before(f.schedule.due) || f.schedule.removals != f.removals.Generation() {
-		f.advance()
+	f.reassign()
+	if !time.Now().Before(f.schedule.due) {
+		f.sweep()
 	}
 }
 
 // Everything below is called with Fleet.mu held.
 
-// advance takes each removal as far as it is due to go: cleared, ended or forgotten. The issuers must have been indexed.
+// checkRemoval has the next advance look at a removal.
+func (f *Fleet) checkRemoval(name string) { f.schedule.removals.Insert(name) }
+
+// checkRemovals does that for any removal of some URLs.
+func (f *Fleet) checkRemovals(urls []string) {
+	for _, url := range urls {
+		name := f.removalName(url)
+		if _, found := f.removals.Get(name); found {
+			f.checkRemoval(name)
+		}
+	}
+}
+
+// advance follows up what has changed: it marks the departures, and clears or ends the removals that they and the issuers affect.
 func (f *Fleet) advance() {
+	f.reindex()
+	if f.unanswered > 0 {
+		return
+	}
+	f.markDepartures()
+	if f.schedule.removals.Len() == 0 {
+		return
+	}
+	for _, name := range f.schedule.removals.UnsortedList() {
+		if removal, found := f.removals.Get(name); found {
+			f.advanceOne(name, removal)
+		}
+	}
+	f.indexEnded(f.schedule.removals)
+	f.schedule.removals = sets.New[string]()
+	f.schedule.sweepSoon()
+	f.removalsChanged()
+}
+
+// sweep takes every removal as far as time has moved it: cleared, ended or forgotten.
+func (f *Fleet) sweep() {
+	f.advance()
 	if f.unanswered > 0 {
 		return
 	}
 	f.schedule.due = time.Now().Add(keepEnded)
-	f.markDepartures()
 	for name, removal := range f.removals.All {
-		if strings.HasSuffix(name, "."+f.config.Provider.Command) {
-			f.advanceOne(name, removal)
-		}
+		f.advanceOne(name, removal)
 	}
 	f.forget()
-	if generation := f.removals.Generation(); generation != f.schedule.removals {
-		f.schedule.removals = generation
-		f.indexEnded()
-		f.removalsChanged()
-	}
+	f.advance()
 }
 
 func (f *Fleet) advanceOne(name string, removal record.Removal) {
+	if !strings.HasSuffix(name, "."+f.config.Provider.Command) {
+		return
+	}
 	issuer := f.IssuerAt(removal.URL)
 	runs := issuer != nil && !issuer.onlyRemembers(removal)
 	if runs || !f.Owns(removal.Fleet) {
@@ -91,13 +128,16 @@ func (f *Fleet) advanceOne(name string, removal record.Removal) {
 		f.removals.Put(name, removal)
 	case removal.IsCleared() && removedHere:
 		// The process that cleared the mark may have been stopped since, as in a rollout. If not, it clears this one too.
-		if !f.schedule.waitFor(removal.ClearedAt.Add(f.patience(ranHere))) && !f.last.Load().MayName(removal.URL) {
+		if f.schedule.waitFor(removal.ClearedAt.Add(f.patience(ranHere))) {
+			return
+		}
+		f.schedule.waitFor(time.Now().Add(endingInterval))
+		if !f.input.Load().MayName(removal.URL) {
 			removal.RemovedAt = now()
 			removal.EndedAt = time.Time{}
 			removal.ClearedAt = time.Time{}
 			f.removals.Put(name, removal)
 			f.recordRemoval(removal.URL)
-			f.schedule.waitFor(time.Now().Add(endingInterval))
 		}
 	case removal.IsCleared():
 		if !f.schedule.waitFor(removal.ClearedAt.Add(keepCleared)) {
@@ -137,7 +177,7 @@ func (f *Fleet) mayEnd(name string, removal record.Removal) bool {
 		f.schedule.storesFailedAt = time.Now()
 	}
 	mayBeUnheard := storesFail || time.Since(f.schedule.storesFailedAt) < roundTrip*f.config.RefreshInterval
-	if mayBeUnheard || f.last.Load().MayName(removal.URL) || !f.syncers.ConfirmListed() {
+	if mayBeUnheard || f.input.Load().MayName(removal.URL) || !f.syncers.ConfirmListed() {
 		f.schedule.waitFor(time.Now().Add(endingInterval))
 		return false
 	}

@@ -1,7 +1,7 @@
 // Package fleet starts, updates and stops issuers to match the configuration. For each it joins sources, keyring,
 // stored state and handler.
 //
-// Call [New], then [Fleet.Start] with the first list, then [Fleet.Run]. Give each later list to [Fleet.Apply].
+// Call [New], then [Fleet.Start] with the first issuers, then [Fleet.Run]. Give each later change to [Fleet.Apply].
 package fleet
 
 import (
@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,6 +21,7 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/filewatch"
+	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/index"
 	"github.com/issuerdiscovery/issuer-discovery/internal/loglimit"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/requestmetrics"
@@ -79,18 +79,20 @@ type Fleet struct {
 	restored chan struct{}
 	// provisional is set while a store has never answered.
 	provisional atomic.Bool
-	// reassigning is signalled when a free record may be due to return to an issuer.
-	reassigning chan struct{}
-	// reassignments counts those that have begun.
-	reassignments atomic.Uint64
+	heirs       heirs
 
 	// mu is held by whatever changes the issuers or their records. No request waits for it.
 	mu      sync.Mutex
 	records *state.Collection
 	// unanswered counts the stores that are waited for. No stored record is assigned until it is 0.
 	unanswered int
-	// sources are the names of all the issuers' sources.
-	sources sets.Set[string]
+	// described has the issuer of each description that has been added, and entriesByID those of the entries that have an ID.
+	described   map[*config.Issuer]*Issuer
+	entriesByID map[string]*Issuer
+	sources     sourceCounts
+	// mentions lacks the records that are edited.
+	mentions *index.Reverse[mention, *state.Entry]
+	edited   sets.Set[*state.Entry]
 	// members are the last list's.
 	members []string
 	// departures are yet to be marked. Those of missingObjects wait, by UID, until a list says what has become of them.
@@ -99,13 +101,15 @@ type Fleet struct {
 	// removedHere has the names of the removals that this process has found for itself, and whether it had run the issuer.
 	removedHere map[string]bool
 	schedule    schedule
+	// removedRoutes has the names of this fleet's removals, by route.
+	removedRoutes *index.Reverse[config.Route, string]
 	// lineages counts the issuers that have been made.
 	lineages uint64
 	// running is the context of Run, and nil outside it.
 	running context.Context
-	// applied is set once there has been a list.
+	// applied is set once there has been an update.
 	applied bool
-	// startedAt is when the first list came, and appliedAt when the last one did.
+	// startedAt is when the first update came, and appliedAt when the last one did.
 	startedAt, appliedAt time.Time
 	// pendingSince is when the present wait for templates' first lists began.
 	pendingSince time.Time
@@ -115,9 +119,8 @@ type Fleet struct {
 	current atomic.Pointer[snapshot]
 	ended   atomic.Pointer[endedRoutes]
 	// ids are those under which the fleet is stored.
-	ids atomic.Pointer[[]string]
-	// last is the last list, without its issuers.
-	last   atomic.Pointer[config.List]
+	ids    atomic.Pointer[[]string]
+	input  atomic.Pointer[config.Input]
 	shared atomic.Pointer[sharedList]
 }
 
@@ -135,16 +138,23 @@ func New(c Config) (*Fleet, error) {
 		subscriber:      func(*Issuer) {},
 		gone:            func(*config.Issuer) {},
 		removalsChanged: func() {},
+		described:       map[*config.Issuer]*Issuer{},
+		entriesByID:     map[string]*Issuer{},
+		sources:         sourceCounts{},
+		mentions:        index.NewReverse[mention, *state.Entry](),
+		edited:          sets.New[*state.Entry](),
+		schedule:        schedule{removals: sets.New[string]()},
+		removedRoutes:   index.NewReverse[config.Route, string](),
 		missingObjects:  map[string]departure{},
 		removedHere:     map[string]bool{},
 		restored:        make(chan struct{}),
-		reassigning:     make(chan struct{}, 1),
+		heirs:           heirs{issuers: sets.New[*Issuer](), added: make(chan struct{}, 1)},
 	}
 	f.openStores()
-	f.current.Store(&snapshot{})
+	f.current.Store(new(snapshot).next())
 	f.ended.Store(&endedRoutes{})
 	f.ids.Store(new([]string))
-	f.last.Store(&config.List{})
+	f.input.Store(&config.Input{Entries: &config.List{}})
 	f.shared.Store(&sharedList{})
 	if c.Registerer != nil {
 		err = c.Registerer.Register(newCollector(f))
@@ -156,13 +166,14 @@ func New(c Config) (*Fleet, error) {
 // stopped. An issuer's successor starts before it stops. Call it once, before Start. changed must not block.
 func (f *Fleet) Subscribe(changed func(*Issuer)) { f.subscriber = changed }
 
-// Issuers returns the issuers, in the order of their list. The caller must not change the slice.
-func (f *Fleet) Issuers() []*Issuer { return f.current.Load().issuers }
+// Issuers returns those of the entries in their order, and then those of the objects by name. The first call after a change
+// sorts them, so it is for reports. The caller must not change the slice.
+func (f *Fleet) Issuers() []*Issuer { return f.current.Load().sorted() }
 
-// Start applies the first list, and reads key files and stored state, so that the first answers are complete. It leaves
+// Start applies the first update, and reads key files and stored state, so that the first answers are complete. It leaves
 // remote sources to Run, so that no cluster holds it up. A store that doesn't answer is asked again until ctx is done.
-func (f *Fleet) Start(ctx context.Context, list config.List) {
-	f.Apply(list)
+func (f *Fleet) Start(ctx context.Context, update config.Update) {
+	f.Apply(update)
 	var reading errgroup.Group
 	reading.SetLimit(4 * runtime.GOMAXPROCS(0))
 	for _, issuer := range f.Issuers() {
@@ -202,11 +213,11 @@ func (f *Fleet) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-ending.C:
-			f.advanceIfDue()
+			f.tick()
 			f.correctHistories()
 		case <-logging.C:
 			f.logConflicts()
-		case <-f.reassigning:
+		case <-f.heirs.added:
 			f.reassignNow()
 		case <-audit.C:
 			f.logAudit()
@@ -217,7 +228,7 @@ func (f *Fleet) Run(ctx context.Context) {
 // hasEveryAnswer reports whether Start has found all the keys that the fleet has for now.
 func (f *Fleet) hasEveryAnswer() bool {
 	hasSilentSource := func(issuer *Issuer) bool { return len(issuer.silentSources()) > 0 }
-	return !f.AwaitsStores() && f.last.Load().Pending == nil && !slices.ContainsFunc(f.Issuers(), hasSilentSource)
+	return !f.AwaitsStores() && f.input.Load().Pending == nil && !f.current.Load().has(hasSilentSource)
 }
 
 func (f *Fleet) startIssuers(ctx context.Context) {
@@ -252,6 +263,7 @@ func (f *Fleet) RefreshEach(ctx context.Context, issuers []*Issuer, then func(*I
 			err := issuer.keyring.Refresh(ctx)
 			followUps.Go(func() {
 				if issuer.awaitsRecord.Load() {
+					f.heirs.add(issuer)
 					f.reassignNow()
 				}
 				then(issuer)
@@ -262,16 +274,17 @@ func (f *Fleet) RefreshEach(ctx context.Context, issuers []*Issuer, then func(*I
 	_ = group.Wait()
 }
 
-// Ready returns nil once any issuer has keys, unless the list says otherwise. Until then it returns the cause.
+// Ready returns nil once any issuer has keys, unless the input says otherwise. Until then it returns the cause.
 func (f *Fleet) Ready() error {
 	if f.AwaitsStores() {
 		return errors.Join(append([]error{errAwaitsStores}, f.StoreProblems()...)...)
 	}
-	last, issuers := f.last.Load(), f.Issuers()
-	if last.Awaited == nil && (last.MayBeEmpty || slices.ContainsFunc(issuers, (*Issuer).Ready)) {
+	input := f.input.Load()
+	if input.Awaited == nil && (input.MayBeEmpty || f.current.Load().has((*Issuer).Ready)) {
 		return nil
 	}
-	causes := append([]error{cmp.Or(last.Awaited, errors.New("no keys have arrived yet"))}, last.ObjectErrors()...)
+	causes := append([]error{cmp.Or(input.Awaited, errors.New("no keys have arrived yet"))}, input.ObjectErrors()...)
+	issuers := f.Issuers()
 	for _, issuer := range issuers[:min(len(issuers), 10)] {
 		status := issuer.keyring.Status()
 		causes = append(causes, status.Conflicts...)

@@ -67,11 +67,10 @@ func (f *Fleet) forget() {
 	if f.syncers.AreUsable() {
 		f.records.DeleteDangling()
 	}
-	// A later object may have the URL.
-	urls.Delete(f.knownURLs()...)
 	for url := range urls {
 		_, isRemoved := f.Removed(url)
-		if !isRemoved {
+		// A later object may have the URL.
+		if !isRemoved && !f.isKnown(url) {
 			f.revocations.ForgetTenants(url)
 			f.seniority.forget(url)
 		}
@@ -151,13 +150,8 @@ func (f *Fleet) dropRecord(e *state.Entry) {
 	}
 }
 
-// knownURLs returns those of every issuer that runs or has a record.
-func (f *Fleet) knownURLs() (urls []string) {
-	for _, issuer := range f.Issuers() {
-		urls = append(urls, issuer.owner.URLs...)
-	}
-	for _, e := range f.records.Free() {
-		urls = append(urls, e.URLs...)
-	}
-	return urls
+// isKnown reports whether a URL is that of an issuer that runs or has a record.
+func (f *Fleet) isKnown(url string) bool {
+	hasURL := func(e *state.Entry) bool { return slices.Contains(e.URLs, url) }
+	return f.IssuerAt(url) != nil || slices.ContainsFunc(f.freeMentioning(urlMention, url), hasURL)
 }

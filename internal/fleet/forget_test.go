@@ -86,13 +86,16 @@ func TestWhatIsKeptOfEntriesThatComeAndGoIsBounded(t *testing.T) {
 					}
 					return fmt.Sprint("https://oidc.example/", n)
 				}
-				f.Start(t.Context(), listOf(givenEntry("constant", green)))
+				list := listOf(givenEntry("constant", green))
+				f.Start(t.Context(), list.Update())
 				for first := 0; first <= batch*batches; first += batch {
 					entries := []*config.Issuer{givenEntry("constant", green)}
 					for n := first; n < min(first+batch, batch*batches); n++ {
 						entries = append(entries, givenEntry(fmt.Sprint(n), url(n)))
 					}
-					f.Apply(listOf(entries...))
+					before := list
+					list = listOf(entries...)
+					f.Apply(list.UpdateFrom(before))
 					f.RefreshEach(t.Context(), f.Issuers(), func(*Issuer) {})
 					pass(2 * time.Second)
 					f.Flush(t.Context())

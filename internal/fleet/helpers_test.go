@@ -106,7 +106,7 @@ func (r *running) startFlags(c Config, issuer config.Issuer) error {
 	issuer.AnyHost = true
 	c.Provider = record.Provider{Command: "serve"}
 	r.create(c)
-	r.run(config.List{Issuers: []*config.Issuer{&issuer}})
+	r.run(config.List{Issuers: []*config.Issuer{&issuer}}.Update())
 	err := r.Issuers()[0].CheckStart()
 	if err != nil {
 		r.stop()
@@ -131,19 +131,26 @@ func (r *running) create(c Config) {
 }
 
 // run also follows the file "revoked", if there is one.
-func (r *running) run(list config.List, workers ...func(context.Context)) {
+func (r *running) run(first config.Update, workers ...func(context.Context)) {
 	revoked := &provider.RevocationFile{Path: r.path("revoked"), Interval: r.config.RefreshInterval, Logger: r.config.Logger}
 	if ids, err := revoked.Load(); err == nil {
 		r.Revoke(ids, nil)
 		workers = append(workers, func(ctx context.Context) { revoked.Run(ctx, r.Revoke) })
 	}
 	ctx, cancel := context.WithCancel(r.t.Context())
-	r.Start(ctx, list)
+	r.Start(ctx, first)
 	var done sync.WaitGroup
 	for _, work := range append(workers, r.Run) {
 		done.Go(func() { work(ctx) })
 	}
-	r.stop = func() { cancel(); done.Wait() }
+	f := r.Fleet
+	r.stop = func() {
+		cancel()
+		done.Wait()
+		if err := checkIndexes(f); err != nil {
+			r.t.Error(err)
+		}
+	}
 	r.t.Cleanup(r.stop)
 }
 

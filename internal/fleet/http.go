@@ -13,11 +13,11 @@ import (
 
 // ServeHTTP gives a request to the issuer that it is for.
 func (f *Fleet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	pending, current := f.last.Load().Pending, f.current.Load()
+	pending, current := f.input.Load().Pending, f.current.Load()
 	issuer := current.anyHost
 	if issuer == nil {
 		address := addressOf(r)
-		issuer = current.routes[address]
+		issuer = current.route(address)
 		if issuer == nil && f.serveIfEnded(w, r, address) {
 			return
 		}
@@ -44,7 +44,7 @@ func (f *Fleet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // IsDocument reports whether a request is for a document, be it that of an issuer that has ended or may yet be found.
 func (f *Fleet) IsDocument(r *http.Request) bool {
-	pending, current := f.last.Load().Pending, f.current.Load()
+	pending, current := f.input.Load().Pending, f.current.Load()
 	if current.anyHost != nil {
 		serving := current.anyHost.serving.Load()
 		if serving == nil {
@@ -54,8 +54,8 @@ func (f *Fleet) IsDocument(r *http.Request) bool {
 		return matches
 	}
 	address := addressOf(r)
-	hasEnded := (*f.ended.Load())[address] != nil
-	return current.routes[address] != nil || hasEnded || pending != nil && pending(address)
+	hasEnded := f.ended.Load().Get(address) != nil
+	return current.route(address) != nil || hasEnded || pending != nil && pending(address)
 }
 
 func addressOf(r *http.Request) config.Route {
@@ -101,7 +101,7 @@ func (f *Fleet) unavailable(w http.ResponseWriter, path route.Path) {
 // Hostnames returns the hosts of the issuers, removed ones too, and of their jwks_uri that no object had a say in.
 func (f *Fleet) Hostnames() []string {
 	names := sets.New(f.removedHostnames()...)
-	for _, issuer := range f.Issuers() {
+	for issuer := range f.current.Load().all {
 		names.Insert(issuer.Config().Hostnames()...)
 	}
 	return sets.List(names)

@@ -165,6 +165,8 @@ func (i *Issuer) urls() []string {
 // Adopts reports whether the issuer's URL is the mirrored cluster's choice, not the operator's.
 func (i *Issuer) Adopts() bool { return len(i.config.Load().URLs) == 0 }
 
+func (i *Issuer) isEntry() bool { return i.owner.Object == nil }
+
 // Ready reports whether the issuer has documents to serve.
 func (i *Issuer) Ready() bool { return i.ready.Load() }
 
@@ -226,7 +228,7 @@ func (i *Issuer) update(keys jwks.Set) {
 	i.firstSet.CompareAndSwap(0, time.Now().UnixNano())
 	i.fleet.records.Changed(i.record)
 	if i.awaitsRecord.Load() {
-		i.fleet.reassignSoon()
+		i.fleet.heirs.add(i)
 	}
 	current := i.serving.Load()
 	if i.Adopts() {

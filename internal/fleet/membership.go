@@ -129,8 +129,13 @@ func (f *Fleet) checkOwnID() {
 
 func (f *Fleet) setIDs(ids []string) {
 	f.ids.Store(&ids)
-	// Other removals may be the fleet's now.
-	f.schedule.removals = 0
+	// Other removals and records may be the fleet's now.
+	for name := range f.removals.All {
+		f.checkRemoval(name)
+	}
+	for _, e := range f.records.Free() {
+		f.noteEdited(e)
+	}
 }
 
 // isOwn reports whether this fleet was the last of its command to run a record's issuer.

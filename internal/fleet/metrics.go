@@ -73,8 +73,8 @@ func (c collector) Describe(ch chan<- *prometheus.Desc) {
 }
 
 func (c collector) Collect(ch chan<- prometheus.Metric) {
-	list := c.fleet.last.Load()
-	applied, healthy := list.Errors() == nil && c.fleet.shared.Load().err == nil, len(c.fleet.StoreProblems()) == 0
+	input := c.fleet.input.Load()
+	applied, healthy := input.Entries.Errors() == nil && c.fleet.shared.Load().err == nil, len(c.fleet.StoreProblems()) == 0
 	states := map[status.State]float64{status.Healthy: 0, status.Degraded: 0, status.Down: 0}
 	known := verdicts{}
 	for _, issuer := range c.fleet.Issuers() {
@@ -91,9 +91,9 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	}
 	truth := map[bool]float64{true: 1}
 	ch <- prometheus.MustNewConstMetric(c.applied, prometheus.GaugeValue, truth[applied])
-	ch <- prometheus.MustNewConstMetric(c.invalid, prometheus.GaugeValue, float64(len(list.Invalid)))
-	ch <- prometheus.MustNewConstMetric(c.refusedObjects, prometheus.GaugeValue, float64(len(list.Refused)))
-	ch <- prometheus.MustNewConstMetric(c.failingWatches, prometheus.GaugeValue, float64(len(list.Unwatched)))
+	ch <- prometheus.MustNewConstMetric(c.invalid, prometheus.GaugeValue, float64(len(input.Entries.Invalid)))
+	ch <- prometheus.MustNewConstMetric(c.refusedObjects, prometheus.GaugeValue, float64(len(input.Refused)))
+	ch <- prometheus.MustNewConstMetric(c.failingWatches, prometheus.GaugeValue, float64(len(input.Unwatched)))
 	ch <- prometheus.MustNewConstMetric(c.stateHealthy, prometheus.GaugeValue, truth[healthy])
 	if !c.fleet.AwaitsStores() {
 		ch <- prometheus.MustNewConstMetric(c.keySetHash, prometheus.GaugeValue, keySetHash(c.fleet.Issuers()))

@@ -31,18 +31,9 @@ func (f *Fleet) SubscribeToGone(gone func(*config.Issuer)) { f.gone = gone }
 
 // noteGone has the URLs of objects removed, or ended. It is called with Fleet.mu held.
 func (f *Fleet) noteGone(objects []config.Gone) {
-	if len(objects) == 0 {
-		return
-	}
-	records := map[string]*state.Entry{}
-	for _, e := range f.records.Free() {
-		if f.isOwnObject(e) {
-			records[e.ID] = e
-		}
-	}
 	for _, object := range objects {
 		d, wasMissing := f.missingObjects[object.UID]
-		e := records[object.UID]
+		e := f.recordOfObject(object.UID)
 		// Another replica's file may have a template that this one lacks, so only a watch can say that its object has gone.
 		if !wasMissing && (e == nil || object.Reason == config.LeftOut) {
 			continue
@@ -60,6 +51,16 @@ func (f *Fleet) noteGone(objects []config.Gone) {
 			f.retire(e, object.Reason)
 		}
 	}
+}
+
+// recordOfObject returns nil unless the record is among those that [Fleet.Remembered] has.
+func (f *Fleet) recordOfObject(uid string) *state.Entry {
+	for _, e := range f.freeMentioning(idMention, uid) {
+		if f.isOwnObject(e) {
+			return e
+		}
+	}
+	return nil
 }
 
 // retire keeps the record of an object that has gone only if something may come of it.

@@ -14,11 +14,11 @@ const largeFleet = 100
 
 // isFrugal is as in apiserver.Config. It counts no objects, so that tenants have no say in how clusters are sampled.
 func (f *Fleet) isFrugal() bool {
-	return f.current.Load().entries > largeFleet && !f.config.Provider.Once
+	return len(f.current.Load().entries) > largeFleet && !f.config.Provider.Once
 }
 
 func (o keyringOwner) RefreshInterval() time.Duration {
-	return refreshInterval(o.fleet.config.RefreshInterval, o.config.Load().Sources, len(o.fleet.Issuers()))
+	return refreshInterval(o.fleet.config.RefreshInterval, o.config.Load().Sources, o.fleet.current.Load().size())
 }
 
 // refreshInterval spaces out the reads of a large fleet's key files. The watcher reports their changes, and

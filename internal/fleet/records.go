@@ -6,52 +6,29 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/identity"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 )
 
-// reassignSoon has Run call reassignNow. It doesn't block.
-func (f *Fleet) reassignSoon() {
-	select {
-	case f.reassigning <- struct{}{}:
-	default:
-	}
-}
-
-// reassignNow returns once a reassignment has ended that began after the call. Callers that wait together share one.
-func (f *Fleet) reassignNow() {
-	begun := f.reassignments.Load()
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.reassignments.Load() == begun {
-		f.reassign()
-	}
-}
-
-// Everything below is called with Fleet.mu held.
-
-// reassign follows a change of the free records, or of the keys that may bring one back.
-func (f *Fleet) reassign() {
-	f.reassignments.Add(1)
-	f.assign(f.Issuers(), nil)
-	f.index(f.Issuers())
-	f.advance()
-}
+// Everything here is called with Fleet.mu held.
 
 // assign gives issuers the free records that are theirs, after an edit, a listing or a new key. stopped are the issuers
 // that an edit has just stopped.
 func (f *Fleet) assign(issuers, stopped []*Issuer) {
+	candidates := sets.New[*state.Entry]()
+	// Until then, another store may have a later version of any stored record.
+	if f.unanswered == 0 {
+		candidates = f.legaciesOf(issuers)
+	}
 	predecessors := map[*state.Entry]*Issuer{}
 	for _, issuer := range stopped {
 		predecessors[issuer.record] = issuer
+		candidates.Insert(issuer.record)
 	}
-	free := f.records.Free()
-	if f.unanswered > 0 {
-		// Another store may have a later version of any stored record.
-		free = slices.DeleteFunc(free, func(e *state.Entry) bool { return predecessors[e] == nil })
-	}
+	free := candidates.UnsortedList()
 	records := make([]identity.Record, len(free))
 	urls := sets.New[string]()
 	for n, e := range free {
@@ -194,6 +171,7 @@ func (h recordHolder) Orphaned() { h.reclaim() }
 // reclaim has the issuer treated as if it had just started, at the next assignment.
 func (i *Issuer) reclaim() {
 	i.established = false
+	i.fleet.heirs.add(i)
 	claim := i.newClaim().WithRuns(i.record.Runs...)
 	claim.LostSources = i.record.LostSources
 	i.fleet.records.SetClaim(i.record, claim)
@@ -216,12 +194,17 @@ func (i *Issuer) claimRun() {
 func (i *Issuer) newRecord() *state.Entry {
 	history := record.History{URLs: record.Union(i.owner.URLs), Sources: i.owner.Sources}
 	named, _ := i.config.Load().Routes()
-	for _, r := range named {
-		history.Routes = append(history.Routes, r.String())
-	}
-	history.Routes = record.Union(history.Routes)
+	history.Routes = record.Union(routeNames(named))
 	if uri := i.config.Load().JWKSURI; uri != "" {
 		history.JWKSURIs = []string{uri}
 	}
 	return state.NewEntry(recordHolder{i}, i.newClaim(), history)
+}
+
+func routeNames(routes []config.Route) []string {
+	names := make([]string, len(routes))
+	for n, r := range routes {
+		names[n] = r.String()
+	}
+	return names
 }

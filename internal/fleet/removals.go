@@ -29,10 +29,11 @@ type departure struct {
 // Everything below is called with Fleet.mu held.
 
 // noteDeparture has the URLs that the issuer had removed, unless an issuer runs them once the present change is complete.
+// The issuers must have been indexed.
 func (f *Fleet) noteDeparture(d departure) {
 	switch {
 	case f.ID() == "":
-	case d.Object == nil:
+	case d.Object == nil, f.current.Load().objects.Get(d.ID) != nil:
 		f.departures = append(f.departures, d)
 	default:
 		// It may only be refused, or yet to be listed.
@@ -40,9 +41,19 @@ func (f *Fleet) noteDeparture(d departure) {
 	}
 }
 
+// noteReturn is for an issuer that starts. An object that runs again may do so under another URL.
+func (f *Fleet) noteReturn(issuer *Issuer) {
+	d, wasMissing := f.missingObjects[issuer.owner.ID]
+	if wasMissing && !issuer.isEntry() {
+		f.departures = append(f.departures, d)
+		delete(f.missingObjects, d.ID)
+		f.schedule.sweepSoon()
+	}
+}
+
 // noteStored is noteDeparture for all that a store has of this fleet at the start, since the file may have been edited meanwhile.
 func (f *Fleet) noteStored() {
-	if f.running == nil && f.last.Load().Errors() != nil {
+	if f.running == nil && f.input.Load().Entries.Errors() != nil {
 		return // The command won't start, and has only a part of its file.
 	}
 	for _, e := range f.records.Free() {
@@ -95,16 +106,6 @@ func (f *Fleet) asRunByCommand(claim record.Claim) record.Claim {
 
 // markDepartures removes each URL that has been noted, and that no issuer runs. The issuers must have been indexed.
 func (f *Fleet) markDepartures() {
-	if len(f.missingObjects) > 0 {
-		// An object that runs again may do so under another URL.
-		for _, issuer := range f.Issuers() {
-			d, wasMissing := f.missingObjects[issuer.owner.ID]
-			if wasMissing && issuer.owner.Object != nil {
-				f.departures = append(f.departures, d)
-				delete(f.missingObjects, d.ID)
-			}
-		}
-	}
 	for _, d := range f.departures {
 		lost := slices.DeleteFunc(slices.Clone(d.URLs), func(url string) bool { return f.IssuerAt(url) != nil })
 		if len(lost) < len(d.URLs) {
@@ -130,6 +131,7 @@ func (f *Fleet) markRemoval(url string, d departure) {
 	}
 	removal := d.mark(url, f.ID(), standing, now())
 	changed := f.removals.Put(name, removal)
+	f.checkRemoval(name)
 
 	ranHere, wasKnown := f.removedHere[name]
 	f.removedHere[name] = ranHere || d.ranHere

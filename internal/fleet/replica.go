@@ -14,8 +14,6 @@ type replica struct{ *Fleet }
 
 // news is what some stored records have changed.
 type news struct {
-	// reassign is set if a record may have to change hands.
-	reassign bool
 	// urls have other revocations now.
 	urls sets.Set[string]
 	// removals are the URLs whose marks have been read.
@@ -100,11 +98,7 @@ func (f replica) Observe(listing state.Listing) map[string]error {
 		if f.fleets.Generation() != fleets {
 			f.checkOwnID()
 		}
-		if n.reassign {
-			f.reassign()
-		} else if f.removals.Generation() != f.schedule.removals {
-			f.advance()
-		}
+		f.reassign()
 	}
 	f.recordRemovals(n.removals)
 	if f.copies.Generation() != copies {
@@ -123,9 +117,8 @@ func (f replica) Merge(into *state.Syncer, name string, data []byte) ([]byte, er
 	}
 	f.decideFor(n.urls)
 	f.recordRemovals(n.removals)
-	if n.reassign {
-		f.reassignSoon()
-	}
+	// If the record has an heir, this has Run give it.
+	f.indexMentions()
 	if t, short := f.tableOf(name); t != nil {
 		return t.Encode(short, data), nil
 	}
@@ -159,7 +152,7 @@ func (f replica) observe(name string, data []byte, n *news) (*record.Issuer, err
 		if err != nil {
 			return nil, err
 		}
-		n.reassign = f.records.Observe(name, stored) || n.reassign
+		f.records.Observe(name, stored)
 		return &stored, nil
 	}
 	return nil, nil
@@ -170,7 +163,7 @@ func (f replica) setUnreadable(store, name string, unreadable bool, n *news) {
 		return
 	}
 	// A name doesn't tell whose record it is.
-	for _, issuer := range f.Issuers() {
+	for issuer := range f.current.Load().all {
 		n.urls.Insert(issuer.scope().URLs...)
 	}
 }

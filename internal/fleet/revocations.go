@@ -42,10 +42,10 @@ func (f *Fleet) Revoke(entries []revocation.Entry, err error) {
 	changed := revocation.NewList(slices.Concat(list.NotIn(before.List), before.NotIn(list))...)
 	// The running issuers wait for no edit. One that is under way may add others, which have seen only the old list.
 	served := f.current.Load()
-	decideWhereMatched(changed, served.issuers)
+	decideWhereMatched(changed, served)
 	f.mu.Lock()
 	if f.current.Load() != served {
-		decideWhereMatched(changed, f.Issuers())
+		decideWhereMatched(changed, f.current.Load())
 	}
 	f.revokeInRemoved()
 	f.mu.Unlock()
@@ -53,11 +53,11 @@ func (f *Fleet) Revoke(entries []revocation.Entry, err error) {
 	f.logWarnings(auditList(list, f.Issuers()...))
 }
 
-func decideWhereMatched(list *revocation.List, issuers []*Issuer) {
+func decideWhereMatched(list *revocation.List, issuers *snapshot) {
 	if list == nil {
 		return
 	}
-	for _, issuer := range issuers {
+	for issuer := range issuers.all {
 		current := issuer.keeper.Ledger()
 		if len(list.Match(issuer.knownKeys(&current))) > 0 {
 			issuer.decide()
@@ -88,7 +88,12 @@ func (f *Fleet) decideFor(urls sets.Set[string]) {
 		return
 	}
 	f.noteRevocationEdit()
-	for _, issuer := range f.Issuers() {
+	current := f.current.Load()
+	issuers := sets.New(current.adopters...)
+	for url := range urls {
+		issuers.Insert(current.byURL.Get(url)...)
+	}
+	for issuer := range issuers {
 		if urls.HasAny(issuer.scope().URLs...) {
 			issuer.decide()
 		}
@@ -249,15 +254,13 @@ func auditList(list *revocation.List, issuers ...*Issuer) []string {
 	return audit.Warnings()
 }
 
-// AnnotationWarnings returns those about the annotation of each object that has any, by the object's UID.
-func (f *Fleet) AnnotationWarnings() map[string][]string {
-	all := map[string][]string{}
-	for _, issuer := range f.Issuers() {
-		if warnings := auditList(issuer.lists().tenant, issuer); len(warnings) > 0 {
-			all[issuer.owner.ID] = warnings
-		}
+// AnnotationWarnings returns those about an object's annotation, by the object's UID.
+func (f *Fleet) AnnotationWarnings(uid string) []string {
+	issuer := f.current.Load().objects.Get(uid)
+	if issuer == nil {
+		return nil
 	}
-	return all
+	return auditList(issuer.lists().tenant, issuer)
 }
 
 // logAudit logs what is doubtful in every operator's list.

@@ -107,7 +107,7 @@ func (s *seniority) forget(url string) {
 
 // notedAt returns the running issuer with a first URL if its keys are noted for their seniority, or else nil.
 func (f *Fleet) notedAt(url string) *Issuer {
-	issuer := f.current.Load().sharers[url]
+	issuer := f.current.Load().sharerAt(url)
 	if issuer == nil || !issuer.sharesIssuer.Load() {
 		return nil
 	}

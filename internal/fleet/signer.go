@@ -26,12 +26,11 @@ type Signer struct {
 func (f *Fleet) Signer(iss, keyID string) (_ Signer, found bool) {
 	// The snapshot comes last, so that it has all that these two no longer wait for.
 	awaitsStores := f.AwaitsStores()
-	last := f.last.Load()
+	input := f.input.Load()
 	current := f.current.Load()
-	awaitsObjects := slices.ContainsFunc(last.UnlistedTemplates, func(template *config.Issuer) bool { return template.HasTokenIssuer(iss) })
-	g := current.groups[iss]
-	if g == nil {
-		signer, found := current.signerAt(iss, last.Pending)
+	awaitsObjects := slices.ContainsFunc(input.UnlistedTemplates, func(template *config.Issuer) bool { return template.HasTokenIssuer(iss) })
+	if current.groups.Get(iss) == nil {
+		signer, found := current.signerAt(iss, input.Pending)
 		if !found && awaitsObjects {
 			return Signer{}, true
 		}
@@ -39,14 +38,14 @@ func (f *Fleet) Signer(iss, keyID string) (_ Signer, found bool) {
 		return signer, found
 	}
 
-	lacksKeys := awaitsObjects || g.hasUnreadyEntry()
+	lacksKeys := awaitsObjects || current.hasUnreadyEntry(iss)
 	// Without the stores, a key is known to be its lister's only if no other issuer can have it.
 	isInDoubt := f.provisional.Load() && (lacksKeys || len(f.seniority.index.Candidates(keyID)) > 1)
 	if awaitsStores || isInDoubt {
 		return Signer{}, true
 	}
 	verdict := f.ownerOf(current, iss, keyID)
-	owner := current.sharers[verdict.URL]
+	owner := current.sharerAt(verdict.URL)
 	switch {
 	case owner != nil && owner.config.Load().Accepts(iss) && verdict.Rival == "":
 		return owner.signer(), true
@@ -82,7 +81,7 @@ func (i *Issuer) signer() Signer {
 
 // FirstURL returns that of the issuer that has a URL, or may have it. It returns nothing if there is none.
 func (f *Fleet) FirstURL(url string) string {
-	pending := f.last.Load().Pending
+	pending := f.input.Load().Pending
 	signer, found := f.current.Load().signerAt(url, pending)
 	if !found {
 		return ""
@@ -90,5 +89,5 @@ func (f *Fleet) FirstURL(url string) string {
 	return signer.URLs[0]
 }
 
-// Templates returns those of the last list.
-func (f *Fleet) Templates() []*config.Issuer { return f.last.Load().Templates }
+// Templates returns those of the configuration.
+func (f *Fleet) Templates() []*config.Issuer { return f.input.Load().Templates }

@@ -1,91 +1,157 @@
 package fleet
 
 import (
+	"cmp"
 	"slices"
-
-	"k8s.io/apimachinery/pkg/util/sets"
+	"strings"
+	"sync"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/index"
 )
 
-// snapshot is the issuers of one list, and what follows from them. Nothing changes it.
+// snapshot is the issuers at one moment, and what follows from them. Nothing changes one that requests can see. The next one
+// shares with it all that is the same.
 type snapshot struct {
-	issuers []*Issuer
-	// entries counts those that aren't objects'.
-	entries int
-	routes  map[config.Route]*Issuer
+	// entries are in the order of their list, and objects by UID.
+	entries []*Issuer
+	objects index.Map[string, *Issuer]
+	// sorted has them all, as Fleet.Issuers does.
+	sorted func() []*Issuer
+
+	// byURL has several issuers for a URL only in a list of config.ForRevocation. adopters have no URL in their description.
+	byURL    index.Map[string, []*Issuer]
+	adopters []*Issuer
+	// named and implicit are the routes, as in config.Issuer.Routes.
+	named    index.Map[config.Route, *Issuer]
+	implicit index.Map[string, *Issuer]
 	// anyHost gets every request, if it is set.
 	anyHost *Issuer
+	// groups has one for each tokenIssuer.
+	groups index.Map[string, *group]
+
 	// successors has the issuer that has given up each URL.
-	successors map[string]*Issuer
-	// groups has one for each tokenIssuer, and sharers their members by first URL.
-	groups  map[string]*group
-	sharers map[string]*Issuer
-	// dormant has the first URL of each of this fleet's records that no issuer has here, and whether that is an entry's. Its
-	// object may be refused or yet to be listed, or only another replica may have its entry.
-	dormant map[string]bool
+	successors index.Map[string, *Issuer]
+	// dormant has the first URL of each of this fleet's records that no issuer has here. Its object may be refused or yet to be
+	// listed, or only another replica may have its entry.
+	dormant index.Map[string, dormancy]
 }
 
-// index makes issuers the ones that are served.
-func (f *Fleet) index(issuers []*Issuer) {
+// dormancy says what a dormant URL's issuer was. An entry outranks an object.
+type dormancy int
+
+const (
+	notDormant dormancy = iota
+	dormantObject
+	dormantEntry
+)
+
+// next returns a snapshot to edit, which starts out the same.
+func (s *snapshot) next() *snapshot {
 	next := &snapshot{
-		issuers:    issuers,
-		routes:     make(map[config.Route]*Issuer, 2*len(issuers)),
-		successors: map[string]*Issuer{},
+		entries:    s.entries,
+		objects:    s.objects.Clone(),
+		byURL:      s.byURL.Clone(),
+		adopters:   slices.Clone(s.adopters),
+		named:      s.named.Clone(),
+		implicit:   s.implicit.Clone(),
+		anyHost:    s.anyHost,
+		groups:     s.groups.Clone(),
+		successors: s.successors.Clone(),
+		dormant:    s.dormant.Clone(),
 	}
-	// An implicit route goes to an issuer only if no other wants it or has ever named it. Nil stands for several.
-	wanted, implicit := map[string]*Issuer{}, map[config.Route]*Issuer{}
-	want := func(issuer *Issuer, routes ...string) {
-		for _, r := range routes {
-			if other, taken := wanted[r]; taken && other != issuer {
-				wanted[r] = nil
-			} else {
-				wanted[r] = issuer
-			}
+	next.sorted = sync.OnceValue(next.sort)
+	return next
+}
+
+// add indexes an issuer by its description. If it is an entry's, the caller also replaces the entries.
+func (s *snapshot) add(issuer *Issuer) {
+	if issuer.owner.Object != nil {
+		s.objects.Set(issuer.owner.ID, issuer)
+	}
+	for _, url := range issuer.owner.URLs {
+		s.byURL.Set(url, append(slices.Clip(s.byURL.Get(url)), issuer))
+	}
+	if issuer.Adopts() {
+		s.adopters = append(s.adopters, issuer)
+	}
+	c := issuer.config.Load()
+	if c.AnyHost {
+		s.anyHost = issuer
+		return
+	}
+	named, _ := c.Routes()
+	for _, r := range named {
+		s.named.Set(r, issuer)
+	}
+}
+
+// remove is the reverse of add.
+func (s *snapshot) remove(issuer *Issuer) {
+	isSame := func(other *Issuer) bool { return other == issuer }
+	if issuer.owner.Object != nil {
+		s.objects.Delete(issuer.owner.ID)
+	}
+	for _, url := range issuer.owner.URLs {
+		others := slices.DeleteFunc(slices.Clone(s.byURL.Get(url)), isSame)
+		if len(others) == 0 {
+			s.byURL.Delete(url)
+		} else {
+			s.byURL.Set(url, others)
 		}
 	}
-	// formerURLs are those that an issuer is known to have given up, or had when it left.
-	formerURLs := sets.New[string]()
-	for _, e := range f.records.Free() {
-		if e.Object == nil {
-			want(nil, e.History.Routes...)
-			formerURLs.Insert(e.History.URLs...)
+	s.adopters = slices.DeleteFunc(s.adopters, isSame)
+	if s.anyHost == issuer {
+		s.anyHost = nil
+	}
+	named, _ := issuer.config.Load().Routes()
+	for _, r := range named {
+		if s.named.Get(r) == issuer {
+			s.named.Delete(r)
 		}
 	}
-	for _, issuer := range issuers {
-		c := issuer.config.Load()
-		if c.Object == nil {
-			next.entries++
-		}
-		want(issuer, issuer.record.History.Routes...)
-		for _, url := range record.Without(issuer.record.History.URLs, issuer.owner.URLs) {
-			formerURLs.Insert(url)
-			next.successors[url] = issuer
-		}
-		if c.AnyHost {
-			next.anyHost = issuer
-			continue
-		}
-		named, others := c.Routes()
-		for _, r := range named {
-			next.routes[r] = issuer
-		}
-		for _, r := range others {
-			implicit[r] = issuer
-			want(issuer, r.String())
+}
+
+func (s *snapshot) size() int { return len(s.entries) + s.objects.Len() }
+
+// all yields the entries, and then the objects in no order.
+func (s *snapshot) all(yield func(*Issuer) bool) {
+	for _, issuer := range s.entries {
+		if !yield(issuer) {
+			return
 		}
 	}
-	for r, issuer := range implicit {
-		if next.routes[r] == nil && wanted[r.String()] == issuer {
-			next.routes[r] = issuer
+	s.objects.All(func(_ string, issuer *Issuer) bool { return yield(issuer) })
+}
+
+// has reports whether any issuer passes a test.
+func (s *snapshot) has(test func(*Issuer) bool) bool {
+	for issuer := range s.all {
+		if test(issuer) {
+			return true
 		}
 	}
-	for _, issuer := range issuers {
-		issuer.hadOtherOwner.Store(formerURLs.Has(issuer.owner.URLs[0]) || len(issuer.record.LostSources) > 0)
+	return false
+}
+
+func (s *snapshot) sort() []*Issuer {
+	if s.objects.Len() == 0 {
+		return s.entries
 	}
-	f.indexSharing(next)
-	f.current.Store(next)
+	issuers := slices.Collect(s.all)
+	slices.SortFunc(issuers[len(s.entries):], func(x, y *Issuer) int {
+		a, b := x.owner.Object, y.owner.Object
+		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name), strings.Compare(a.Kind, b.Kind))
+	})
+	return issuers
+}
+
+// route returns the issuer that answers at an address, or nil. It ignores anyHost.
+func (s *snapshot) route(address config.Route) *Issuer {
+	if issuer := s.named.Get(address); issuer != nil {
+		return issuer
+	}
+	return s.implicit.Get(address.String())
 }
 
 // routedTo returns the issuer that answers for the discovery document under a URL, or nil.
@@ -93,14 +159,17 @@ func (s *snapshot) routedTo(url string) *Issuer {
 	if s.anyHost != nil {
 		return s.anyHost
 	}
-	return s.routes[config.DiscoveryRoute(url)]
+	if issuer := s.issuerAt(url); issuer != nil {
+		return issuer
+	}
+	return s.route(config.DiscoveryRoute(url))
 }
 
 // issuerAt returns the issuer that has exactly this URL among its own, or nil.
 func (s *snapshot) issuerAt(url string) *Issuer {
-	issuer := s.routedTo(url)
-	if issuer == nil || !slices.Contains(issuer.owner.URLs, url) {
+	issuers := s.byURL.Get(url)
+	if len(issuers) == 0 {
 		return nil
 	}
-	return issuer
+	return issuers[len(issuers)-1]
 }

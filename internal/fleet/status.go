@@ -27,7 +27,7 @@ func (f *Fleet) RunningStatus(url string) status.Report {
 		StoreFlags: f.storeFlags(),
 		Problems:   status.Messages(slices.Concat(f.StoreProblems(), f.ObjectErrors())...),
 	}
-	if err := f.last.Load().Errors(); err != nil {
+	if err := f.input.Load().Entries.Errors(); err != nil {
 		report.Problems = append(report.Problems, status.Messages(fmt.Errorf("the configuration's last edit is not applied: %w", err))...)
 	}
 	issuers, signers := f.Issuers(), status.Signers{}
@@ -80,7 +80,7 @@ func (f *Fleet) addRemoved(report *status.Report, url string) {
 }
 
 // ObjectErrors says why some objects aren't followed.
-func (f *Fleet) ObjectErrors() []error { return f.last.Load().ObjectErrors() }
+func (f *Fleet) ObjectErrors() []error { return f.input.Load().ObjectErrors() }
 
 func (i *Issuer) describe(keyring jwks.Status, known verdicts) status.Issuer {
 	s, c := status.Describe(keyring, i.fleet.config.MaxAge, time.Unix(0, i.firstSet.Load())), i.Config()

@@ -31,9 +31,10 @@ func (f *Fleet) openStores() {
 		f.stores = append(f.stores, store)
 		f.syncers = append(f.syncers, state.NewSyncer(store, replica{f}, f.config.RefreshInterval, f.config.Logger))
 	}
-	f.records = state.NewCollection(f.syncers, f.config.Provider.Command)
+	f.records = state.NewCollection(f.syncers, f.config.Provider.Command, f.noteEdited)
 	f.revocations = state.NewRevocations(f.syncers)
 	f.removals = state.NewTable[record.Removal](f.syncers, state.RemovalSuffix)
+	f.removals.Subscribe(f.checkRemoval)
 	f.copies = state.NewTable[record.Copy](f.syncers, state.CopySuffix)
 	f.fleets = state.NewTable[record.Fleet](f.syncers, state.FleetSuffix)
 	f.seniority = &seniority{Table: state.NewTable[record.Seniority](f.syncers, state.SenioritySuffix), fleet: f}
@@ -43,10 +44,8 @@ func (f *Fleet) openStores() {
 }
 
 func (f *Fleet) ownerURLs() (urls []string) {
-	for _, issuer := range f.Issuers() {
-		if issuer.owner.Object == nil {
-			urls = append(urls, issuer.owner.URLs...)
-		}
+	for _, issuer := range f.current.Load().entries {
+		urls = append(urls, issuer.owner.URLs...)
 	}
 	return urls
 }
@@ -94,10 +93,13 @@ func (f *Fleet) restore() {
 	f.findOwnID()
 	f.noteStored()
 	f.assign(f.Issuers(), nil)
-	f.index(f.Issuers())
+	for _, issuer := range f.Issuers() {
+		f.noteEdited(issuer.record)
+	}
+	f.reindex()
 	f.markMissing()
 	f.revokeInRemoved()
-	f.advance()
+	f.sweep()
 	f.provisional.Store(!f.syncers.HaveAnswered())
 	if f.AwaitsStores() {
 		close(f.restored)
@@ -141,7 +143,7 @@ func (f *Fleet) MaxAge() time.Duration {
 // Flush stores what has changed, for a caller that doesn't call Run.
 func (f *Fleet) Flush(ctx context.Context) {
 	f.mu.Lock()
-	f.advance()
+	f.sweep()
 	f.mu.Unlock()
 	f.startRecording()
 	f.syncers.Flush(ctx)

@@ -56,7 +56,7 @@ func (w *world) publish(beside *process, list *revocationList) {
 	ctx, cancel := context.WithCancel(w.t.Context())
 	defer cancel()
 	p.create(Config{Stores: beside.stores, Provider: record.Provider{Command: "publish", File: "fleet.yaml", Once: true}})
-	p.Start(ctx, entries)
+	p.Start(ctx, entries.Update())
 	p.RefreshEach(ctx, p.Issuers(), func(*Issuer) {})
 	p.Flush(ctx)
 

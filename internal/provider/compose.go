@@ -2,130 +2,143 @@ package provider
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 )
 
-const (
-	// Remembered objects may have gone, so they are served only once their list has failed or taken this long.
-	listPatience  = 3 * time.Second
-	readyPatience = 30 * time.Second
-)
+// news is what the watches have seen since the fleet was last told. Objects.mu guards it.
+type news struct {
+	// objects may have another issuer now, or none.
+	objects sets.Set[objectName]
+	// gone have been deleted, or have lost their labels.
+	gone []departed
+	// watches is set if one has begun, had its first list, failed or recovered.
+	watches bool
+}
 
-var errNoList = errors.New("their first list hasn't arrived")
+// objectName is where an object is.
+type objectName struct{ namespace, name, kind string }
+
+func objectNameOf(o record.Object) objectName { return objectName{o.Namespace, o.Name, o.Kind} }
+
+func (a objectName) compare(b objectName) int {
+	return cmp.Or(strings.Compare(a.namespace, b.namespace), strings.Compare(a.name, b.name), strings.Compare(a.kind, b.kind))
+}
 
 // placed is an object, and the watch whose template makes its issuer.
 type placed struct {
 	*object
 	watch *watch
+	// running is what the fleet has for the name, and faults what the Events have.
+	running *config.Issuer
+	faults  []fault
 }
 
-// urls returns those that the object's issuer would have.
-func (o placed) urls() []string {
-	issuer, err := o.watch.template.Expand(o.uid, o.Object)
-	if err != nil {
+// refusal is why an object gets no issuer, and the URL that it would have.
+type refusal struct{ message, url string }
+
+// compose returns what has changed for the fleet, and the objects that it has looked at for that.
+func (p *Objects) compose() (update config.Update, changed []*placed) {
+	if p.entries != nil {
+		update = p.entries.UpdateFrom(*p.input.Entries)
+		p.input.Entries = update.Input.Entries
+		p.entries = nil
+	}
+	// The records and the watches may be thousands, so a change of an object alone looks at neither.
+	isReview := p.news.watches || !time.Now().Before(p.reviewAt)
+	var records []record.Claim
+	if isReview {
+		records = p.remembered()
+		p.assumeRemembered(records)
+	}
+
+	names := slices.SortedFunc(maps.Keys(p.news.objects), objectName.compare)
+	p.news.objects = sets.New[objectName]()
+	refusalsChanged := false
+	for _, name := range names {
+		before := p.refusals[name]
+		if o := p.place(name, &update); o != nil {
+			changed = append(changed, o)
+		}
+		refusalsChanged = refusalsChanged || p.refusals[name] != before
+	}
+	if refusalsChanged {
+		p.describeRefusals()
+	}
+	update.Gone = p.gone(records)
+	if isReview {
+		p.describeWatches()
+	}
+	update.Input = p.input
+	return update, changed
+}
+
+// place adds to an update what has become of one name. It returns nil if no object has that any more.
+func (p *Objects) place(name objectName, update *config.Update) *placed {
+	o := cmp.Or(p.placed[name], &placed{})
+	o.object, o.watch = p.find(name)
+	delete(p.refusals, name)
+	var issuer *config.Issuer
+	if o.object != nil {
+		issuer = p.describe(o)
+		p.noteRefusal(o)
+	}
+	if o.running != issuer && o.running != nil {
+		update.Removed = append(update.Removed, o.running)
+	}
+	if o.running != issuer && issuer != nil {
+		update.Added = append(update.Added, issuer)
+	}
+	o.running = issuer
+	if o.object == nil {
+		p.events.replace(o.faults, nil)
+		delete(p.placed, name)
 		return nil
 	}
-	return issuer.URLs
+	p.placed[name] = o
+	return o
 }
 
-// compose returns the list for the fleet.
-func (p *Objects) compose() config.List {
-	list := p.entries
-	records := p.remembered()
-	if len(p.watches) == 0 {
-		p.placed = nil
-		list.Gone = p.gone(nil, records)
-		return list
-	}
-	if p.claims == nil {
-		p.claims = new(config.NewClaims(list.Issuers, p.Rule))
-	}
-	for _, w := range p.watches {
-		w.assumeRemembered(records)
-	}
-	p.placed = p.place()
-	list.Issuers = slices.Clip(list.Issuers)
-	list.WithheldURLs = slices.Clip(list.WithheldURLs)
-	for _, o := range p.placed {
-		if issuer := p.describe(o); issuer != nil {
-			list.Issuers = append(list.Issuers, issuer)
-			p.reportSilence(o)
+// find gives an object to the first template that selects it. Where watches disagree, the newer object counts.
+func (p *Objects) find(name objectName) (found *object, in *watch) {
+	for _, w := range p.watchesOf(name.namespace) {
+		o := w.objects[types.NamespacedName{Namespace: name.namespace, Name: name.name}]
+		if o == nil || w.kind != name.kind {
+			continue
 		}
-		if err := p.reportRefusal(o.object); err != nil {
-			list.Refused = append(list.Refused, fmt.Errorf("%s gets no issuer: %w", o.Object, err))
-			list.WithheldURLs = append(list.WithheldURLs, o.urls()...)
+		if found == nil || o.Created.After(found.Created) || found.given == notListed && o.given != notListed {
+			found, in = o, w
 		}
 	}
-	list.Gone = p.gone(p.placed, records)
-	p.describeWatches(&list)
-	return list
-}
-
-// remembered also notes when each record was first seen.
-func (p *Objects) remembered() []record.Claim {
-	records, before := p.Fleet.Remembered(), p.recordSeen
-	p.recordSeen = make(map[string]time.Time, len(records))
-	for _, r := range records {
-		if p.recordSeen[r.ID] = before[r.ID]; before[r.ID].IsZero() {
-			p.recordSeen[r.ID] = time.Now()
-		}
-	}
-	return records
-}
-
-// owns reports whether the watch's lists say if a record's object is there.
-func (w *watch) owns(r record.Claim) bool {
-	return w.covers(*r.Object) && w.looksAlike(*r.Object)
-}
-
-func (w *watch) assumeRemembered(records []record.Claim) {
-	if w.listed() || w.stop == nil || w.err == nil && time.Since(w.started) < listPatience {
-		return
-	}
-	for _, r := range records {
-		if w.owns(r) && !r.IsRemoved() {
-			w.assume(r.ID, *r.Object, nil)
-		}
-	}
-}
-
-// place gives each object to the first template that selects it. Where watches disagree, the newer object counts.
-func (p *Objects) place() (objects []placed) {
-	at := map[[3]string]int{}
-	for _, w := range p.watches {
-		for _, o := range w.objects {
-			name := [3]string{o.Kind, o.Namespace, o.Name}
-			if n, taken := at[name]; !taken {
-				at[name], objects = len(objects), append(objects, placed{o, w})
-			} else if first := objects[n]; o.Created.After(first.Created) || first.given == notListed && o.given != notListed {
-				objects[n] = placed{o, w}
-			}
-		}
-	}
-	slices.SortFunc(objects, func(a, b placed) int {
-		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name), strings.Compare(a.Kind, b.Kind))
-	})
-	return objects
+	return found, in
 }
 
 // describe returns the object's issuer, if it gets one. It is the same pointer for as long as nothing changes.
-func (p *Objects) describe(o placed) *config.Issuer {
+func (p *Objects) describe(o *placed) *config.Issuer {
 	if o.refusal != nil {
 		return nil
 	}
-	if template := o.watch.template; o.template != template || o.claims != p.claims {
-		if o.issuer, o.conflict = template.Expand(o.uid, o.Object); o.conflict == nil {
+	if o.template != o.watch.template {
+		o.template = o.watch.template
+		o.issuer, o.unfit = o.template.Expand(o.uid, o.Object)
+		o.claims = nil
+	}
+	if o.claims != p.claims {
+		o.claims = p.claims
+		o.conflict = o.unfit
+		if o.unfit == nil {
 			o.conflict = p.claims.Check(o.issuer)
 		}
-		o.template, o.claims = template, p.claims
 	}
 	if o.conflict != nil {
 		o.delivered = nil
@@ -142,16 +155,19 @@ func (p *Objects) describe(o placed) *config.Issuer {
 	return o.issuer
 }
 
-// nextAnswer returns what the object's issuer is to read now.
-func (p *Objects) nextAnswer(o placed) *config.Given {
+// nextAnswer returns what the object's issuer is to read now. If another answer is to follow, the object is news again.
+func (p *Objects) nextAnswer(o *placed) *config.Given {
 	// Changes come in batches. If one hid a withdrawal behind new keys, the old ones would be retained.
 	given := cmp.Or(o.withdrawal, o.given)
 	o.withdrawal = nil
+	isNews := o.delivered != given && given != notListed
+	o.delivered = given
+	if given != o.given || isNews && o.watch.failure != nil {
+		p.news.objects.Insert(objectNameOf(o.Object))
+	}
 	if given != o.given {
 		p.signal()
 	}
-	isNews := o.delivered != given && given != notListed
-	o.delivered = given
 	// What has been read counts once even if the watch has failed since.
 	if o.watch.failure != nil && !isNews {
 		return o.watch.failure
@@ -164,63 +180,30 @@ func (p *Objects) loggerOf(o *object) *slog.Logger {
 	return p.logLimit.Logger(p.Logger, o.Namespace).With("object", o.String())
 }
 
-// reportSilence says when an object's heartbeat stops, and when it is back. It can't know while the watch fails.
-func (p *Objects) reportSilence(o placed) {
-	if o.watch.err != nil || o.given == notListed {
-		return
-	}
-	err := o.heartbeat.Last().Check(time.Now())
-	switch {
-	case err != nil && !o.silent:
-		p.loggerOf(o.object).Warn("an object's keys are unconfirmed; they stay published", "err", err)
-	case err == nil && o.silent:
-		p.loggerOf(o.object).Info("an object's keys are no longer unconfirmed")
-	}
-	o.silent = err != nil
-}
-
-// reportRefusal logs why an object gets no issuer, when that changes, and returns it. An issuer logs its own problems.
-func (p *Objects) reportRefusal(o *object) error {
+// noteRefusal notes why an object gets no issuer, and logs when that changes. An issuer logs its own problems.
+func (p *Objects) noteRefusal(o *placed) {
 	if !o.isRefused() {
 		o.reported = ""
-		return nil
+		return
 	}
 	_, err := o.problem()
 	if err.Error() != o.reported {
 		o.reported = err.Error()
-		p.loggerOf(o).Warn("an object gets no issuer", "err", err)
+		p.loggerOf(o.object).Warn("an object gets no issuer", "err", err)
 	}
-	return err
+	r := refusal{message: o.reported}
+	if issuer, err := o.watch.template.Expand(o.uid, o.Object); err == nil {
+		r.url = issuer.URLs[0]
+	}
+	p.refusals[objectNameOf(o.Object)] = r
 }
 
-// describeWatches says in the list what isn't known because of a watch.
-func (p *Objects) describeWatches(list *config.List) {
-	var pending []func(config.Route) bool
-	for _, w := range p.watches {
-		if !w.listed() && w.err == nil && w.stop != nil && time.Since(w.started) >= readyPatience {
-			w.report(errNoList)
-		}
-		if w.err != nil {
-			list.Unwatched = append(list.Unwatched, w.err)
-		}
-		if w.listed() {
-			list.MayBeEmpty = true
-			continue
-		}
-		pending = append(pending, w.template.Matcher(strings.Fields(w.namespace)))
-		if !slices.Contains(list.UnlistedTemplates, w.template) {
-			list.UnlistedTemplates = append(list.UnlistedTemplates, w.template)
-		}
-		if time.Now().Before(p.readyBy) {
-			list.Awaited = fmt.Errorf("waiting for the first list of %s", w)
-		}
-	}
-	if len(pending) == 0 {
-		// A template that is added later doesn't take the server out of service.
-		p.readyBy = time.Time{}
-		return
-	}
-	list.Pending = func(r config.Route) bool {
-		return slices.ContainsFunc(pending, func(matches func(config.Route) bool) bool { return matches(r) })
+func (p *Objects) describeRefusals() {
+	p.input.Refused = nil
+	p.input.RefusedURLs = sets.New[string]()
+	for _, name := range slices.SortedFunc(maps.Keys(p.refusals), objectName.compare) {
+		r := p.refusals[name]
+		p.input.Refused = append(p.input.Refused, fmt.Errorf("%s gets no issuer: %s", p.placed[name].Object, r.message))
+		p.input.RefusedURLs.Insert(r.url)
 	}
 }

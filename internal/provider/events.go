@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -55,34 +56,44 @@ type outbox struct {
 }
 
 func newEvents(logger *slog.Logger) *events {
-	return &events{logger: logger, changed: make(chan struct{}, 1)}
+	return &events{logger: logger, changed: make(chan struct{}, 1), namespaces: map[string]*outbox{}}
 }
 
-// set takes all the faults that there are now.
-func (e *events) set(faults []fault) {
+// replace takes one object's faults as they were, and as they are now.
+func (e *events) replace(before, after []fault) {
+	if slices.Equal(before, after) {
+		return
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	before := e.namespaces
-	e.namespaces = map[string]*outbox{}
-	for _, f := range faults {
-		var old outbox
-		if box := before[f.namespace]; box != nil {
-			old = *box
-		}
+	for _, f := range after {
 		if e.namespaces[f.namespace] == nil {
-			box := old
-			box.due = make(map[fault]time.Time, len(old.due))
-			e.namespaces[f.namespace] = &box
+			e.namespaces[f.namespace] = &outbox{due: map[fault]time.Time{}}
 		}
-		e.namespaces[f.namespace].due[f] = old.due[f]
+		if !slices.Contains(before, f) {
+			e.namespaces[f.namespace].due[f] = time.Time{}
+		}
 	}
+	for _, f := range before {
+		box := e.namespaces[f.namespace]
+		if !slices.Contains(after, f) {
+			delete(box.due, f)
+		}
+		if len(box.due) == 0 {
+			delete(e.namespaces, f.namespace)
+		}
+	}
+	e.wake()
+}
+
+func (e *events) wake() {
 	select {
 	case e.changed <- struct{}{}:
 	default:
 	}
 }
 
-// run writes Events until ctx is done. It relies on set being called every few seconds, and has no timer of its own.
+// run writes Events until ctx is done. It relies on wake being called every few seconds, and has no timer of its own.
 func (e *events) run(ctx context.Context, connect func() (corev1client.CoreV1Interface, error)) {
 	limiter := rate.NewLimiter(eventsPerSecond, eventsPerSecond)
 	failures := rate.Sometimes{Interval: time.Hour}

@@ -63,7 +63,7 @@ func TestAFailingWatchIsNamedByItsKindItsNamespaceAndItsCause(t *testing.T) {
 				pass(time.Minute)
 
 				want := "Secrets in the namespace tenant can't be watched, so their issuers stay as they are: " + c.cause
-				reported := slices.ContainsFunc(fleet.lists, func(list config.List) bool {
+				reported := slices.ContainsFunc(fleet.lists, func(list applied) bool {
 					return strings.Contains(fmt.Sprint(list.Unwatched), want)
 				})
 				if !reported || !strings.Contains(log.String(), want) {

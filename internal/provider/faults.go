@@ -11,31 +11,54 @@ type fault struct {
 	reason, message            string
 }
 
-// faults returns those of the objects in the last list that was composed.
-func (p *Objects) faults() (faults []fault) {
-	if len(p.placed) == 0 {
+// report brings the log and the Events up to date with an object. The fleet must have had it.
+func (p *Objects) report(o *placed) {
+	var faults []fault
+	// While its watch fails, the object may have been corrected or deleted.
+	if o.watch.err == nil {
+		p.reportSilence(o)
+		faults = p.faultsOf(o)
+	}
+	p.events.replace(o.faults, faults)
+	o.faults = faults
+}
+
+// silence is nil unless the heartbeat of an object with an issuer has stopped.
+func (o *placed) silence() error {
+	if o.isRefused() || o.given == notListed {
 		return nil
 	}
+	return o.heartbeat.Last().Check(time.Now())
+}
+
+// reportSilence says when an object's heartbeat stops, and when it is back.
+func (p *Objects) reportSilence(o *placed) {
+	if o.isRefused() || o.given == notListed {
+		return
+	}
+	err := o.silence()
+	switch {
+	case err != nil && !o.silent:
+		p.loggerOf(o.object).Warn("an object's keys are unconfirmed; they stay published", "err", err)
+	case err == nil && o.silent:
+		p.loggerOf(o.object).Info("an object's keys are no longer unconfirmed")
+	}
+	o.silent = err != nil
+}
+
+func (p *Objects) faultsOf(o *placed) (faults []fault) {
+	add := func(reason, message string) {
+		faults = append(faults, fault{kind: o.Kind, namespace: o.Namespace, name: o.Name, uid: o.uid, reason: reason, message: message})
+	}
+	if reason, err := o.problem(); err != nil {
+		add(reason, err.Error())
+	}
+	if err := o.silence(); err != nil {
+		add("KeysUnconfirmed", err.Error())
+	}
 	// Only the fleet knows which entries of an annotation revoke nothing.
-	warnings := p.Fleet.AnnotationWarnings()
-	now := time.Now()
-	for _, o := range p.placed {
-		// While its watch fails, the object may have been corrected or deleted.
-		if o.watch.err != nil {
-			continue
-		}
-		add := func(reason, message string) {
-			faults = append(faults, fault{kind: o.Kind, namespace: o.Namespace, name: o.Name, uid: o.uid, reason: reason, message: message})
-		}
-		if reason, err := o.problem(); err != nil {
-			add(reason, err.Error())
-		}
-		if err := o.heartbeat.Last().Check(now); err != nil && !o.isRefused() && o.given != notListed {
-			add("KeysUnconfirmed", err.Error())
-		}
-		if len(warnings[o.uid]) > 0 {
-			add("RevocationWarning", strings.Join(warnings[o.uid], "; "))
-		}
+	if warnings := p.Fleet.AnnotationWarnings(o.uid); len(warnings) > 0 {
+		add("RevocationWarning", strings.Join(warnings, "; "))
 	}
 	return faults
 }

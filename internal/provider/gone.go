@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -10,35 +11,75 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 )
 
-// watchLag is longer than a watch that works can be behind another replica's.
-const watchLag = time.Minute
+const (
+	// watchLag is longer than a watch that works can be behind another replica's.
+	watchLag = time.Minute
+	// Remembered objects may have gone, so they are served only once their list has failed or taken this long.
+	listPatience = 3 * time.Second
+)
 
-// gone returns the objects that the watches have seen go, those that went while none ran, and those that no template selects
-// any more. A refused object is none of these.
-func (p *Objects) gone(objects []placed, records []record.Claim) (gone []config.Gone) {
-	settled := sets.New[string]()
-	for _, o := range objects {
-		settled.Insert(o.uid)
+// departed is the last version of an object, and the watch that has lost it.
+type departed struct {
+	content
+	watch *watch
+}
+
+// remembered also notes when each record was first seen.
+func (p *Objects) remembered() []record.Claim {
+	records := p.Fleet.Remembered()
+	seen := make(map[string]time.Time, len(records))
+	for _, r := range records {
+		seen[r.ID] = cmp.Or(p.recordSeen[r.ID], time.Now())
 	}
-	for _, w := range p.watches {
-		for _, r := range records {
+	p.recordSeen = seen
+	return records
+}
+
+// owns reports whether the watch's lists say if a record's object is there.
+func (w *watch) owns(r record.Claim) bool {
+	return w.covers(*r.Object) && w.looksAlike(*r.Object)
+}
+
+func (p *Objects) assumeRemembered(records []record.Claim) {
+	for _, r := range records {
+		for _, w := range p.watchesOf(r.Object.Namespace) {
+			isOverdue := !w.listed() && w.stop != nil && (w.err != nil || time.Since(w.started) >= listPatience)
+			if isOverdue && w.owns(r) && !r.IsRemoved() {
+				w.assume(r.ID, *r.Object, nil)
+			}
+		}
+	}
+}
+
+// gone returns the objects that the watches have seen go, and among some records those that went while none ran, and those that no
+// template selects any more. A refused object is none of these.
+func (p *Objects) gone(records []record.Claim) (gone []config.Gone) {
+	departures := p.news.gone
+	p.news.gone = nil
+	for _, r := range records {
+		for _, w := range p.watchesOf(r.Object.Namespace) {
 			if w.owns(r) && w.disproves(r, p.recordSeen[r.ID]) {
-				w.gone = append(w.gone, content{Object: *r.Object, uid: r.ID})
+				departures = append(departures, departed{content{Object: *r.Object, uid: r.ID}, w})
 			}
 		}
-		for _, c := range w.gone {
-			// An object that has lost one template's labels may have another's.
-			isCertain := c.moved || !p.mayYetList(c.Object)
-			if isCertain && !settled.Has(c.uid) {
-				gone = append(gone, w.describeGone(c))
-				settled.Insert(c.uid)
-			}
+	}
+	slices.SortStableFunc(departures, func(a, b departed) int { return cmp.Compare(a.watch.position, b.watch.position) })
+	reported := sets.New[string]()
+	isSettled := func(uid string, o record.Object) bool {
+		current := p.placed[objectNameOf(o)]
+		return reported.Has(uid) || current != nil && current.uid == uid
+	}
+	for _, d := range departures {
+		// An object that has lost one template's labels may have another's.
+		isCertain := d.moved || !p.mayYetList(d.Object)
+		if isCertain && !isSettled(d.uid, d.Object) {
+			gone = append(gone, d.watch.describeGone(d.content))
+			reported.Insert(d.uid)
 		}
-		w.gone = nil
 	}
 	for _, r := range records {
 		mayBeListed := func(w *watch) bool { return w.owns(r) || w.covers(*r.Object) && !w.knowsAll(r.Object.Namespace) }
-		if !settled.Has(r.ID) && !slices.ContainsFunc(p.watches, mayBeListed) {
+		if !isSettled(r.ID, *r.Object) && !slices.ContainsFunc(p.watchesOf(r.Object.Namespace), mayBeListed) {
 			gone = append(gone, config.Gone{UID: r.ID, Reason: config.LeftOut})
 		}
 	}
@@ -53,7 +94,7 @@ func (w *watch) disproves(r record.Claim, seen time.Time) bool {
 }
 
 func (p *Objects) mayYetList(o record.Object) bool {
-	return slices.ContainsFunc(p.watches, func(w *watch) bool { return w.covers(o) && !w.listed() && w.err == nil })
+	return slices.ContainsFunc(p.watchesOf(o.Namespace), func(w *watch) bool { return w.covers(o) && !w.listed() && w.err == nil })
 }
 
 func (w *watch) describeGone(c content) config.Gone {

@@ -79,23 +79,40 @@ func (w *watch) endList() {
 			w.remove(name)
 		}
 	}
+	w.news.watches = w.news.watches || !w.listed()
 	w.listedAt = w.listBegan
 	w.listing = false
 }
 
 // report notes whether the watch works, and logs when that changes.
 func (w *watch) report(err error) {
-	if err == nil {
-		if w.err != nil {
-			w.logger.Info("the objects are watched again", "objects", w.String())
-		}
-		w.err = nil
-		w.failure = nil
-		return
-	}
-	w.err = fmt.Errorf("%s can't be watched, so their issuers stay as they are: %w", w, err)
-	if w.failure == nil {
-		w.failure = &config.Given{Err: w.err}
+	switch {
+	case err == nil && w.err == nil:
+	case err == nil:
+		w.logger.Info("the objects are watched again", "objects", w.String())
+		w.setFailure(nil)
+	case w.err == nil:
+		w.setFailure(w.describeFailure(err))
 		w.logger.Error("a template's watch failed; new, changed and deleted objects go unnoticed until it recovers", "err", w.err)
+	default:
+		w.err = w.describeFailure(err)
+		w.news.watches = true
+	}
+}
+
+func (w *watch) describeFailure(err error) error {
+	return fmt.Errorf("%s can't be watched, so their issuers stay as they are: %w", w, err)
+}
+
+// setFailure begins a failure, or with nil ends it. Either changes what each object's issuer reads.
+func (w *watch) setFailure(err error) {
+	w.err = err
+	w.failure = nil
+	if err != nil {
+		w.failure = &config.Given{Err: err}
+	}
+	w.news.watches = true
+	for _, o := range w.objects {
+		w.news.objects.Insert(objectNameOf(o.Object))
 	}
 }

@@ -78,10 +78,10 @@ type object struct {
 	// withdrawal is an answer with no keys that the fleet is yet to get, even if the object has had new keys since.
 	withdrawal *config.Given
 
-	// issuer is what template made of the object, and conflict why it can't run beside claims.
+	// issuer is what template made of the object, or unfit why it couldn't. conflict is that, or why it can't run beside claims.
 	issuer, template *config.Issuer
 	claims           *config.Claims
-	conflict         error
+	unfit, conflict  error
 	// delivered is the last given that the fleet has had, and reported the last refusal that has been logged.
 	delivered *config.Given
 	reported  string

@@ -3,12 +3,11 @@ package provider
 import (
 	"context"
 	"log/slog"
-	"reflect"
 	"slices"
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
@@ -25,13 +24,13 @@ const (
 	onceTimeout = time.Minute
 )
 
-// Fleet is what lists of issuers are given to.
+// Fleet is what the changes of the issuers are given to.
 type Fleet interface {
-	Apply(config.List)
+	Apply(config.Update)
 	// Remembered returns the records of the objects that have no issuer now.
 	Remembered() []record.Claim
-	// AnnotationWarnings returns what is doubtful in the objects' revocations, by UID.
-	AnnotationWarnings() map[string][]string
+	// AnnotationWarnings returns what is doubtful in an object's revocations.
+	AnnotationWarnings(uid string) []string
 }
 
 // ObjectsConfig configures [Objects].
@@ -44,24 +43,33 @@ type ObjectsConfig struct {
 	Logger *slog.Logger
 }
 
-// Objects gives a fleet the issuers of a list, with those of the objects that its templates select.
+// Objects tells a fleet what changes among the issuers of a list, and those of the objects that its templates select.
 type Objects struct {
 	ObjectsConfig
 	changed  chan struct{}
 	events   *events
 	logLimit loglimit.Limiter
 
+	// connecting has one slot, whose holder may use client.
+	connecting chan struct{}
+	client     corev1client.CoreV1Interface
+
 	mu sync.Mutex
 	// running is the context of Run or Once.
 	running context.Context
-	client  corev1client.CoreV1Interface
-	// entries is the last list, without its templates. claims are theirs, and nil until they are needed.
-	entries config.List
+	// entries is a list without its templates, until the fleet has had it. claims are the entries', if there is a template.
+	entries *config.List
 	claims  *config.Claims
-	// watches are in the order of their templates.
-	watches []*watch
-	// placed are the objects of the last list that was composed.
-	placed []placed
+	// watches are in the order of their templates. Those in all namespaces are under each one in byNamespace, and under "".
+	watches     []*watch
+	byNamespace map[string][]*watch
+	news        news
+	// input, placed and refusals are as the fleet was last told.
+	input    config.Input
+	placed   map[objectName]*placed
+	refusals map[objectName]refusal
+	// reviewAt is when to look at the records and the watches again, and reportAt at the faults of every object.
+	reviewAt, reportAt time.Time
 	// readyBy is when the server stops waiting for its first lists.
 	readyBy time.Time
 	// recordSeen is when each of the records that the fleet remembers was first seen, by UID.
@@ -70,17 +78,28 @@ type Objects struct {
 
 // NewObjects returns a provider with no templates.
 func NewObjects(c ObjectsConfig) *Objects {
-	return &Objects{ObjectsConfig: c, changed: make(chan struct{}, 1), events: newEvents(c.Logger)}
+	return &Objects{
+		ObjectsConfig: c,
+		changed:       make(chan struct{}, 1),
+		connecting:    make(chan struct{}, 1),
+		events:        newEvents(c.Logger),
+		news:          news{objects: sets.New[objectName]()},
+		input:         config.Input{Entries: &config.List{}},
+		placed:        map[objectName]*placed{},
+		refusals:      map[objectName]refusal{},
+	}
 }
 
 // Load takes the first list, and returns what the fleet is to start with.
-func (p *Objects) Load(list config.List) config.List {
+func (p *Objects) Load(list config.List) config.Update {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.take(list); len(p.watches) > 0 {
+	p.take(list)
+	if len(p.watches) > 0 {
 		p.readyBy = time.Now().Add(readyPatience)
 	}
-	return p.compose()
+	update, _ := p.compose()
+	return update
 }
 
 // Apply takes a later list. It waits for no cluster, so it can't hold up a revocation.
@@ -88,105 +107,47 @@ func (p *Objects) Apply(list config.List) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.take(list)
-	p.Fleet.Apply(p.compose())
+	p.apply()
 	p.startWatches()
+	// The objects that the edit has left out have records now.
+	p.news.watches = true
 	p.signal()
 }
 
-// take keeps each watch that a template still needs.
+// take has every object looked at again, since an entry or another template may now have what it had.
 func (p *Objects) take(list config.List) {
-	old := map[selection]*watch{}
-	for _, w := range p.watches {
-		old[w.selection] = w
-	}
-	before := p.watches
-	p.entries, p.claims, p.watches = list, nil, nil
-	p.entries.Issuers = slices.DeleteFunc(slices.Clone(list.Issuers), func(i *config.Issuer) bool { return i.Objects != nil })
-	p.entries.Templates = slices.DeleteFunc(slices.Clone(list.Issuers), func(i *config.Issuer) bool { return i.Objects == nil })
-	for _, template := range p.entries.Templates {
-		for _, s := range selections(template.Objects) {
-			w := old[s]
-			switch {
-			case slices.Contains(p.watches, w):
-				continue // An earlier template gets all of these objects.
-			case w == nil:
-				w = p.newWatch(s, template, before)
-			case !reflect.DeepEqual(w.template, template):
-				w.template = template
-			}
-			old[s], p.watches = w, append(p.watches, w)
+	isTemplate := func(i *config.Issuer) bool { return i.Objects != nil }
+	var templates []*config.Issuer
+	for _, issuer := range list.Issuers {
+		if isTemplate(issuer) {
+			templates = append(templates, issuer)
 		}
 	}
-	for _, w := range before {
-		if w.stop != nil && !slices.Contains(p.watches, w) {
-			w.stop()
-		}
+	if len(templates) > 0 {
+		list.Issuers = slices.DeleteFunc(slices.Clone(list.Issuers), isTemplate)
+		p.claims = new(config.NewClaims(list.Issuers, p.Rule))
+	} else {
+		p.claims = nil
+	}
+	p.entries = &list
+	p.input.Templates = p.sameTemplates(templates)
+	p.replaceWatches(p.input.Templates)
+	for name := range p.placed {
+		p.news.objects.Insert(name)
 	}
 }
 
-func selections(o *config.Objects) (all []selection) {
-	one := selection{kind: o.Kind, name: o.Name, labelSelector: o.LabelSelector, nameSuffix: o.NameSuffix, key: o.Key}
-	for _, one.namespace = range o.Namespaces {
-		all = append(all, one)
+// connect gives all watches one client, however many start at once.
+func (p *Objects) connect() (corev1client.CoreV1Interface, error) {
+	p.connecting <- struct{}{}
+	defer func() { <-p.connecting }()
+	if p.client != nil {
+		return p.client, nil
 	}
-	if len(all) == 0 {
-		return []selection{one}
-	}
-	return all
-}
-
-// newWatch assumes the objects that an earlier version of the template had, so that an edit leaves no gap.
-func (p *Objects) newWatch(s selection, template *config.Issuer, before []*watch) *watch {
-	w := &watch{
-		selection: s,
-		template:  template,
-		logger:    p.Logger,
-		objects:   map[types.NamespacedName]*object{},
-		quotas:    map[string]*quota{},
-		overfull:  map[string]int{},
-	}
-	for _, other := range before {
-		if other.template.URLs[0] != template.URLs[0] {
-			continue
-		}
-		for _, o := range other.objects {
-			if o.refusal == nil && w.covers(o.Object) {
-				w.takeOver(o)
-			}
-		}
-	}
-	return w
-}
-
-func (p *Objects) startWatches() {
-	for _, w := range p.watches {
-		if w.stop != nil || p.running == nil {
-			continue
-		}
-		ctx, stop := context.WithCancel(p.running)
-		w.stop, w.started = stop, time.Now()
-		r := &reflector{selection: w.selection, connect: p.connect, signal: p.signal, visit: func(visit func(*watch)) {
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			visit(w)
-		}}
-		// Nothing waits for it, since a credential plugin may hang.
-		go r.run(ctx)
-	}
-}
-
-func (p *Objects) connect() (_ corev1client.CoreV1Interface, err error) {
-	p.mu.Lock()
-	client := p.client
-	p.mu.Unlock()
-	if client != nil {
-		return client, nil
-	}
-	if client, err = p.Connect(); err != nil {
+	client, err := p.Connect()
+	if err != nil {
 		return nil, err
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	p.client = client
 	return client, nil
 }
@@ -203,6 +164,7 @@ func (p *Objects) start(ctx context.Context) {
 	defer p.mu.Unlock()
 	p.running = ctx
 	p.remembered()
+	p.news.watches = true
 	p.startWatches()
 }
 
@@ -224,19 +186,27 @@ func (p *Objects) Run(ctx context.Context) {
 	}
 }
 
-// update returns how soon time alone may change the list.
+// update returns how soon time alone may change something.
 func (p *Objects) update() time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	// Without a template, there may still be the objects of one that has been removed.
-	if len(p.watches) > 0 || len(p.Fleet.Remembered()) > 0 {
-		p.Fleet.Apply(p.compose())
+	p.apply()
+	if !time.Now().Before(p.reportAt) {
+		p.reportAt = time.Now().Add(idleInterval)
+		for _, o := range p.placed {
+			p.report(o)
+		}
+		p.events.wake()
 	}
-	p.events.set(p.faults())
-	if slices.ContainsFunc(p.watches, func(w *watch) bool { return !w.listed() }) {
-		return time.Second
+	return min(time.Until(p.reviewAt), time.Until(p.reportAt))
+}
+
+func (p *Objects) apply() {
+	update, changed := p.compose()
+	p.Fleet.Apply(update)
+	for _, o := range changed {
+		p.report(o)
 	}
-	return idleInterval
 }
 
 // Once gives the fleet the objects as they are now, for a caller that doesn't call Run. It writes no Event.
@@ -256,8 +226,9 @@ func (p *Objects) Once(ctx context.Context) {
 	}
 	for _, w := range p.watches {
 		if w.listed() {
-			w.err, w.failure = nil, nil
+			w.setFailure(nil)
 		}
 	}
-	p.Fleet.Apply(p.compose())
+	p.news.watches = true
+	p.apply()
 }

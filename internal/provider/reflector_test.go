@@ -39,20 +39,37 @@ kind: Configuration
 issuerTemplates: [{objects: {kind: Secret, key: key}, url: 'https://oidc.example/{namespace}/{name}'}]
 `
 
-// recorder is a fleet that keeps the lists that it is given.
+// recorder is a fleet that keeps the updates that it is given, each with the issuers that it then has.
 type recorder struct {
-	mu    sync.Mutex
-	lists []config.List
+	mu      sync.Mutex
+	lists   []applied
+	issuers []*config.Issuer
+	// reviews counts the calls of Remembered.
+	reviews int
 }
 
-func (r *recorder) Apply(list config.List) {
+type applied struct {
+	config.Update
+	config.Input
+	Issuers []*config.Issuer
+}
+
+func (r *recorder) Apply(update config.Update) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.lists = append(r.lists, list)
+	isRemoved := func(issuer *config.Issuer) bool { return slices.Contains(update.Removed, issuer) }
+	r.issuers = append(slices.DeleteFunc(slices.Clone(r.issuers), isRemoved), update.Added...)
+	r.lists = append(r.lists, applied{Update: update, Input: update.Input, Issuers: r.issuers})
 }
 
-func (*recorder) Remembered() []record.Claim              { return nil }
-func (*recorder) AnnotationWarnings() map[string][]string { return nil }
+func (r *recorder) Remembered() []record.Claim {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.reviews++
+	return nil
+}
+
+func (*recorder) AnnotationWarnings(string) []string { return nil }
 
 // watched is a template, and the apiserver that has its objects.
 type watched struct {
@@ -109,13 +126,13 @@ func pass(d time.Duration) {
 	synctest.Wait()
 }
 
-func (w *watched) lists() []config.List {
+func (w *watched) lists() []applied {
 	w.fleet.mu.Lock()
 	defer w.fleet.mu.Unlock()
 	return slices.Clone(w.fleet.lists)
 }
 
-func (w *watched) last() config.List {
+func (w *watched) last() applied {
 	lists := w.lists()
 	return lists[len(lists)-1]
 }
@@ -371,7 +388,7 @@ func TestARelistGivesTheFleetTheSameIssuersForUnchangedObjects(t *testing.T) {
 		if len(lists) < 12 || len(lists) > 15 {
 			w.t.Errorf("%d lists in an hour", len(lists))
 		}
-		if slices.ContainsFunc(w.lists(), func(list config.List) bool { return !slices.Equal(list.Issuers, before) }) {
+		if slices.ContainsFunc(w.lists(), func(list applied) bool { return !slices.Equal(list.Issuers, before) }) {
 			w.t.Error("an issuer was described anew")
 		}
 		w.expectNeverFailed()
@@ -494,4 +511,33 @@ func TestAnAPIServerThatRefusesIsAskedLessAndLessOften(t *testing.T) {
 			w.expectWorking()
 		})
 	}
+}
+
+func TestAChangeOfOneObjectIsAllThatTheFleetHearsOf(t *testing.T) {
+	run(t, "streamed", true, func(w *watched) {
+		// The next look at the records is not due yet.
+		pass(time.Second)
+		w.fleet.mu.Lock()
+		w.fleet.lists = nil
+		w.fleet.reviews = 0
+		w.fleet.mu.Unlock()
+
+		w.put(secretName(1), harness.ECKey(w.t).PublicPEM)
+		pass(time.Second)
+		w.put("new", w.key.PublicPEM)
+		pass(time.Second)
+
+		var got []string
+		for _, update := range w.lists() {
+			for _, issuer := range update.Removed {
+				got = append(got, "-"+issuer.ID)
+			}
+			for _, issuer := range update.Added {
+				got = append(got, "+"+issuer.ID)
+			}
+		}
+		if !slices.Equal(got, []string{"-s001", "+s001", "+new"}) || w.fleet.reviews > 0 {
+			w.t.Errorf("the fleet got %q, and was asked for its records %d times", got, w.fleet.reviews)
+		}
+	})
 }

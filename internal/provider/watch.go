@@ -53,6 +53,10 @@ type watch struct {
 	selection
 	template *config.Issuer
 	logger   *slog.Logger
+	news     *news
+	// position is the watch's among them all. It is retired once no template needs it.
+	position int
+	retired  bool
 	// cluster is the apiserver's address, and is empty until there is a client.
 	cluster string
 	// stop is nil until the watch has started.
@@ -63,8 +67,6 @@ type watch struct {
 	quotas  map[string]*quota
 	// overfull has, for a namespace with too many refused objects to keep, the number of the last list at which it had.
 	overfull map[string]int
-	// gone are the objects that have been deleted, or have lost their labels, since the fleet was last told.
-	gone []content
 
 	// list numbers the lists. The last began at listBegan, and the last that ended at listedAt.
 	list                int
@@ -79,7 +81,7 @@ func (w *watch) listed() bool { return !w.listedAt.IsZero() }
 
 // covers reports whether the watch would list an object, if that has the labels.
 func (w *watch) covers(o record.Object) bool {
-	return w.template.Objects.Covers(o) && (w.namespace == "" || w.namespace == o.Namespace)
+	return o.Kind == w.kind && (w.namespace == "" || w.namespace == o.Namespace) && w.selectsName(o.Name)
 }
 
 // looksAlike reports whether the watch looks where an object was found, and for the same labels. Otherwise the object may only
@@ -93,7 +95,15 @@ func nameOf(o record.Object) types.NamespacedName {
 	return types.NamespacedName{Namespace: o.Namespace, Name: o.Name}
 }
 
+func (w *watch) retire() {
+	w.retired = true
+	if w.stop != nil {
+		w.stop()
+	}
+}
+
 func (w *watch) put(c content) {
+	w.news.objects.Insert(objectNameOf(c.Object))
 	name := nameOf(c.Object)
 	if old := w.objects[name]; old != nil && old.uid != c.uid {
 		w.remove(name)
@@ -149,7 +159,7 @@ func (w *watch) deleted(c content) {
 		o.moved = c.moved
 		o.Object = c.Object
 	} else {
-		w.gone = append(w.gone, c)
+		w.news.gone = append(w.news.gone, departed{c, w})
 	}
 	w.remove(nameOf(c.Object))
 }
@@ -159,8 +169,9 @@ func (w *watch) remove(name types.NamespacedName) {
 	if o == nil {
 		return
 	}
+	w.news.objects.Insert(objectNameOf(o.Object))
 	if w.looksAlike(o.Object) {
-		w.gone = append(w.gone, o.content)
+		w.news.gone = append(w.news.gone, departed{o.content, w})
 	}
 	q := w.quotas[name.Namespace]
 	delete(w.objects, name)

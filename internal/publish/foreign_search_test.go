@@ -76,7 +76,7 @@ func (s *site) newFleet() *fleet.Fleet {
 func (s *site) start(issuers *fleet.Fleet) *fleet.Fleet {
 	issuer := &config.Issuer{ID: s.id, URLs: []string{blueURL}, Sources: []config.Source{s.source}, PublishTo: s.dir}
 	issuer.JWKSURI = s.jwksURI
-	issuers.Start(s.t.Context(), config.List{Issuers: []*config.Issuer{issuer}})
+	issuers.Start(s.t.Context(), config.List{Issuers: []*config.Issuer{issuer}}.Update())
 	return issuers
 }
 

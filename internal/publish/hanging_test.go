@@ -73,7 +73,7 @@ func TestAWatcherKeepsAHealthyCopyWhileOthersHang(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		o := newOutage(t)
 		w := o.publisher.Watch(o.issuers, time.Hour)
-		o.issuers.Start(t.Context(), o.list)
+		o.issuers.Start(t.Context(), o.list.Update())
 		o.hang(t)
 		ctx, stop := context.WithCancel(t.Context())
 		var running sync.WaitGroup
@@ -94,7 +94,7 @@ func TestARevocationReachesAHealthyCopyWhileOthersWithTheKeyHang(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		o := newOutage(t)
 		w := o.publisher.Watch(o.issuers, time.Hour)
-		o.issuers.Start(t.Context(), o.list)
+		o.issuers.Start(t.Context(), o.list.Update())
 		runWatcher(t, w)
 		o.wantKeyInHealthyCopy(t, true)
 
@@ -108,7 +108,7 @@ func TestARevocationReachesAHealthyCopyWhileOthersWithTheKeyHang(t *testing.T) {
 func TestSingleRunsKeepAHealthyCopyAndNameThoseThatHang(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		o := newOutage(t)
-		o.issuers.Start(t.Context(), o.list)
+		o.issuers.Start(t.Context(), o.list.Update())
 		o.hang(t)
 		start := time.Now()
 		var running sync.WaitGroup

@@ -101,7 +101,7 @@ func watchConfigMap(t *testing.T, hub *memoryHub, source *switchedSource, interv
 	w := p.Watch(issuers, interval)
 	ctx, cancel := context.WithCancel(t.Context())
 	described := &config.Issuer{URLs: []string{blueURL}, Sources: []config.Source{{Live: source}}, PublishTo: "configmap://edges/blue"}
-	issuers.Start(ctx, config.List{Issuers: []*config.Issuer{described}})
+	issuers.Start(ctx, config.List{Issuers: []*config.Issuer{described}}.Update())
 	// Otherwise the first pass may or may not come before the first read. Some tests have that fail.
 	_ = issuers.Issuers()[0].Keyring().Refresh(ctx)
 	var running sync.WaitGroup

@@ -57,7 +57,7 @@ func watchMetered(t *testing.T, interval time.Duration, publishTo, keyFile strin
 	w := New(Config{}).Watch(issuers, interval)
 	issuers.Start(t.Context(), config.List{Issuers: []*config.Issuer{
 		{URLs: []string{"https://oidc.example.com"}, Sources: []config.Source{{File: keyFile}}, PublishTo: publishTo},
-	}})
+	}}.Update())
 	s := &meteredStore{objects: map[string]*object{}}
 	for d, k := range w.workers {
 		k.copier = &copier{Publisher: w.publisher, fleet: issuers, destination: d, store: s}

@@ -42,7 +42,7 @@ func startRun(t *testing.T, dir string, stores []state.Store, keys ...*harness.K
 	})
 	must(t, err)
 	issuer := &config.Issuer{URLs: []string{"https://a.example"}, Sources: []config.Source{{File: harness.KeyFile(t, keys...)}}, PublishTo: dir}
-	issuers.Start(t.Context(), config.List{Issuers: []*config.Issuer{issuer}})
+	issuers.Start(t.Context(), config.List{Issuers: []*config.Issuer{issuer}}.Update())
 	return issuers
 }
 

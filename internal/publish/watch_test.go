@@ -43,8 +43,13 @@ func newWatcher(t *testing.T, n int, interval time.Duration) (w *Watcher, resize
 	issuers, err := fleet.New(fleet.Config{RefreshInterval: interval, MaxAge: time.Minute, Access: discovery.AllowAll, Logger: logger})
 	must(t, err)
 	w = New(Config{}).Watch(issuers, interval)
-	issuers.Start(t.Context(), list(n))
-	return w, func(n int) { issuers.Apply(list(n)) }
+	running := list(n)
+	issuers.Start(t.Context(), running.Update())
+	return w, func(n int) {
+		resized := list(n)
+		issuers.Apply(resized.UpdateFrom(running))
+		running = resized
+	}
 }
 
 // runWatcher runs w in a synctest bubble until the test ends. Run doesn't wait for a write that is under way, which

@@ -26,6 +26,7 @@ type Collection struct {
 	command string
 	byName  map[string]*Entry
 	free    sets.Set[*Entry]
+	edited  func(*Entry)
 }
 
 // Entry is one record in a Collection.
@@ -51,9 +52,10 @@ type Holder interface {
 	Orphaned()
 }
 
-// NewCollection returns an empty collection.
-func NewCollection(stores Stores, command string) *Collection {
-	return &Collection{stores: stores, command: command, byName: map[string]*Entry{}, free: sets.New[*Entry]()}
+// NewCollection returns an empty collection. It tells edited of each entry that it may have freed, given away, deleted or
+// changed, but for a holder's keys.
+func NewCollection(stores Stores, command string, edited func(*Entry)) *Collection {
+	return &Collection{stores: stores, command: command, byName: map[string]*Entry{}, free: sets.New[*Entry](), edited: edited}
 }
 
 // NewEntry returns the record of an issuer that starts with nothing.
@@ -68,6 +70,9 @@ func (e *Entry) Name() string {
 	}
 	return ""
 }
+
+// Holder is nil unless a running issuer has the entry.
+func (e *Entry) Holder() Holder { return e.holder }
 
 func (e *Entry) current() record.Issuer {
 	r := e.Issuer
@@ -88,6 +93,7 @@ func (c *Collection) Release(e *Entry) {
 	e.Issuer = e.current()
 	e.holder = nil
 	c.free.Insert(e)
+	c.edited(e)
 }
 
 // Changed has the stores brought up to date with an entry.
@@ -105,6 +111,7 @@ func (c *Collection) SetClaim(e *Entry, claim record.Claim) {
 	if !claim.SaysTheSame(e.Claim) {
 		claim.ChangedAt = after(e.ChangedAt)
 		e.Claim = claim
+		c.edited(e)
 		c.Changed(e)
 	}
 }
@@ -132,6 +139,8 @@ func (c *Collection) Fold(held, free *Entry) {
 		}
 	}
 	c.free.Delete(free)
+	c.edited(free)
+	c.edited(held)
 	if kept != "" {
 		c.setName(held, kept)
 	}
@@ -190,6 +199,7 @@ func (c *Collection) newName(owner record.Owner) string {
 // Delete removes a free entry, from the stores too.
 func (c *Collection) Delete(e *Entry) {
 	c.free.Delete(e)
+	c.edited(e)
 	if name := e.Name(); name != "" {
 		delete(c.byName, name)
 		c.stores.remove(name)
@@ -205,15 +215,14 @@ func (c *Collection) DeleteDangling() {
 	}
 }
 
-// Observe takes in a record as a store has it. It reports whether that may have changed the free entries, or left a
-// holder without a name.
-func (c *Collection) Observe(name string, stored record.Issuer) (reassign bool) {
+// Observe takes in a record as a store has it.
+func (c *Collection) Observe(name string, stored record.Issuer) {
 	if stored.Object != nil && name != ObjectName(stored.ID, c.command) {
-		return false
+		return
 	}
 	e := c.byName[name]
 	if e == nil && c.stores.isRemoving(name) {
-		return false // It was read just before it was deleted here.
+		return // It was read just before it was deleted here.
 	}
 	if e != nil && e.holder != nil && stored.MergedInto != "" {
 		e.name.Store(nil)
@@ -226,20 +235,19 @@ func (c *Collection) Observe(name string, stored record.Issuer) (reassign bool) 
 		e.name.Store(&name)
 		c.byName[name] = e
 	case e.holder == nil && !stored.AddsTo(e.Issuer):
-		return false
+		return
 	case e.holder == nil:
 		e.Issuer = e.Merge(stored, time.Now().UTC())
 	default:
 		e.Issuer = e.Merge(record.Issuer{Claim: stored.Claim, History: stored.History}, time.Time{})
 		e.holder.Receive(stored.Ledger)
-		return false
 	}
-	if e.MergedInto == "" {
+	if e.holder == nil && e.MergedInto == "" {
 		c.free.Insert(e)
 	} else {
 		c.free.Delete(e)
 	}
-	return true
+	c.edited(e)
 }
 
 // Recheck follows a change that another process has made to a record. It may be an old copy, which must not undo what this
@@ -261,6 +269,7 @@ func (c *Collection) Deleted(name string) {
 		c.stores.changed(name)
 	case c.stores.isAbandoned(name):
 		c.free.Delete(e)
+		c.edited(e)
 		delete(c.byName, name)
 	}
 }

@@ -10,8 +10,6 @@ import (
 	"reflect"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 )
 
@@ -69,6 +67,11 @@ type Issuer struct {
 	Listed []string
 }
 
+// Sources is a set of sources' names.
+type Sources interface {
+	Has(name string) bool
+}
+
 // Inheritance is what one issuer gets, as positions among the records.
 type Inheritance struct {
 	// Predecessors are the issuer itself, before an edit or a start. There are several only if stores have named it differently.
@@ -93,7 +96,7 @@ const (
 )
 
 // Assign gives each record to at most one issuer. taken has the sources of every issuer that is configured.
-func Assign(records []Record, issuers []Issuer, taken sets.Set[string]) []Inheritance {
+func Assign(records []Record, issuers []Issuer, taken Sources) []Inheritance {
 	all := make([]Inheritance, len(issuers))
 	given := make([]bool, len(records))
 	for _, m := range matches(records, issuers, taken) {
@@ -119,7 +122,7 @@ type match struct {
 }
 
 // matches returns each pair that is related, the closest first.
-func matches(records []Record, issuers []Issuer, taken sets.Set[string]) (all []match) {
+func matches(records []Record, issuers []Issuer, taken Sources) (all []match) {
 	byName := map[string][]int{}
 	for n, r := range records {
 		for _, name := range names(r.Owner) {
@@ -172,7 +175,7 @@ func names(owner record.Owner) []string {
 	return append([]string{"id:" + owner.ID}, owner.URLs...)
 }
 
-func relate(r Record, i Issuer, taken sets.Set[string]) relation {
+func relate(r Record, i Issuer, taken Sources) relation {
 	hasSameID := r.ID != "" && r.ID == i.ID
 	switch {
 	case (r.Object == nil) != (i.Object == nil):
@@ -202,13 +205,13 @@ func relate(r Record, i Issuer, taken sets.Set[string]) relation {
 }
 
 // relateByEdit is for a record and an issuer of which at most one has an ID.
-func relateByEdit(r Record, i Issuer, taken sets.Set[string]) relation {
+func relateByEdit(r Record, i Issuer, taken Sources) relation {
 	kept := keptSources(r, i)
 	keptAll := kept > 0 && kept == len(r.Sources)
 	sameURL := r.URLs[0] == i.URLs[0]
 	anonymous := r.ID == "" && i.ID == ""
 	// An entry whose sources are now another's lives on there, so whoever has its URL isn't that entry.
-	livesOn := kept == 0 && taken.HasAny(r.Sources...)
+	livesOn := kept == 0 && slices.ContainsFunc(r.Sources, taken.Has)
 	switch {
 	case r.Standing == Removed, r.Standing == Doubtful && kept == 0:
 		return unrelated
@@ -236,7 +239,7 @@ func relateByKey(r Record, i Issuer) relation {
 }
 
 // Lost returns the sources in a record's history that aren't among own, and that another issuer has or has had since.
-func Lost(r record.Issuer, own []string, taken sets.Set[string]) (lost []string) {
+func Lost(r record.Issuer, own []string, taken Sources) (lost []string) {
 	lostEarlier := record.Without(r.LostSources, r.Sources)
 	for _, source := range record.Without(r.History.Sources, own) {
 		if taken.Has(source) || slices.Contains(lostEarlier, source) {

@@ -1,0 +1,84 @@
+package fleet
+
+import (
+	"slices"
+	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/state"
+)
+
+// heirs are the running issuers that a free record may be due to go to: one with their ID or URL has changed, or their keys have.
+type heirs struct {
+	// added wakes Run.
+	added chan struct{}
+
+	// mu may be taken with any other lock held.
+	mu      sync.Mutex
+	issuers sets.Set[*Issuer]
+}
+
+// add doesn't block.
+func (h *heirs) add(issuer *Issuer) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.issuers.Insert(issuer)
+	select {
+	case h.added <- struct{}{}:
+	default:
+	}
+}
+
+func (h *heirs) take() []*Issuer {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	issuers := h.issuers.UnsortedList()
+	h.issuers = sets.New[*Issuer]()
+	return issuers
+}
+
+func (f *Fleet) reassignNow() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.reassign()
+}
+
+// Everything below is called with Fleet.mu held.
+
+// reassign follows a change of the records, or of the keys that may bring one back.
+func (f *Fleet) reassign() {
+	f.indexMentions()
+	issuers := slices.DeleteFunc(f.heirs.take(), func(issuer *Issuer) bool { return !issuer.Active() })
+	// Replicas choose alike.
+	slices.SortFunc(issuers, func(a, b *Issuer) int { return strings.Compare(a.owner.URLs[0], b.owner.URLs[0]) })
+	f.assign(issuers, nil)
+	f.advance()
+}
+
+// noteHeirsOf is for a free record that has changed.
+func (f *Fleet) noteHeirsOf(e *state.Entry) {
+	current := f.current.Load()
+	issuers := []*Issuer{current.objects.Get(e.ID), f.entriesByID[e.ID]}
+	for _, url := range e.URLs {
+		issuers = append(issuers, current.byURL.Get(url)...)
+	}
+	for _, issuer := range issuers {
+		if issuer != nil && issuer.Active() {
+			f.heirs.add(issuer)
+		}
+	}
+}
+
+// legaciesOf is the reverse: it returns the free records that have an ID or a URL of some issuers.
+func (f *Fleet) legaciesOf(issuers []*Issuer) sets.Set[*state.Entry] {
+	free := sets.New[*state.Entry]()
+	for _, issuer := range issuers {
+		free.Insert(f.freeMentioning(idMention, issuer.owner.ID)...)
+		for _, url := range issuer.owner.URLs {
+			free.Insert(f.freeMentioning(urlMention, url)...)
+		}
+	}
+	return free
+}

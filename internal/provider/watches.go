@@ -1,0 +1,196 @@
+package provider
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+)
+
+// This file keeps a watch for each namespace of each template.
+
+const (
+	readyPatience = 30 * time.Second
+	// While a first list is awaited, time alone may change what is served.
+	unlistedInterval = time.Second
+)
+
+var errNoList = errors.New("their first list hasn't arrived")
+
+// watchesOf returns the watches that look in a namespace, in the order of their templates.
+func (p *Objects) watchesOf(namespace string) []*watch {
+	if watches, found := p.byNamespace[namespace]; found {
+		return watches
+	}
+	return p.byNamespace[""]
+}
+
+// replaceWatches keeps each watch that a template still needs.
+func (p *Objects) replaceWatches(templates []*config.Issuer) {
+	before := p.watches
+	old := map[selection]*watch{}
+	oldURLs := map[*watch]string{}
+	for _, w := range before {
+		old[w.selection] = w
+		oldURLs[w] = w.template.URLs[0]
+	}
+	p.watches = nil
+	p.byNamespace = map[string][]*watch{}
+	wanted := map[selection]bool{}
+	for _, template := range templates {
+		for _, s := range selections(template.Objects) {
+			if wanted[s] {
+				continue // An earlier template gets all of these objects.
+			}
+			wanted[s] = true
+			w := old[s]
+			if w == nil {
+				w = p.newWatch(s)
+			}
+			p.addWatch(w, template)
+		}
+	}
+	for _, w := range before {
+		p.handOver(w, func(heir *watch) bool { return old[heir.selection] == nil && heir.template.URLs[0] == oldURLs[w] })
+		if !wanted[w.selection] {
+			w.retire()
+		}
+	}
+	p.news.watches = true
+}
+
+// sameTemplates has the running template in place of each one that is equal to it, so that its objects keep their issuers.
+func (p *Objects) sameTemplates(templates []*config.Issuer) []*config.Issuer {
+	for n, template := range templates {
+		at := slices.IndexFunc(p.input.Templates, func(running *config.Issuer) bool { return reflect.DeepEqual(running, template) })
+		if at >= 0 {
+			templates[n] = p.input.Templates[at]
+		}
+	}
+	return templates
+}
+
+func selections(o *config.Objects) (all []selection) {
+	one := selection{kind: o.Kind, name: o.Name, labelSelector: o.LabelSelector, nameSuffix: o.NameSuffix, key: o.Key}
+	for _, one.namespace = range o.Namespaces {
+		all = append(all, one)
+	}
+	if len(all) == 0 {
+		return []selection{one}
+	}
+	return all
+}
+
+func (p *Objects) newWatch(s selection) *watch {
+	return &watch{
+		selection: s,
+		logger:    p.Logger,
+		news:      &p.news,
+		objects:   map[types.NamespacedName]*object{},
+		quotas:    map[string]*quota{},
+		overfull:  map[string]int{},
+	}
+}
+
+func (p *Objects) addWatch(w *watch, template *config.Issuer) {
+	w.template = template
+	w.position = len(p.watches)
+	p.watches = append(p.watches, w)
+	p.byNamespace[w.namespace] = append(slices.Clip(p.watchesOf(w.namespace)), w)
+	if w.namespace != "" {
+		return
+	}
+	for namespace, watches := range p.byNamespace {
+		if namespace != "" {
+			p.byNamespace[namespace] = append(watches, w)
+		}
+	}
+}
+
+// handOver has the new watches assume the objects that an earlier version of their template had, so that an edit leaves no gap.
+func (p *Objects) handOver(from *watch, isHeir func(*watch) bool) {
+	for _, o := range from.objects {
+		for _, w := range p.watchesOf(o.Namespace) {
+			if isHeir(w) && o.refusal == nil && w.covers(o.Object) {
+				w.takeOver(o)
+			}
+		}
+	}
+}
+
+func (p *Objects) startWatches() {
+	for _, w := range p.watches {
+		if w.stop != nil || p.running == nil {
+			continue
+		}
+		ctx, stop := context.WithCancel(p.running)
+		w.stop = stop
+		w.started = time.Now()
+		r := &reflector{selection: w.selection, connect: p.connect, signal: p.signal, visit: func(visit func(*watch)) {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			if !w.retired {
+				visit(w)
+			}
+		}}
+		// Nothing waits for it, since a credential plugin may hang.
+		go r.run(ctx)
+	}
+}
+
+// describeWatches says in the input what isn't known because of a watch, and plans the next review.
+func (p *Objects) describeWatches() {
+	in := &p.input
+	in.Unwatched = nil
+	in.UnlistedTemplates = nil
+	in.Pending = nil
+	in.Awaited = nil
+	in.MayBeEmpty = false
+	var lastUnlisted *watch
+	// unlisted has no namespace for a template that looks in all.
+	unlisted := map[*config.Issuer][]string{}
+	for _, w := range p.watches {
+		if !w.listed() && w.err == nil && w.stop != nil && time.Since(w.started) >= readyPatience {
+			w.report(errNoList)
+			p.signal()
+		}
+		if w.err != nil {
+			in.Unwatched = append(in.Unwatched, w.err)
+		}
+		if w.listed() {
+			in.MayBeEmpty = true
+			continue
+		}
+		if lastUnlisted == nil || lastUnlisted.template != w.template {
+			in.UnlistedTemplates = append(in.UnlistedTemplates, w.template)
+		}
+		if w.namespace != "" {
+			unlisted[w.template] = append(unlisted[w.template], w.namespace)
+		}
+		lastUnlisted = w
+	}
+	p.news.watches = false
+	if lastUnlisted == nil {
+		// A template that is added later doesn't take the server out of service.
+		p.readyBy = time.Time{}
+		p.reviewAt = time.Now().Add(idleInterval)
+		return
+	}
+	p.reviewAt = time.Now().Add(unlistedInterval)
+	if time.Now().Before(p.readyBy) {
+		in.Awaited = fmt.Errorf("waiting for the first list of %s", lastUnlisted)
+	}
+	var pending []func(config.Route) bool
+	for _, template := range in.UnlistedTemplates {
+		pending = append(pending, template.Matcher(unlisted[template]))
+	}
+	in.Pending = func(r config.Route) bool {
+		return slices.ContainsFunc(pending, func(matches func(config.Route) bool) bool { return matches(r) })
+	}
+}
