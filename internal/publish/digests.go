@@ -21,8 +21,8 @@ func (ds digests) has(name string, body []byte) bool {
 }
 
 func (ds *digests) set(name string, body []byte) {
-	others := slices.DeleteFunc(*ds, func(d fileDigest) bool { return d.name == name })
-	*ds = append(others, fileDigest{name, sha256.Sum256(body)})
+	*ds = slices.DeleteFunc(*ds, func(d fileDigest) bool { return d.name == name })
+	*ds = append(*ds, fileDigest{name, sha256.Sum256(body)})
 }
 
 // rendering is a key set, and the digest of its JWKS. Most passes find that very document, and so need no encoding or parsing.
