@@ -41,7 +41,9 @@ func startPolicyServer(b *testing.B, ca *harness.CA, key *harness.Key, policies 
 		"--authorization-mode=AlwaysAllow",
 		"--review-address="+harness.FreeAddress(b),
 		"--review-policy-file="+file)...)
-	return policyServer{Server: server, file: file, client: ca.Client(server.ReviewAddress)}
+	client := ca.Client(server.ReviewAddress)
+	client.Transport.(*http.Transport).DisableKeepAlives = false
+	return policyServer{Server: server, file: file, client: client}
 }
 
 func (s policyServer) expect(code int, policy, token string) error {
@@ -108,7 +110,7 @@ func BenchmarkTokenCache(b *testing.B) {
 		server := startPolicyServer(b, ca, key, policyOf("all", anyCaller))
 		empty := memory(server.Process, "VmRSS")
 		var token string
-		for n := range 2 * kept {
+		for n := range kept * 3 / 2 {
 			token = fakeissuer.Token(b, key, harness.Issuer, fakeissuer.Object{
 				"aud": "orders",
 				"jti": fmt.Sprintf("%036d", n),
