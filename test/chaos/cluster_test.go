@@ -25,7 +25,7 @@ const (
 	tokenLifetime = 24 * time.Hour
 )
 
-func stateVerbs() []string { return []string{"list", "create", "update"} }
+func stateVerbs() []string { return []string{"list", "watch", "create", "update"} }
 
 // joinCluster makes a namespace in a real kube-apiserver, and an account with only the rights that the docs
 // ask for. It returns the flags that use them.

@@ -46,7 +46,7 @@ func (w *world) outages() []outage {
 	if w.configMaps {
 		return append(all,
 			outage{"the ConfigMaps can't be written", "cannot update", allowOnly("list")},
-			outage{"the ConfigMaps can't be read", "cannot list", allowOnly("watch")})
+			outage{"the ConfigMaps can't be read", "cannot list", allowOnly("get")})
 	}
 	return append(all,
 		outage{"the state's disk is full", "file too large", (*world).fillDisk},

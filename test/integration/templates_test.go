@@ -316,11 +316,13 @@ func TestChartGrantsOnlyWhatItsTemplatesName(t *testing.T) {
 		chartTemplate("Secret", "namespaces: ["+named+"]"): {"watch secrets " + named, "create events " + named, "delete configmaps " + release.namespace},
 		chartTemplate("ConfigMap", ""):                     {"watch configmaps " + named, "create events " + named, "delete configmaps " + release.namespace},
 	} {
+		allowed = append(allowed, "watch configmaps "+release.namespace)
 		release.upgrade(t, chartOpen+values)
 		harness.Eventually(t, "the permissions of "+values, func() error {
 			for _, request := range []string{
 				"watch secrets " + named, "watch secrets default", "update secrets " + named, "watch configmaps " + named,
 				"create events " + named, "delete configmaps " + named, "delete configmaps " + release.namespace,
+				"watch configmaps " + release.namespace,
 			} {
 				words := strings.Fields(request)
 				review, err := api.Client.AuthorizationV1().SubjectAccessReviews().Create(t.Context(), &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
