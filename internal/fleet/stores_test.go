@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -268,5 +269,34 @@ func TestARecordOfFormat1IsSetAsideLikeAnyOther(t *testing.T) {
 				})
 			})
 		}
+	}
+}
+
+// deafStore has a watch that seems to work, and tells of nothing.
+type deafStore struct{ state.Store }
+
+func (deafStore) Watch(ctx context.Context, _ time.Duration, _ func(name, version string)) error {
+	<-ctx.Done()
+	return nil
+}
+
+func TestNoIssuerEndsOnTheWordOfAWatchAlone(t *testing.T) {
+	for name, objects := range map[string]bool{"another replica objects": true, "none does": false} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				other, store := withKeyFiles(t)
+				other.startWith(store, blueEntry, greenEntry)
+				if !objects {
+					other.stop()
+				}
+				deaf := newRunning(t)
+				deaf.key("g")
+				deaf.startWith(deafStore{store}, greenEntry)
+				pass(shortDelay + 5*time.Second)
+				if hasEnded := strings.Contains(deaf.log.String(), "has ended"); hasEnded == objects {
+					t.Errorf("the log has:\n%s", deaf.log.String())
+				}
+			})
+		})
 	}
 }

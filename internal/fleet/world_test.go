@@ -87,11 +87,11 @@ func newWorld(t *testing.T, seed uint64) *world {
 		answers:   map[string]keySet{},
 	}
 	store := func(name string) state.Store { return newMemoryStore(filepath.Join(w.dir, name+".state")) }
-	shared := store("shared")
+	shared := newMemoryStore(filepath.Join(w.dir, "shared.state"))
 	w.live = w.newProcess("live")
 	w.restarted = w.newProcess("restarted", store("restarted"))
 	w.restarted.list = w.live.list
-	w.replicas = []*process{w.newProcess("replica-a", shared), w.newProcess("replica-b", store("local"), shared)}
+	w.replicas = []*process{w.newProcess("replica-a", shared.Watched()), w.newProcess("replica-b", store("local"), shared)}
 	w.processes = append([]*process{w.live, w.restarted}, w.replicas...)
 	for _, together := range [][]*process{{w.live}, {w.restarted}, w.replicas} {
 		s := &site{processes: together, certain: sets.New[ban](), possible: sets.New[ban]()}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"strings"
 	"testing"
 
@@ -88,27 +87,29 @@ func TestReplicasFollowTheirConfigMaps(t *testing.T) {
 	}
 	verbs := []string{"list", "watch", "create", "update"}
 
-	t.Run("a revocation needs no listing, and a restart needs nothing else", func(t *testing.T) {
+	t.Run("a revocation needs no listing", func(t *testing.T) {
 		first := newStateUser(t, api, "watched", "first", verbs...)
 		one := serve(t, first, "--refresh-interval=1h")
 		if got := first.awaitRequests(t, "create", 2); got["get"] > 0 {
 			t.Errorf("new records are read before they are written: %v", got)
 		}
 		second := newStateUser(t, api, "watched", "second", verbs...)
-		two := serve(t, second, revoking)
+		serve(t, second, revoking)
 		harness.WaitForKeys(t, ca.Client(one.Address), publicJWKS, kept)
 		if got := first.requests(t); got["list"] != 1 {
 			t.Errorf("got %v", got)
 		}
-		second.awaitRequests(t, "update", 1)
-		for _, server := range []*harness.Server{one, two} {
-			server.Signal(t, os.Interrupt)
-			server.Wait(t)
-		}
+	})
+
+	t.Run("a restart needs one listing, and nothing else at rest", func(t *testing.T) {
+		first := newStateUser(t, api, "resting", "first", verbs...)
+		server := serve(t, first)
+		first.awaitRequests(t, "create", 2)
+		server.Kill()
 
 		// Each watch outlasts many intervals.
-		restarted := newStateUser(t, api, "watched", "restarted", verbs...)
-		serve(t, restarted, revoking, "--refresh-interval=100ms")
+		restarted := newStateUser(t, api, "resting", "restarted", verbs...)
+		serve(t, restarted, "--refresh-interval=100ms")
 		got := restarted.awaitRequests(t, "watch", 2)
 		delete(got, "watch")
 		if !maps.Equal(got, map[string]int{"list": 1}) {

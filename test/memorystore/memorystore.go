@@ -25,11 +25,18 @@ type Store struct {
 	down    bool
 	records map[string]state.Record
 	writes  int
+	// nextChange is closed at each change, and replaced.
+	nextChange chan struct{}
 }
 
 // New returns an empty store that is named after a directory.
 func New(dir string) *Store {
-	return &Store{Store: state.Directory(dir), records: map[string]state.Record{}}
+	return &Store{Store: state.Directory(dir), records: map[string]state.Record{}, nextChange: make(chan struct{})}
+}
+
+func (s *Store) announce() {
+	close(s.nextChange)
+	s.nextChange = make(chan struct{})
 }
 
 // SetDown has every call fail, or work again.
@@ -37,6 +44,7 @@ func (s *Store) SetDown(down bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.down = down
+	s.announce()
 }
 
 // List implements state.Store.
@@ -70,6 +78,7 @@ func (s *Store) Put(ctx context.Context, name string, data []byte, previous stri
 		return s.Store.Put(ctx, name, data, "out of date")
 	}
 	s.writes++
+	s.announce()
 	s.records[name] = state.Record{Data: data, Version: strconv.Itoa(s.writes)}
 	return s.records[name].Version, nil
 }
@@ -82,5 +91,6 @@ func (s *Store) Remove(_ context.Context, name string) error {
 		return errDown
 	}
 	delete(s.records, name)
+	s.announce()
 	return nil
 }

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -176,5 +177,54 @@ func TestAForgottenIssuerIsNotConvertedAgain(t *testing.T) {
 		if left := s.sync(); len(deleted) != 1 || len(left) > 0 {
 			t.Errorf("%s: %q are deleted, and %d are left", name, deleted, len(left))
 		}
+	}
+}
+
+func TestAListingThatLeavesOutWhatIsKnownStillConvertsEveryOldRecord(t *testing.T) {
+	s := newSite(t, url)
+	s.writeOld(state.RecordName(url), format1("first"))
+	s.writeOld(state.RecordName("uid")+".serve.object", object)
+	s.sync()
+	known := s.sync()
+	list := func() map[string]state.Record {
+		records, err := s.store.List(t.Context(), func(name string) state.Record { return state.Record{Version: known[name].Version} })
+		s.check(err)
+		return records
+	}
+	for name, r := range list() {
+		if !r.IsLeftOut() {
+			t.Errorf("at rest, %s is listed as %+v", name, r)
+		}
+	}
+	s.writeOld(state.RecordName(url), format1("second"))
+	records := list()
+	for name, r := range records {
+		if r.Err != nil || r.Unsaved != strings.HasPrefix(name, state.RecordName(url)) || len(records) != 2 {
+			t.Errorf("after a change, %s is listed as %+v", name, r)
+		}
+	}
+}
+
+// eventful has a watch that tells of some names, for as long as it is wanted.
+type eventful struct {
+	state.Store
+	names []string
+}
+
+func (e eventful) Watch(ctx context.Context, _ time.Duration, changed func(name, version string)) error {
+	for _, name := range e.names {
+		if ctx.Err() == nil {
+			changed(name, "1")
+		}
+	}
+	return nil
+}
+
+func TestAChangeOfAnOldRecordEndsTheWatch(t *testing.T) {
+	store := Store(eventful{names: []string{"a" + state.IssuerSuffix, "b" + objectSuffix, "c" + state.IssuerSuffix}}, Process{})
+	var got []string
+	err := store.Watch(t.Context(), time.Second, func(name, _ string) { got = append(got, name) })
+	if err != nil || !slices.Equal(got, []string{"a" + state.IssuerSuffix}) {
+		t.Errorf("got %q, %v", got, err)
 	}
 }
