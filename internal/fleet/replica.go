@@ -56,6 +56,8 @@ func (f replica) Observe(listing state.Listing) map[string]error {
 	n := news{urls: sets.New[string]()}
 	for name, data := range listing.Changed {
 		stored, err := f.observe(name, data, &n)
+		// Otherwise a start would hold every record twice, as text and decoded.
+		listing.Changed[name] = nil
 		if stored != nil && isLate {
 			lateClaims = append(lateClaims, stored.Claim)
 		}
@@ -87,7 +89,7 @@ func (f replica) Observe(listing state.Listing) map[string]error {
 		}
 	case isLate:
 		for _, issuer := range f.Issuers() {
-			if listing.Changed[issuer.record.Name()] == nil {
+			if _, isStored := listing.Changed[issuer.record.Name()]; !isStored {
 				issuer.reclaim()
 			}
 		}

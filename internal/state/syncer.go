@@ -35,7 +35,8 @@ type Replica interface {
 type Listing struct {
 	Store string
 	// First is set if the store has never answered before.
-	First   bool
+	First bool
+	// Changed is the replica's to keep or to clear.
 	Changed map[string][]byte
 	Gone    []string
 	// Unreadable are there, but the store couldn't give their content.
