@@ -184,6 +184,7 @@ func (o *issuerFlags) checkURLs() error {
 		errs = append(errs, errors.New("--service-account-issuer: is required unless a cluster is mirrored; give the same URL as kube-apiserver has"))
 	}
 	errs = append(errs,
+		flagError("service-account-issuer", config.CheckURLCount(issuer.URLs)),
 		flagError("service-account-jwks-uri", render.Check(render.Description{JWKSURI: issuer.JWKSURI})),
 		flagError("external-address", render.Check(render.Description{ExternalAddress: issuer.ExternalAddress})),
 		flagError("extra-metadata", render.CheckSize(issuer.Documents())),

@@ -135,6 +135,7 @@ func (v value) issuer(dir string) *Issuer {
 		issuer.URLs = append([]string{url}, additional...)
 	}
 	if len(issuer.URLs) > 1 {
+		o.get("additionalURLs").check(CheckURLCount(issuer.URLs))
 		o.get("additionalURLs").check(render.Check(render.Description{Issuers: issuer.URLs}))
 		o.get("extraMetadata").check(render.CheckSize(issuer.Documents()))
 	}

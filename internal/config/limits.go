@@ -4,6 +4,8 @@ import "fmt"
 
 // The limits of one issuer. Each is on something whose cost is a product.
 const (
+	// Each URL's history is made from the revocations of all of the issuer's URLs.
+	maxURLs = 2000
 	// An entry has a route for each of its paths under each of its hosts.
 	maxRoutes = 100_000
 	// Each route of a template is compared with each of every template's.
@@ -11,6 +13,14 @@ const (
 	// After each read of one source, the keyring decides from the answers of all.
 	maxSources = 200
 )
+
+// CheckURLCount refuses too many URLs for one issuer.
+func CheckURLCount(urls []string) error {
+	if len(urls) > maxURLs {
+		return fmt.Errorf("%d URLs are over the limit of %d for one issuer; list fewer, or split it in two", len(urls), maxURLs)
+	}
+	return nil
+}
 
 // CheckSources refuses too many sources for one issuer.
 func CheckSources(sources []Source) error {

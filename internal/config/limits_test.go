@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-// repeated returns a flow list or mapping's items, with a number in place of each #.
+// repeated returns the items of a flow list, with a number in place of each #.
 func repeated(item string, count int) string {
 	var items strings.Builder
 	for i := range count {
@@ -26,6 +26,7 @@ func TestTheLimitsOfOneEntry(t *testing.T) {
 		want          string
 	}{
 		{first + "sources: [%s]", "{file: {path: a#}}", 200, "sources: 201 sources are over the limit of 200"},
+		{source + "additionalURLs: [%s]", "'https://h#.example'", 1999, "additionalURLs: 2001 URLs are over the limit of 2000"},
 		{source + "additionalURLs: [%s]", "'https://h#.example/#'", 222, "448 paths under each of 224 host names, over the limit of 100000"},
 		{
 			source + "additionalURLs: [" + repeated("'https://a.example/#'", 999) + "]\n  hosts: [%s]", "h#.example", 49,

@@ -189,8 +189,8 @@ func BenchmarkWideEntry(b *testing.B) {
 		name, field, item string
 		items             int
 	}{
-		{"URLs on one host", "additionalURLs", "- https://" + fleetHost + "/#", 1000},
-		{"URLs on a host each", "additionalURLs", "- https://h#.example.com", 1000},
+		{"URLs on one host", "additionalURLs", "- https://" + fleetHost + "/#", 100},
+		{"URLs on a host each", "additionalURLs", "- https://h#.example.com", 100},
 		{"hosts", "hosts", "- h#.example.com", 1000},
 		{"extraMetadata", "extraMetadata", "  field#: value", 2000},
 		{"revokedKeyIDs", "revokedKeyIDs", "- key-#", 2000},
