@@ -24,7 +24,9 @@ import (
 const sizingConnections = 32
 
 // sizingRule returns the MiB that docs/limits.md allows.
-func sizingRule(issuers int) float64 { return 128 + float64(400_000*sizingConnections+16_000*issuers)/(1<<20) }
+func sizingRule(issuers int) float64 {
+	return 128 + float64(400_000*sizingConnections+16_000*issuers)/(1<<20)
+}
 
 // editCost is what it takes to add a URL to the last entry of a running server's file.
 type editCost struct{ seconds, cpuSeconds, peakBefore, peak float64 }
