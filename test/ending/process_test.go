@@ -216,7 +216,7 @@ func (w *world) prepare(p *process) run {
 		MaxAge:          time.Minute,
 		Access:          discovery.AllowAll,
 		RemovalDelay:    removalDelay,
-		Stores:          []state.Store{w.store},
+		Stores:          []state.Store{w.openStore()},
 		// Every pod mounts its file at the same path.
 		Provider: record.Provider{Command: p.command, File: "/etc/fleet.yaml", Once: p.runsOnce},
 		Logger:   r.logger,
@@ -255,4 +255,11 @@ func (w *world) dropReplica(replica *process) {
 	w.stop(replica)
 	d := replica.deployment
 	w.apply(func() { d.processes = slices.DeleteFunc(d.processes, func(p *process) bool { return p == replica }) })
+}
+
+func (w *world) openStore() state.Store {
+	if w.watched {
+		return w.store.Watched()
+	}
+	return w.store
 }

@@ -38,9 +38,11 @@ type world struct {
 	diary  diary
 
 	// hub has the Secrets, and store is shared by every process.
-	hub    *fakecluster.Cluster
-	store  *memorystore.Store
-	fleets []*deployment
+	hub   *fakecluster.Cluster
+	store *memorystore.Store
+	// watched is set if the processes follow the store with a watch, as they do ConfigMaps.
+	watched bool
+	fleets  []*deployment
 
 	clusters []*cluster
 	keysByID map[string]key
@@ -70,6 +72,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 		began:    time.Now(),
 		hub:      fakecluster.New(),
 		store:    memorystore.New(filepath.Join(dir, "state")),
+		watched:  seed%2 == 1,
 		keysByID: map[string]key{},
 		revoked:  keySet{},
 		fates:    map[subject]*fate{},
