@@ -73,14 +73,21 @@ func (f *copyFleet) repairedBy(t time.Time, except int) (count int) {
 // BenchmarkWatchedCopies measures publish --watch with directories: when it writes every copy, and after a restart.
 func BenchmarkWatchedCopies(b *testing.B) {
 	const interval = 10 * time.Second
+	// The chart would set this for a container of 256 MiB.
+	const limited = "GOMEMLIMIT=192MiB"
 	rows := []string{"copies\tstart\tall current s\tcores afterwards\tpeak MiB"}
 	peak := map[int]float64{}
+	var limitedPeak float64
 	for _, copies := range []int{1000, 10_000} {
 		fleet := writeCopyFleet(b, copies)
 		stateDir := b.TempDir()
-		for _, start := range []string{"first", "again"} {
+		for _, start := range []string{"first", "again", limited} {
+			command := harness.Command{Args: []string{"publish", "--watch", "--config=" + fleet.configuration, "--state-dir=" + stateDir}}
+			if start == limited {
+				command.Env = []string{limited}
+			}
 			started := time.Now()
-			watcher := harness.Command{Args: []string{"publish", "--watch", "--config=" + fleet.configuration, "--state-dir=" + stateDir}}.Listen(b)
+			watcher := command.Listen(b)
 			poll(b, watcher.Process, "every copy", 250*time.Millisecond, func() bool {
 				return strings.Count(watcher.Log(), "the copy is current") >= copies
 			})
@@ -92,7 +99,11 @@ func BenchmarkWatchedCopies(b *testing.B) {
 			time.Sleep(interval)
 			cores := (cpuTime(watcher.Process) - before).Seconds() / interval.Seconds()
 			resident := memory(watcher.Process, "VmHWM")
-			peak[copies] = max(peak[copies], resident)
+			if start == limited {
+				limitedPeak = resident
+			} else {
+				peak[copies] = max(peak[copies], resident)
+			}
 			rows = append(rows, fmt.Sprintf("%d\t%s\t%.1f\t%.2f\t%.0f", copies, start, took.Seconds(), cores, resident))
 			watcher.Kill()
 		}
@@ -100,6 +111,7 @@ func BenchmarkWatchedCopies(b *testing.B) {
 	printTable("publish --watch with --state-dir, and two RSA keys in each copy", rows)
 	fmt.Printf("kB for each further copy: %.0f\n", (peak[10_000]-peak[1000])*1024*1024/1000/9000)
 	atMost("peak MiB with 10,000 copies", peak[10_000], 256)
+	atMost("peak MiB with 10,000 copies and "+limited, limitedPeak, 256)
 }
 
 // BenchmarkRevocationPublish revokes a key of one of 10,000 copies that have all drifted, and so are waiting to be written.
