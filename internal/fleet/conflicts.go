@@ -92,18 +92,27 @@ func shareAKey(a, b jwks.Set) bool {
 	})
 }
 
-// logConflicts logs each new conflict, and each new entry with two clusters. Only Run calls it.
-func (f *Fleet) logConflicts() {
+// logConflicts logs each conflict, and each entry with two clusters, that its last call hasn't returned.
+func (f *Fleet) logConflicts(logged map[*Issuer][]string) map[*Issuer][]string {
+	current := f.current.Load()
+	problems := map[*Issuer][]error{}
 	known := verdicts{}
-	for issuer := range f.current.Load().all {
-		problems := issuer.conflicts(known)
-		if len(issuer.owner.Sources) > 1 {
-			problems = append(problems, issuer.mixedClusters(issuer.keyring.Status()))
+	for _, url := range record.Union(f.seniority.rivals()) {
+		if issuer := current.sharerAt(url); issuer != nil {
+			problems[issuer] = issuer.conflicts(known)
 		}
-		messages := status.Messages(problems...)
-		for _, message := range record.Without(messages, issuer.logged) {
+	}
+	for _, issuer := range current.entries {
+		if len(issuer.owner.Sources) > 1 {
+			problems[issuer] = append(problems[issuer], issuer.mixedClusters(issuer.keyring.Status()))
+		}
+	}
+	found := map[*Issuer][]string{}
+	for issuer, errs := range problems {
+		found[issuer] = status.Messages(errs...)
+		for _, message := range record.Without(found[issuer], logged[issuer]) {
 			issuer.logger.Warn("clusters can't be told apart", "warning", message)
 		}
-		issuer.logged = messages
 	}
+	return found
 }

@@ -208,6 +208,7 @@ func (f *Fleet) Run(ctx context.Context) {
 	defer ending.Stop()
 	logging := time.NewTicker(conflictInterval)
 	defer logging.Stop()
+	var conflicts map[*Issuer][]string
 	for {
 		select {
 		case <-ctx.Done():
@@ -216,7 +217,7 @@ func (f *Fleet) Run(ctx context.Context) {
 			f.tick()
 			f.correctHistories()
 		case <-logging.C:
-			f.logConflicts()
+			conflicts = f.logConflicts(conflicts)
 		case <-f.heirs.added:
 			f.reassignNow()
 		case <-audit.C:

@@ -40,8 +40,6 @@ type Issuer struct {
 	addedLive bool
 	// batch is as in record.Publication.
 	batch time.Time
-	// logged is what logConflicts has found last.
-	logged []string
 
 	// serving is nil while the issuer is yet to be adopted.
 	serving       atomic.Pointer[serving]

@@ -59,6 +59,12 @@ func (s *seniority) of(urls []string) (all []record.Publication) {
 	return all
 }
 
+func (s *seniority) rivals() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.index.Rivals()
+}
+
 // Observe takes in a stored record. That of a running issuer is merged with what this process knows.
 func (s *seniority) Observe(name string, data []byte) error {
 	stored, err := record.DecodeLatest[record.Seniority](data)

@@ -13,6 +13,8 @@ type Index struct {
 	byURL map[string][]record.Publication
 	// byID has a sorted []Candidate for each key ID, which is never changed in place.
 	byID sync.Map
+	// contested are the key IDs with several candidates.
+	contested map[string]bool
 }
 
 // Candidates returns those for a key ID, the most senior first. The caller must not change the slice.
@@ -24,6 +26,16 @@ func (x *Index) Candidates(id string) []Candidate {
 
 // Of returns a URL's publications.
 func (x *Index) Of(url string) []record.Publication { return x.byURL[url] }
+
+// Rivals returns each URL that has a key ID which several publications have, as often as it has one.
+func (x *Index) Rivals() (urls []string) {
+	for id := range x.contested {
+		for _, c := range x.Candidates(id) {
+			urls = append(urls, c.URL)
+		}
+	}
+	return urls
+}
 
 // Set replaces a URL's publications.
 func (x *Index) Set(url string, publications []record.Publication) {
@@ -38,11 +50,12 @@ func (x *Index) Set(url string, publications []record.Publication) {
 	for _, p := range publications {
 		byID[p.ID] = append(byID[p.ID], Candidate{URL: url, Publication: p})
 	}
-	for id, own := range byID {
-		x.replace(id, url, own)
-	}
 	if x.byURL == nil {
 		x.byURL = map[string][]record.Publication{}
+		x.contested = map[string]bool{}
+	}
+	for id, own := range byID {
+		x.replace(id, url, own)
 	}
 	x.byURL[url] = publications
 	if len(publications) == 0 {
@@ -56,6 +69,11 @@ func (x *Index) replace(id, url string, own []Candidate) {
 	for _, c := range own {
 		at, _ := slices.BinarySearchFunc(all, c, compare)
 		all = slices.Insert(all, at, c)
+	}
+	if len(all) > 1 {
+		x.contested[id] = true
+	} else {
+		delete(x.contested, id)
 	}
 	if len(all) == 0 {
 		x.byID.Delete(id)
