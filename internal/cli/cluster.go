@@ -24,6 +24,8 @@ func (c *clusterFlags) watchClient() (corev1client.CoreV1Interface, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Each watch would hold a decompressor, which is larger than all else that it takes.
+	cluster.DisableCompression = true
 	cluster, client, err := kube.NewWatchClient(cluster)
 	if err != nil {
 		return nil, err

@@ -174,7 +174,8 @@ func TestOneMoreLineWakesOnlyTheIssuerThatItMatches(t *testing.T) {
 		var woken harness.Buffer
 		r.changed = func(issuer *Issuer) { fmt.Fprintln(&woken, issuer.URL()) }
 		r.startFile(Config{})
-		pass(time.Second)
+		// The second read of a source that lists a revoked key is news too.
+		pass(2 * r.config.RefreshInterval)
 		before := len(woken.String())
 
 		r.write("revoked", []byte(earlier.ID+"\n"+leaked.ID+"\n"))

@@ -53,6 +53,7 @@ type Objects struct {
 	// connecting has one slot, whose holder may use client.
 	connecting chan struct{}
 	client     corev1client.CoreV1Interface
+	opening    chan struct{}
 
 	mu sync.Mutex
 	// running is the context of Run or Once.
@@ -82,6 +83,7 @@ func NewObjects(c ObjectsConfig) *Objects {
 		ObjectsConfig: c,
 		changed:       make(chan struct{}, 1),
 		connecting:    make(chan struct{}, 1),
+		opening:       make(chan struct{}, maxOpening),
 		events:        newEvents(c.Logger),
 		news:          news{objects: sets.New[objectName]()},
 		input:         config.Input{Entries: &config.List{}},

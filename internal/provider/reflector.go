@@ -43,6 +43,7 @@ const (
 type reflector struct {
 	selection
 	connect func() (corev1client.CoreV1Interface, error)
+	opening chan struct{}
 	// visit locks the watch, and signal has the fleet given a new list.
 	visit  func(func(*watch))
 	signal func()
@@ -85,7 +86,7 @@ func (r *reflector) listAndWatch(ctx context.Context) error {
 		return err
 	}
 	r.change(func(w *watch) { w.cluster = addressOf(client) })
-	objects := resource{r.selection, client}
+	objects := resource{selection: r.selection, client: client, opening: r.opening}
 	events, err := r.streamList(ctx, objects)
 	if err != nil && ctx.Err() == nil {
 		// Not every apiserver or proxy can stream a list, and each fails in its own way.

@@ -29,7 +29,7 @@ func BenchmarkNamespaces(b *testing.B) {
 	}
 	unrevoked := entry("")
 
-	rows := []string{"namespaces\trestart s\trestart CPU s\tresident MiB\tselector edit CPU s\tpeak MiB with it\ta revocation beside it s"}
+	rows := []string{"namespaces\trestart s\trestart CPU s\tresident MiB\tpeak MiB with a selector edit\ta revocation beside it s"}
 	restart := map[int]float64{}
 	var revocation time.Duration
 	for _, count := range []int{few, many} {
@@ -44,12 +44,12 @@ func BenchmarkNamespaces(b *testing.B) {
 		awaitQuiet(server.Process)
 		restart[count] = cpuTime(server.Process).Seconds()
 		resident := memory(server.Process, "VmRSS")
-		if healthy := server.Metric(b, `issuer_discovery_issuers{state="healthy"}`); int(healthy) != count+1 {
-			b.Fatalf("%v issuers are healthy", healthy)
+		allAreHealthy := func() bool { return int(server.Metric(b, `issuer_discovery_issuers{state="healthy"}`)) == count+1 }
+		if !allAreHealthy() {
+			b.Fatal("not every issuer is healthy")
 		}
 
 		// The revocation comes while the edit replaces every watch.
-		before := cpuTime(server.Process)
 		harness.ReplaceFile(b, file, edgeTemplate(namespaces[:count], "fleet", unrevoked))
 		time.Sleep(700 * time.Millisecond)
 		revoking := strings.Replace(unrevoked, "revokedKeyIDs: []", fmt.Sprintf("revokedKeyIDs: [%q]", leaked.ID), 1)
@@ -57,9 +57,9 @@ func BenchmarkNamespaces(b *testing.B) {
 		revokedAt := time.Now()
 		harness.WaitForKeys(b, h.CA.Client(server.Address), fleetIssuer(0)+route.JWKSPath, kept)
 		revocation = time.Since(revokedAt)
-		awaitQuiet(server.Process)
-		rows = append(rows, fmt.Sprintf("%d\t%.2f\t%.2f\t%.0f\t%.2f\t%.0f\t%.2f", count, took.Seconds(), restart[count], resident,
-			(cpuTime(server.Process)-before).Seconds(), memory(server.Process, "VmHWM"), revocation.Seconds()))
+		poll(b, server.Process, "the new watches", time.Second, allAreHealthy)
+		rows = append(rows, fmt.Sprintf("%d\t%.2f\t%.2f\t%.0f\t%.0f\t%.2f", count, took.Seconds(), restart[count], resident,
+			memory(server.Process, "VmHWM"), revocation.Seconds()))
 		server.Kill()
 	}
 	printTable("A template that lists namespaces, with --state-dir", rows)
