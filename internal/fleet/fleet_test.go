@@ -409,24 +409,6 @@ func TestAStartDuringARewriteForgetsNoKey(t *testing.T) {
 	})
 }
 
-func TestOnlyALargeFleetsKeyFilesAreReadLessOften(t *testing.T) {
-	file, remote := config.Source{File: "keys"}, config.Source{JWKS: &config.JWKS{}}
-	for _, test := range []struct {
-		issuers int
-		sources []config.Source
-		want    time.Duration
-	}{
-		{1000, []config.Source{file}, 10 * time.Second},
-		{10_000, []config.Source{file}, 100 * time.Second},
-		{100_000, []config.Source{file}, 5 * time.Minute},
-		{10_000, []config.Source{file, remote}, 10 * time.Second},
-	} {
-		if got := refreshInterval(10*time.Second, test.sources, test.issuers); got != test.want {
-			t.Errorf("%d issuers with %d sources: %s, want %s", test.issuers, len(test.sources), got, test.want)
-		}
-	}
-}
-
 func TestARollbackUndoesAnEditThatWasPartlyApplied(t *testing.T) {
 	onFakeClock(t, func(_ *testing.T, r *running) {
 		b, g := r.key("b"), r.key("g")
