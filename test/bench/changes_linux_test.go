@@ -68,7 +68,8 @@ func edgeJWKS(namespace, name string) string {
 	return "https://" + fleetHost + "/" + namespace + "/" + name + route.JWKSPath
 }
 
-// BenchmarkObjectChanges has four servers follow the same changes. Those come too slowly to be applied together, and no request is made meanwhile.
+// BenchmarkObjectChanges has four servers follow the same changes. Those come too slowly to be applied together, and no request
+// is made meanwhile.
 func BenchmarkObjectChanges(b *testing.B) {
 	const changes, pause = 200, 50 * time.Millisecond
 	h := hub{harness.StartAPIServer(b, harness.APIServerConfig{}), b}
@@ -93,6 +94,9 @@ func BenchmarkObjectChanges(b *testing.B) {
 			servers = append(servers, server)
 		}
 	}
+
+	// A new record is read again at the next two looks at its directory.
+	time.Sleep(30 * time.Second)
 
 	configMaps := h.Client.CoreV1().ConfigMaps("busy")
 	key := harness.ECKey(b)
