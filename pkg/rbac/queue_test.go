@@ -78,7 +78,8 @@ func TestQueuedTokensKeepToTheRateAndNoAccountHoldsUpAnother(t *testing.T) {
 			t.Errorf("another account waited %s", time.Since(start))
 		}
 		callers.Wait()
-		if got, want := served.Load(), int64(queueBurst+queueRate*10); got < want-10 || got > want || time.Since(start) > queuePatience+time.Second {
+		const want = queueBurst + queueRate*10
+		if got := served.Load(); got < want-10 || got > want || time.Since(start) > queuePatience+time.Second {
 			t.Errorf("%d were served in %s, want about %d", got, time.Since(start), want)
 		}
 		if q := guard.queue; q.queued+q.running+len(q.waiting)+len(q.accounts) > 0 {

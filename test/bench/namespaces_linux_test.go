@@ -3,7 +3,7 @@ package bench
 import (
 	"context"
 	"fmt"
-	"strings"
+	"strconv"
 	"testing"
 	"time"
 
@@ -24,8 +24,9 @@ func BenchmarkNamespaces(b *testing.B) {
 		return h.createEdge(ctx, namespaces[n], "edge")
 	})
 	leaked, kept := harness.ECKey(b), harness.ECKey(b)
+	keyFile := harness.KeyFile(b, leaked, kept)
 	entry := func(revoked string) string {
-		return fmt.Sprintf("{url: %q, sources: [{file: {path: %q}}], revokedKeyIDs: [%s]}", fleetIssuer(0), harness.KeyFile(b, leaked, kept), revoked)
+		return fmt.Sprintf("{url: %q, sources: [{file: {path: %q}}], revokedKeyIDs: [%s]}", fleetIssuer(0), keyFile, revoked)
 	}
 	unrevoked := entry("")
 
@@ -52,8 +53,7 @@ func BenchmarkNamespaces(b *testing.B) {
 		// The revocation comes while the edit replaces every watch.
 		harness.ReplaceFile(b, file, edgeTemplate(namespaces[:count], "fleet", unrevoked))
 		time.Sleep(700 * time.Millisecond)
-		revoking := strings.Replace(unrevoked, "revokedKeyIDs: []", fmt.Sprintf("revokedKeyIDs: [%q]", leaked.ID), 1)
-		harness.ReplaceFile(b, file, edgeTemplate(namespaces[:count], "fleet", revoking))
+		harness.ReplaceFile(b, file, edgeTemplate(namespaces[:count], "fleet", entry(strconv.Quote(leaked.ID))))
 		revokedAt := time.Now()
 		harness.WaitForKeys(b, h.CA.Client(server.Address), fleetIssuer(0)+route.JWKSPath, kept)
 		revocation = time.Since(revokedAt)

@@ -201,7 +201,8 @@ func BenchmarkStateInADirectory(b *testing.B) {
 	added := func(f *fleet) time.Duration { return cpuTime(f.stored.Process) - cpuTime(f.without.Process) }
 	before := []time.Duration{added(fleets[0]), added(fleets[1])}
 	time.Sleep(rest)
-	rows := []string{"issuers\tpeak MiB without a store\twith it\tKiB more for each issuer\tresident MiB without\twith it\tKiB more\tidle cores more"}
+	rows := []string{"issuers\tpeak MiB without a store\twith it\tKiB more for each issuer\t" +
+		"resident MiB without\twith it\tKiB more\tidle cores more"}
 	for n, f := range fleets {
 		row := fmt.Sprint(f.issuers)
 		for _, field := range []string{"VmHWM", "VmRSS"} {
