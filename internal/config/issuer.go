@@ -187,7 +187,7 @@ func (r Route) String() string { return r.Hostname + r.Path.String() }
 // Routes returns where the issuer answers: at each of its paths, under each of its hosts. It names those that
 // it advertises or lists under hosts. The others are implicit, and it has them only if no other issuer
 // wants them, so that issuers can share the host of their jwksURI. An object has none of those, since a
-// tenant is to get only the addresses that its template spells out.
+// tenant is to get only the addresses that its template spells out. With AnyHost there is no need for any.
 func (i *Issuer) Routes() (named, implicit []Route) {
 	advertised := i.advertisedRoutes()
 	onOneHost := !slices.ContainsFunc(advertised, func(r Route) bool { return r.Hostname != advertised[0].Hostname })
@@ -201,7 +201,7 @@ func (i *Issuer) Routes() (named, implicit []Route) {
 			named = append(named, Route{route.Hostname(host), path})
 		}
 	}
-	if i.Object != nil {
+	if i.Object != nil || i.AnyHost {
 		return named, nil
 	}
 	isAdvertised := sets.New(advertised...)

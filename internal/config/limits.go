@@ -9,9 +9,9 @@ const (
 	// An entry has a route for each of its paths under each of its hosts.
 	maxRoutes = 100_000
 	// Each route of a template is compared with each of every template's.
-	maxTemplateRoutes = 100
+	maxTemplateRoutes = 500
 	// After each read of one source, the keyring decides from the answers of all.
-	maxSources = 200
+	maxSources = 1000
 )
 
 // CheckURLCount refuses too many URLs for one issuer.

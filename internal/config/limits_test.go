@@ -25,14 +25,14 @@ func TestTheLimitsOfOneEntry(t *testing.T) {
 		most          int
 		want          string
 	}{
-		{first + "sources: [%s]", "{file: {path: a#}}", 200, "sources: 201 sources are over the limit of 200"},
+		{first + "sources: [%s]", "{file: {path: a#}}", 1000, "sources: 1001 sources are over the limit of 1000"},
 		{source + "additionalURLs: [%s]", "'https://h#.example'", 1999, "additionalURLs: 2001 URLs are over the limit of 2000"},
 		{source + "additionalURLs: [%s]", "'https://h#.example/#'", 222, "448 paths under each of 224 host names, over the limit of 100000"},
 		{
 			source + "additionalURLs: [" + repeated("'https://a.example/#'", 999) + "]\n  hosts: [%s]", "h#.example", 49,
 			"2000 paths under each of 51 host names, over the limit of 100000",
 		},
-		{template + "hosts: [%s]", "h#.example", 49, "hosts: would answer at 2 paths under each of 51 host names, over the limit of 100 "},
+		{template + "hosts: [%s]", "h#.example", 249, "hosts: would answer at 2 paths under each of 251 host names, over the limit of 500 "},
 		{
 			source + "extraMetadata: {a: " + strings.Repeat("x", 1<<20-3) + "}\n  additionalURLs: [%s]", "'https://a.example/#'", 31,
 			"in the documents of 33 URLs are over the limit of 32 MiB",

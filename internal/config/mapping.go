@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v4"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/yamlalias"
 )
 
 // object is a mapping, with what its << merges in.
@@ -45,6 +47,8 @@ func (v value) object(known ...string) object {
 func (v value) addFields(fields map[string]*yaml.Node) {
 	var merged *yaml.Node
 	lines := map[string]int{}
+	// A later value replaces one of this mapping's, but none of the mapping that merges it in.
+	isOwn := map[string]bool{}
 	for pair := range slices.Chunk(v.node.Content, 2) {
 		key := v.child(pair[0], v.field)
 		name, ok := key.fieldName()
@@ -59,7 +63,8 @@ func (v value) addFields(fields map[string]*yaml.Node) {
 		lines[name] = pair[0].Line
 		if pair[0].Tag == "!!merge" {
 			merged = pair[1]
-		} else if repeated || fields[name] == nil {
+		} else if isOwn[name] || fields[name] == nil {
+			isOwn[name] = true
 			fields[name] = pair[1]
 		}
 	}
@@ -71,9 +76,12 @@ func (v value) addFields(fields map[string]*yaml.Node) {
 		sources = merged.Content
 	}
 	for _, node := range sources {
-		if source := v.child(node, v.field); source.node.Kind == yaml.MappingNode {
+		switch source := v.child(node, v.field); {
+		case source.node.Kind == yaml.MappingNode:
 			source.addFields(fields)
-		} else {
+		case source.node.Tag == yamlalias.CycleTag:
+			source.check(errors.New("merges in an alias inside its own anchor; write the fields out"))
+		default:
 			v.faults = append(v.faults, fault{node.Line, v.field, errors.New("map merge requires map or sequence of maps as the value")})
 		}
 	}

@@ -1,7 +1,10 @@
 package config
 
 import (
+	"fmt"
 	"maps"
+	"slices"
+	"strings"
 	"testing"
 
 	"go.yaml.in/yaml/v4"
@@ -27,6 +30,27 @@ func TestAMappingHasTheFieldsThatTheYAMLLibraryFinds(t *testing.T) {
 		isSame := maps.EqualFunc(got.fields, want, func(a *yaml.Node, b yaml.Node) bool { return a.Value == b.Value })
 		if (err != nil) != (len(got.faults) > 0) || err == nil && !isSame {
 			t.Errorf("%s has the fields %v and the faults %v; the library finds %v and %v", mapping, got.fields, got.faults, want, err)
+		}
+	}
+}
+
+func TestASlipInOneEntryLeavesTheOthersTheirURLsAndRevocations(t *testing.T) {
+	for slip, fault := range map[string]string{
+		"url: 'https://a.example'":     "already defined",
+		"<<: *a":                       "inside its own anchor",
+		"extraMetadata: &m {self: *m}": "alias-inside-its-own-anchor",
+	} {
+		entries, err := Parse("fleet.yaml", []byte(`{apiVersion: issuer-discovery/v1, kind: Configuration, issuers: [
+ &a {url: 'https://a.example', sources: [{file: {path: a}}], `+slip+`},
+ {<<: *a, url: 'https://b.example', revokedKeyIDs: [leaked]}]}`))
+		if err != nil || len(entries) != 2 {
+			t.Fatalf("with %s: %d entries, and %v", slip, len(entries), err)
+		}
+		if !strings.Contains(fmt.Sprint(entries[0].Err), fault) {
+			t.Errorf("with %s, the first entry's fault is %v", slip, entries[0].Err)
+		}
+		if second := entries[1]; !slices.Equal(second.URLs, []string{"https://b.example"}) || len(second.RevokedKeyIDs) != 1 {
+			t.Errorf("with %s, the second entry has %q and revokes %v", slip, second.URLs, second.RevokedKeyIDs)
 		}
 	}
 }

@@ -131,6 +131,7 @@ func (f *Fleet) advanceOne(name string, removal record.Removal) {
 		if f.schedule.waitFor(removal.ClearedAt.Add(f.patience(ranHere))) {
 			return
 		}
+		// As in mayEnd, a doubt is asked about again soon.
 		f.schedule.waitFor(time.Now().Add(endingInterval))
 		if !f.input.Load().MayName(removal.URL) {
 			removal.RemovedAt = now()

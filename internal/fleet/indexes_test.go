@@ -48,6 +48,11 @@ func checkIndexes(f *Fleet) error {
 	if !sets.New(kept.sorted()...).Equal(sets.New(issuers...)) {
 		errs = append(errs, fmt.Errorf("%d issuers are served, and they aren't the %d that are described", kept.size(), len(issuers)))
 	}
+	for iss := range built.groups.All {
+		if kept.groups.Get(iss) != nil && kept.hasUnreadyEntry(iss) != built.hasUnreadyEntry(iss) {
+			errs = append(errs, fmt.Errorf("whether an entry that accepts %s lacks keys is kept as %t", iss, kept.hasUnreadyEntry(iss)))
+		}
+	}
 	for issuer, had := range hadOtherOwner {
 		if issuer.HadOtherOwner() != had {
 			errs = append(errs, fmt.Errorf("whether %s had another owner is kept as %t", issuer.URL(), had))

@@ -89,11 +89,7 @@ func (f *Fleet) indexMentions() {
 
 // mentions leaves out what the snapshot has from the issuer's description, so most issuers have none.
 func (i *Issuer) mentions() []mention {
-	c := i.config.Load()
-	named, implicit := c.Routes()
-	if c.AnyHost {
-		implicit = nil
-	}
+	named, implicit := i.config.Load().Routes()
 	history := i.record.History
 	return slices.Concat(
 		mentionsOf(urlMention, record.Without(history.URLs, i.owner.URLs)...),

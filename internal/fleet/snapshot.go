@@ -86,7 +86,7 @@ func (s *snapshot) add(issuer *Issuer) {
 	}
 }
 
-// remove is the reverse of add.
+// remove is the reverse of add. A route that two issuers name goes with the later one, but such a list is never served.
 func (s *snapshot) remove(issuer *Issuer) {
 	isSame := func(other *Issuer) bool { return other == issuer }
 	if issuer.owner.Object != nil {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
@@ -53,7 +54,7 @@ type Objects struct {
 	// connecting has one slot, whose holder may use client.
 	connecting chan struct{}
 	client     corev1client.CoreV1Interface
-	opening    chan struct{}
+	lists      *rate.Limiter
 
 	mu sync.Mutex
 	// running is the context of Run or Once.
@@ -83,7 +84,7 @@ func NewObjects(c ObjectsConfig) *Objects {
 		ObjectsConfig: c,
 		changed:       make(chan struct{}, 1),
 		connecting:    make(chan struct{}, 1),
-		opening:       make(chan struct{}, maxOpening),
+		lists:         rate.NewLimiter(listsPerSecond, listBurst),
 		events:        newEvents(c.Logger),
 		news:          news{objects: sets.New[objectName]()},
 		input:         config.Input{Entries: &config.List{}},

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,6 +27,8 @@ import (
 const (
 	// A watch that works gives way to a new list after 4 to 5 minutes.
 	relistInterval, relistJitter = 4 * time.Minute, 0.25
+	// listsPerSecond spaces out the watches that start together. Each would otherwise find no connection free, and dial one.
+	listsPerSecond, listBurst = 500, 16
 	// maxListRestarts is how often a paged list starts over, after its continue token has expired, before it fails.
 	maxListRestarts = 2
 	// replayPatience is how long a list waits to be told how its missing objects were deleted.
@@ -43,7 +46,8 @@ const (
 type reflector struct {
 	selection
 	connect func() (corev1client.CoreV1Interface, error)
-	opening chan struct{}
+	// lists is shared by all reflectors.
+	lists *rate.Limiter
 	// visit locks the watch, and signal has the fleet given a new list.
 	visit  func(func(*watch))
 	signal func()
@@ -62,7 +66,7 @@ func (r *reflector) run(ctx context.Context) {
 	// The watch logs each failure once, where client-go would at each attempt.
 	ctx = klog.NewContext(ctx, klog.Logger{})
 	var pauses backoff
-	for {
+	for r.lists.Wait(ctx) == nil {
 		r.attempt = attempt{}
 		err := r.listAndWatch(ctx)
 		if ctx.Err() != nil {
@@ -86,7 +90,7 @@ func (r *reflector) listAndWatch(ctx context.Context) error {
 		return err
 	}
 	r.change(func(w *watch) { w.cluster = addressOf(client) })
-	objects := resource{selection: r.selection, client: client, opening: r.opening}
+	objects := resource{r.selection, client}
 	events, err := r.streamList(ctx, objects)
 	if err != nil && ctx.Err() == nil {
 		// Not every apiserver or proxy can stream a list, and each fails in its own way.

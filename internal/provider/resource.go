@@ -21,9 +21,6 @@ import (
 // pageLength bounds the memory of a list on an apiserver that can't stream one. An object may have 1 MiB.
 const pageLength = 50
 
-// maxOpening bounds the watches that wait for their first answer. While there is no connection yet, each of them would dial one.
-const maxOpening = 16
-
 var (
 	errNoAnswer   = fmt.Errorf("the cluster gave no answer within the limit of %s", fetch.Timeout)
 	errNotAList   = errors.New("the cluster's answer isn't a list; check any proxy on the way")
@@ -48,8 +45,6 @@ type apiList interface {
 type resource struct {
 	selection
 	client corev1client.CoreV1Interface
-	// opening has maxOpening slots, which all selections share.
-	opening chan struct{}
 }
 
 // page returns the first page of a list, or the one that a continue token names.
@@ -81,7 +76,11 @@ func (r resource) watch(ctx context.Context, options metav1.ListOptions) (*strea
 	options.LabelSelector = r.labelSelector
 	options.FieldSelector = r.fieldSelector()
 	options.AllowWatchBookmarks = true
-	events, err := r.open(ctx, options)
+	start := r.client.ConfigMaps(r.namespace).Watch
+	if r.kind == config.Secret {
+		start = r.client.Secrets(r.namespace).Watch
+	}
+	events, err := start(ctx, options)
 	if !timeout.Stop() {
 		err = errNoAnswer
 	}
@@ -93,19 +92,6 @@ func (r resource) watch(ctx context.Context, options metav1.ListOptions) (*strea
 		return nil, err
 	}
 	return &stream{kind: r.kind, events: events, cancel: cancel}, nil
-}
-
-func (r resource) open(ctx context.Context, options metav1.ListOptions) (apiwatch.Interface, error) {
-	select {
-	case r.opening <- struct{}{}:
-		defer func() { <-r.opening }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	if r.kind == config.Secret {
-		return r.client.Secrets(r.namespace).Watch(ctx, options)
-	}
-	return r.client.ConfigMaps(r.namespace).Watch(ctx, options)
 }
 
 // stream is an open watch.

@@ -132,7 +132,7 @@ func (p *Objects) startWatches() {
 		ctx, stop := context.WithCancel(p.running)
 		w.stop = stop
 		w.started = time.Now()
-		r := &reflector{selection: w.selection, connect: p.connect, opening: p.opening, signal: p.signal, visit: func(visit func(*watch)) {
+		r := &reflector{selection: w.selection, connect: p.connect, lists: p.lists, signal: p.signal, visit: func(visit func(*watch)) {
 			p.mu.Lock()
 			defer p.mu.Unlock()
 			if !w.retired {

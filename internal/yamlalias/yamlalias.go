@@ -14,8 +14,14 @@ const (
 	nodeSize = 8
 )
 
-// Check refuses a document that is endless, or too large with its aliases written out: over limit bytes, or far over
-// the size of its file. It visits each node once, and whatever reads the document afterwards needn't count.
+// CycleTag is that of the value which [Check] gives an alias inside its own anchor.
+const CycleTag = "!alias-inside-its-own-anchor"
+
+// Check refuses a document that is too large with its aliases written out: over limit bytes, or far over the size of its
+// file. It visits each node once, and whatever reads the document afterwards needn't count.
+//
+// An alias inside its own anchor is a slip, which must not keep the rest of the file from applying. It is given a value
+// with a tag that no field takes.
 func Check(root *yaml.Node, fileSize, limit int) error {
 	e := expansion{limit: limit, limitName: fmt.Sprintf("%d MiB", limit>>20), anchors: map[*yaml.Node]int{}}
 	if fileSize < limit/maxExpansion {
@@ -41,7 +47,7 @@ func (e *expansion) add(node *yaml.Node) error {
 		// An anchor always starts before its aliases.
 		size, ended := e.anchors[node.Alias]
 		if !ended {
-			return fmt.Errorf("line %d has an alias inside its own anchor, so it never ends; write the value out", node.Line)
+			node.Alias = &yaml.Node{Kind: yaml.ScalarNode, Tag: CycleTag, Line: node.Line}
 		}
 		e.size += size
 	}

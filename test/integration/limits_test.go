@@ -14,13 +14,13 @@ func TestRepeatedFlagsHaveTheLimitsOfAnEntry(t *testing.T) {
 	for i := range 2001 {
 		args = append(args, fmt.Sprint("--service-account-issuer=https://a.example/", i))
 	}
-	for i := range 201 {
+	for i := range 1001 {
 		args = append(args, fmt.Sprint("--service-account-key-file=key-", i))
 	}
 	result := harness.Run(t, args...)
 	for _, want := range []string{
 		"--service-account-issuer: 2001 URLs are over the limit of 2000",
-		"201 sources are over the limit of 200",
+		"1001 sources are over the limit of 1000",
 		"--extra-metadata: 20003 bytes of extra metadata in the documents of 2001 URLs are over the limit of 32 MiB",
 	} {
 		if result.Code != 2 || !strings.Contains(result.Stderr, want) {
