@@ -54,8 +54,8 @@ type Syncer struct {
 	wake, relist chan struct{}
 	// answered is closed once the replica has had the first listing.
 	answered chan struct{}
-	// watchEnded is set from the end of one watch to the start of the next.
-	watchEnded atomic.Bool
+	// isWatched is set while a watch runs.
+	isWatched atomic.Bool
 	// advice is given once, if the store refuses a watch.
 	advice sync.Once
 
@@ -64,6 +64,9 @@ type Syncer struct {
 	versions map[string]version
 	// hints has the last version that the watch has told of, for each record that is yet to be looked at.
 	hints map[string]string
+	// readLately have been read for a hint in this interval, and heldHints has any hints for them since.
+	readLately sets.Set[string]
+	heldHints  map[string]string
 	// listedAt is when the last listing that worked was taken in. skippedListing is set if one has been left out since.
 	listedAt       time.Time
 	skippedListing bool
@@ -90,6 +93,8 @@ func NewSyncer(store Store, replica Replica, interval time.Duration, logger *slo
 		wake:       make(chan struct{}, 1),
 		relist:     make(chan struct{}, 1),
 		answered:   make(chan struct{}),
+		readLately: sets.New[string](),
+		heldHints:  map[string]string{},
 		dirty:      sets.New[string](),
 		urgent:     sets.New[string](),
 		removals:   sets.New[string](),
@@ -131,6 +136,7 @@ func (s *Syncer) Run(ctx context.Context) {
 			mustList = true
 			poll.Reset(0)
 		case <-poll.C:
+			s.releaseHints()
 			if !mustList && s.skipListing() {
 				poll.Reset(s.interval)
 				break
@@ -235,7 +241,7 @@ func (s *Syncer) write(ctx context.Context, name string) {
 func (s *Syncer) update(ctx context.Context, name string) (string, error) {
 	merge := func(stored []byte) ([]byte, error) { return s.replica.Merge(s, name, stored) }
 	stored, kept := s.store.Recall(name)
-	if kept && !s.watchEnded.Load() && stored.Version == s.known(name).Version {
+	if kept && s.isWatched.Load() && stored.Version == s.known(name).Version {
 		id, err := replace(ctx, s.store, name, stored, merge)
 		if !errors.Is(err, errChanged) {
 			return id, locate(s.store, name, err)

@@ -3,7 +3,10 @@ package state
 import (
 	"context"
 	"errors"
+	"maps"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 const (
@@ -23,11 +26,11 @@ func (s *Syncer) startWatch(ctx context.Context) (stop func()) {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	done := make(chan struct{})
-	s.watchEnded.Store(false)
+	s.isWatched.Store(true)
 	go func() {
 		defer close(done)
 		err := s.store.Watch(ctx, s.interval, s.hint)
-		s.watchEnded.Store(true)
+		s.isWatched.Store(false)
 		if errors.Is(err, errMayNotWatch) {
 			s.advice.Do(func() { s.logger.Warn("the state can't be watched, so all of it is read at each refresh", "err", err) })
 		} else if err != nil && ctx.Err() == nil {
@@ -44,7 +47,7 @@ func (s *Syncer) startWatch(ctx context.Context) (stop func()) {
 func (s *Syncer) skipListing() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.watchEnded.Load() || s.listErr != nil {
+	if !s.isWatched.Load() || s.listErr != nil {
 		return false
 	}
 	s.skippedListing = true
@@ -63,6 +66,10 @@ func (s *Syncer) reliesOnWatch() bool {
 func (s *Syncer) hint(name, id string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.readLately.Has(name) {
+		s.heldHints[name] = id
+		return
+	}
 	if s.hints == nil {
 		s.hints = map[string]string{}
 	}
@@ -70,16 +77,29 @@ func (s *Syncer) hint(name, id string) {
 	signal(s.wake)
 }
 
+// releaseHints begins an interval, in which each record is read for one hint at most. Replicas that run different versions
+// of an entry each write their own, and would otherwise answer each other as fast as the store can take it.
+func (s *Syncer) releaseHints() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.Copy(s.heldHints, s.hints)
+	s.hints = s.heldHints
+	s.heldHints = map[string]string{}
+	s.readLately = sets.New[string]()
+}
+
 // takeHints returns the records that may have changed, and whether a listing is the cheaper way to read them.
 func (s *Syncer) takeHints() (names []string, areMany bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for name, id := range s.hints {
-		if id != s.versions[name].id {
+		// The process's own write or removal may have ended a record's fault.
+		if id != s.versions[name].id || s.unreadable[name] != nil {
 			names = append(names, name)
 		}
 	}
 	s.hints = nil
+	s.readLately.Insert(names...)
 	return names, len(names) > max(len(s.versions)/singleReadShare, fewSingleReads)
 }
 

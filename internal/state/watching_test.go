@@ -100,6 +100,7 @@ func TestALateEventChangesNothing(t *testing.T) {
 	s := NewSyncer(store, seen, interval, slog.New(slog.DiscardHandler))
 	s.List(t.Context())
 	for _, late := range []string{"", contentVersion([]byte("old"))} {
+		s.releaseHints()
 		s.hint(RecordName(issuer), late)
 		s.Flush(t.Context())
 	}
@@ -159,6 +160,7 @@ func TestACorruptRecordIsReportedUntilItsOwnNextChange(t *testing.T) {
 			t.Fatal(err)
 		}
 		store.hint(RecordName(issuer), "")
+		pass(interval)
 		expectRecord(t, store, "a")
 		if len(r.problems()) > 0 {
 			t.Errorf("the problem stays: %v", r.problems())
@@ -177,4 +179,55 @@ func TestManyChangesAreReadInOneListing(t *testing.T) {
 	if store.lists.Load() != 2 || store.gets.Load() > 0 {
 		t.Errorf("%d listings and %d reads", store.lists.Load(), store.gets.Load())
 	}
+}
+
+func TestARecordThatKeepsChangingIsReadOnceAnInterval(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newHinting(t)
+		r := startReplica(t, store, "a")
+		for _, content := range []string{"a b", "a b c", "a b c d"} {
+			store.hint(RecordName(issuer), store.overwrite(t, content))
+		}
+		if r.String() != "a b" {
+			t.Errorf("within the interval it knows %q", r)
+		}
+		pass(interval)
+		if r.String() != "a b c d" || store.lists.Load() != 1 {
+			t.Errorf("it then knows %q, after %d listings", r, store.lists.Load())
+		}
+	})
+}
+
+func TestTheFaultOfARecordEndsWhenTheProcessRemovesIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newHinting(t)
+		r := startReplica(t, store, "a")
+		write(t, store.Locate("other"), "corrupt")
+		store.hint("other", "1")
+		if len(r.stores.Problems()) != 1 {
+			t.Fatalf("the problems are %v", r.stores.Problems())
+		}
+		r.stores.remove("other")
+		pass(interval)
+		store.hint("other", "")
+		if problems := r.stores.Problems(); len(problems) > 0 {
+			t.Errorf("the problem stays: %v", problems)
+		}
+	})
+}
+
+func TestNothingIsDestroyedOnAWatchsWordAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newHinting(t)
+		r := startReplica(t, store, "a")
+		pass(3 * interval)
+		store.overwrite(t, "a objection")
+		if r.stores.ConfirmListed() {
+			t.Error("an old listing passes for a recent one")
+		}
+		synctest.Wait()
+		if !r.stores.ConfirmListed() || r.String() != "a objection" {
+			t.Errorf("after the listing that it asked for, it knows %q", r)
+		}
+	})
 }
