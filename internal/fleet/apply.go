@@ -41,6 +41,10 @@ func (f *Fleet) Apply(update config.Update) {
 	// A route stays pending until its issuer is served.
 	f.input.Store(new(update.Input))
 	f.advance()
+	if f.config.Provider.Once {
+		// A single run has no tick, and the new input may have ended a doubt about any removal.
+		f.sweep()
+	}
 }
 
 // Everything below is called with Fleet.mu held.

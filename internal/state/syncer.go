@@ -126,6 +126,9 @@ func (s *Syncer) Run(ctx context.Context) {
 	}
 	poll := time.NewTimer(s.interval)
 	defer poll.Stop()
+	var pacing sync.WaitGroup
+	defer pacing.Wait()
+	pacing.Go(func() { s.paceHints(ctx) })
 	stopWatch := s.startWatch(ctx)
 	mustList := false
 	for ctx.Err() == nil {
@@ -136,7 +139,6 @@ func (s *Syncer) Run(ctx context.Context) {
 			mustList = true
 			poll.Reset(0)
 		case <-poll.C:
-			s.releaseHints()
 			if !mustList && s.skipListing() {
 				poll.Reset(s.interval)
 				break

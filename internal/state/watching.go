@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 const (
@@ -77,8 +78,14 @@ func (s *Syncer) hint(name, id string) {
 	signal(s.wake)
 }
 
-// releaseHints begins an interval, in which each record is read for one hint at most. Replicas that run different versions
+// paceHints has each record read for one hint at most in each interval, until ctx is done. Replicas that run different versions
 // of an entry each write their own, and would otherwise answer each other as fast as the store can take it.
+//
+// It has a clock of its own, so that no slow listing or long flush holds up a revocation.
+func (s *Syncer) paceHints(ctx context.Context) {
+	wait.UntilWithContext(ctx, func(context.Context) { s.releaseHints() }, s.interval)
+}
+
 func (s *Syncer) releaseHints() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -86,6 +93,9 @@ func (s *Syncer) releaseHints() {
 	s.hints = s.heldHints
 	s.heldHints = map[string]string{}
 	s.readLately = sets.New[string]()
+	if len(s.hints) > 0 {
+		signal(s.wake)
+	}
 }
 
 // takeHints returns the records that may have changed, and whether a listing is the cheaper way to read them.
