@@ -133,8 +133,8 @@ func (p *Objects) take(list config.List) {
 		p.claims = nil
 	}
 	p.entries = &list
-	p.input.Templates = p.sameTemplates(templates)
-	p.replaceWatches(p.input.Templates)
+	p.input.Templates = templates
+	p.replaceWatches(templates)
 	for name := range p.placed {
 		p.news.objects.Insert(name)
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"time"
 
@@ -63,17 +62,6 @@ func (p *Objects) replaceWatches(templates []*config.Issuer) {
 		}
 	}
 	p.news.watches = true
-}
-
-// sameTemplates has the running template in place of each one that is equal to it, so that its objects keep their issuers.
-func (p *Objects) sameTemplates(templates []*config.Issuer) []*config.Issuer {
-	for n, template := range templates {
-		at := slices.IndexFunc(p.input.Templates, func(running *config.Issuer) bool { return reflect.DeepEqual(running, template) })
-		if at >= 0 {
-			templates[n] = p.input.Templates[at]
-		}
-	}
-	return templates
 }
 
 func selections(o *config.Objects) (all []selection) {
