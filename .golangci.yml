@@ -45,15 +45,15 @@ linters:
         # The helpers that pkg/jwks and pkg/discovery bring with them.
         light-helpers:
           files:
-            - "**/internal/fetch/*.go"
-            - "**/internal/filewatch/*.go"
-            - "**/internal/input/*.go"
-            - "**/internal/issuerurl/*.go"
+            - "**/internal/remote/fetch/*.go"
+            - "**/internal/files/filewatch/*.go"
+            - "**/internal/files/input/*.go"
+            - "**/internal/address/issuerurl/*.go"
             - "**/internal/keys/*/*.go"
             - "**/internal/render/*.go"
-            - "**/internal/requestmetrics/*.go"
-            - "**/internal/route/*.go"
-            - "**/internal/sanitize/*.go"
+            - "**/internal/output/requestmetrics/*.go"
+            - "**/internal/address/route/*.go"
+            - "**/internal/output/sanitize/*.go"
             - "!$test"
           deny:
             - {pkg: k8s.io, desc: pkg/jwks and pkg/discovery import nothing from k8s.io}
@@ -62,13 +62,13 @@ linters:
           allow:
             - $gostd
             - github.com/go-jose/go-jose/v4
-            - github.com/issuerdiscovery/issuer-discovery/internal/fetch$
-            - github.com/issuerdiscovery/issuer-discovery/internal/filewatch$
-            - github.com/issuerdiscovery/issuer-discovery/internal/input$
-            - github.com/issuerdiscovery/issuer-discovery/internal/issuerurl$
+            - github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch$
+            - github.com/issuerdiscovery/issuer-discovery/internal/files/filewatch$
+            - github.com/issuerdiscovery/issuer-discovery/internal/files/input$
+            - github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl$
             - github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger$
             - github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey$
-            - github.com/issuerdiscovery/issuer-discovery/internal/sanitize$
+            - github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize$
         mirror:
           files: ["**/pkg/jwks/apiserver/*.go", "!$test"]
           allow:
@@ -83,8 +83,8 @@ linters:
             - $gostd
             - github.com/prometheus/client_golang/prometheus
             - github.com/issuerdiscovery/issuer-discovery/internal/render$
-            - github.com/issuerdiscovery/issuer-discovery/internal/requestmetrics$
-            - github.com/issuerdiscovery/issuer-discovery/internal/route$
+            - github.com/issuerdiscovery/issuer-discovery/internal/output/requestmetrics$
+            - github.com/issuerdiscovery/issuer-discovery/internal/address/route$
             - github.com/issuerdiscovery/issuer-discovery/pkg/jwks$
         mount:
           files: ["**/pkg/discovery/mount/*.go", "!$test"]

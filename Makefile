@@ -16,7 +16,7 @@ RELEASED_BINARIES := $(RELEASED:%=bin/releases/%/issuer-discovery)
 
 VERSION ?= $(or $(shell git describe --tags --dirty 2>/dev/null),$(shell sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml))
 COMMIT  ?= $(shell git rev-parse HEAD 2>/dev/null)
-LDFLAGS  = -X $(MODULE)/internal/version.version=$(VERSION) -X $(MODULE)/internal/version.commit=$(COMMIT)
+LDFLAGS  = -X $(MODULE)/internal/output/version.version=$(VERSION) -X $(MODULE)/internal/output/version.commit=$(COMMIT)
 
 PACKAGES  ?= $(filter-out %/test/chaos,$(shell go list ./...))
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/charttls"
+	"github.com/issuerdiscovery/issuer-discovery/internal/server/charttls"
 )
 
 // chartTLSPatience covers rights that arrive after the pod, as they can with kubectl apply.

@@ -13,10 +13,10 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/certificates"
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
-	"github.com/issuerdiscovery/issuer-discovery/internal/route"
 	"github.com/issuerdiscovery/issuer-discovery/internal/server"
+	"github.com/issuerdiscovery/issuer-discovery/internal/server/certificates"
 )
 
 // checkDev keeps the made-up key on loopback and away from real issuers, and sets the flags that --dev implies.

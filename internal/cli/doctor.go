@@ -11,7 +11,7 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/doctor"
 	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
-	"github.com/issuerdiscovery/issuer-discovery/internal/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks/apiserver"
 )

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
 	"github.com/issuerdiscovery/issuer-discovery/internal/rotation"
-	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 	"github.com/issuerdiscovery/issuer-discovery/internal/tokencheck"
 )

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/klog/v2"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
 )
 
 // logFlags are for commands that keep running.

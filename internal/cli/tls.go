@@ -15,12 +15,12 @@ import (
 	"golang.org/x/crypto/acme"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/certificates"
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
-	"github.com/issuerdiscovery/issuer-discovery/internal/input"
-	"github.com/issuerdiscovery/issuer-discovery/internal/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/server"
+	"github.com/issuerdiscovery/issuer-discovery/internal/server/certificates"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 )
 

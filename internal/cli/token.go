@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/input"
-	"github.com/issuerdiscovery/issuer-discovery/internal/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 )
 
 // readToken reads a token once, so path may be a pipe, or "-" for standard input.

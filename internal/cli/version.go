@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/version"
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/version"
 )
 
 func (a *app) versionCommand() *cobra.Command {

@@ -12,11 +12,11 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/input"
-	"github.com/issuerdiscovery/issuer-discovery/internal/issuerurl"
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
-	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
 )
 
 // APIVersion is the version of the configuration file, and of the status report.

@@ -8,7 +8,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/yamlalias"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/yamlalias"
 )
 
 // object is a mapping, with what its << merges in.

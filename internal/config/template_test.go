@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 const everyTemplateField = `apiVersion: issuer-discovery/v1

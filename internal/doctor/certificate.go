@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 )
 
 const fixChain = "have the server send its certificate followed by every intermediate one"

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 	"github.com/issuerdiscovery/issuer-discovery/test/fakeissuer"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
 )

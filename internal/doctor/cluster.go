@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 

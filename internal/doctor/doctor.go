@@ -10,8 +10,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/relyingparty"
-	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 

@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/fetch"
-	"github.com/issuerdiscovery/issuer-discovery/internal/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 )
 
 func (e *exam) checkMediaTypes() {

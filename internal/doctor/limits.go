@@ -4,7 +4,7 @@ import (
 	"crypto/sha1" //nolint:gosec // AWS defines the thumbprint so.
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 )
 
 // checkAWS only warns of what is advice in AWS's documentation, or comes from its users.

@@ -9,10 +9,10 @@ import (
 
 	"github.com/go-jose/go-jose/v4/json"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/issuerurl"
-	"github.com/issuerdiscovery/issuer-discovery/internal/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
-	"github.com/issuerdiscovery/issuer-discovery/internal/route"
 )
 
 const fixJWKSURI = "set --service-account-jwks-uri to an https address that relying parties can reach"

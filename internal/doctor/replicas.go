@@ -6,9 +6,9 @@ import (
 
 	"github.com/go-jose/go-jose/v4/json"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/fetch"
-	"github.com/issuerdiscovery/issuer-discovery/internal/input"
-	"github.com/issuerdiscovery/issuer-discovery/internal/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 )
 
 // replicaSamples is how many more connections are asked for each document. Two equal replicas that

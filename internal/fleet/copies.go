@@ -5,8 +5,8 @@ import (
 	"sync"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 // Copies returns the records of publish's destinations. The fleet stores them, and deletes one when its issuer is forgotten.

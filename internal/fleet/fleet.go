@@ -20,12 +20,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
-	"github.com/issuerdiscovery/issuer-discovery/internal/filewatch"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/filewatch"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/index"
-	"github.com/issuerdiscovery/issuer-discovery/internal/loglimit"
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
-	"github.com/issuerdiscovery/issuer-discovery/internal/requestmetrics"
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/loglimit"
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/requestmetrics"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
 )
 

@@ -8,9 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
-	"github.com/issuerdiscovery/issuer-discovery/internal/history"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/history"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/identity"
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 // Fleets may share a store, and none may end another's issuers. So a record has the ID of the fleet that ran its issuer, and

@@ -5,8 +5,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 // Who gets a route, a record or a key ID also depends on what other records remember. So the fleet indexes the records by the names

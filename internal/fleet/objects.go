@@ -2,8 +2,8 @@ package fleet
 
 import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 // maxKeysOfHeir is what an earlier object may have listed and retained, and a later one with its URL may list.

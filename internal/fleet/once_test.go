@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/provider"
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 )
 

@@ -9,8 +9,8 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/identity"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger"
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 // Everything here is called with Fleet.mu held.

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/keyowner"
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 

@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
-	"github.com/issuerdiscovery/issuer-discovery/internal/filewatch"
-	"github.com/issuerdiscovery/issuer-discovery/internal/input"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/filewatch"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger"
 	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
-	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks/apiserver"
 )

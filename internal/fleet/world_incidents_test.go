@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/provider"
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 // incidentStories are never told during a rollout.

@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/fetch"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
 )
 
 func TestAHungPluginHoldsNoRequestAndFewGoroutines(t *testing.T) {

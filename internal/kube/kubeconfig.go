@@ -22,9 +22,9 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/transport"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/input"
-	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
-	"github.com/issuerdiscovery/issuer-discovery/internal/yamlalias"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/yamlalias"
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
 )
 
 const maxKubeconfig = 32 << 20

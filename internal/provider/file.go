@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
-	"github.com/issuerdiscovery/issuer-discovery/internal/filewatch"
-	"github.com/issuerdiscovery/issuer-discovery/internal/input"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/filewatch"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 )
 
 // File is the configuration file.

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
-	"github.com/issuerdiscovery/issuer-discovery/internal/filewatch"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/filewatch"
 )
 
 // holdTime is how long a configuration that is written in place must lack something before that is believed.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
-	"github.com/issuerdiscovery/issuer-discovery/internal/filewatch"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/filewatch"
 )
 
 // PolicyFile is the file of --review-policy-file.

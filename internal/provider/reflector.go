@@ -21,7 +21,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/fetch"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"unicode"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
-	"github.com/issuerdiscovery/issuer-discovery/internal/input"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 )
 
 // The schemes of the stores. A directory has none.

@@ -9,8 +9,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/atomicfile"
-	"github.com/issuerdiscovery/issuer-discovery/internal/input"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/atomicfile"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 )
 
 // directory keeps a copy in files. Their headers are up to the web server.

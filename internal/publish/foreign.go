@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 // maxForeignKeys is how many a copy's record names. One more entry stands for all the others.

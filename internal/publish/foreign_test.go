@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 var foundAt = time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)

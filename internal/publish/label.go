@@ -3,7 +3,7 @@ package publish
 import (
 	"cmp"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/issuerurl"
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 )
 
 // label is what a copy's discovery document says of whose the copy is.

@@ -10,7 +10,7 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/fetch"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
 )
 
 const retries = 2

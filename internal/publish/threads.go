@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/fetch"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
 )
 
 // Each call to a directory holds a thread, and Go ends a process that has 10,000. So there may be 2,000 calls below /,

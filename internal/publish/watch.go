@@ -12,8 +12,8 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
-	"github.com/issuerdiscovery/issuer-discovery/internal/history"
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/history"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/issuerurl"
-	"github.com/issuerdiscovery/issuer-discovery/internal/route"
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
 )
 
 // isStandardField ignores case because encoding/json does, so go-oidc would take "Issuer" for "issuer".

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/route"
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 

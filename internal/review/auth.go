@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/route"
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
 )
 
 const realm = `Bearer realm="issuer-discovery"`

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
 )
 
 // Display shows progress: as a bar on a terminal, and elsewhere as a line for each tenth of the wait.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 	"github.com/issuerdiscovery/issuer-discovery/internal/tokencheck"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )

@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/doctor"
-	"github.com/issuerdiscovery/issuer-discovery/internal/fetch"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
-	"github.com/issuerdiscovery/issuer-discovery/internal/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )

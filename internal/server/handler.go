@@ -3,7 +3,7 @@ package server
 import (
 	"net/http"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/route"
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
 )
 
 const (

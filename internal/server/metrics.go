@@ -4,7 +4,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/version"
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/version"
 )
 
 // closeReason says how a connection was closed to make room.

@@ -14,8 +14,8 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/fetch"
 	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
 )
 
 const (

@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/atomicfile"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/atomicfile"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/atomicfile"
-	"github.com/issuerdiscovery/issuer-discovery/internal/input"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/atomicfile"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 )
 
 // maxRecordSize is several times what the most keys that an issuer may have take up.

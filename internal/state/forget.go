@@ -8,8 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/history"
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/history"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 // Forget deletes what a store holds about the issuer that has a URL, all but its revocations. It returns where the

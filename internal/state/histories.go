@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/history"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/history"
 )
 
 const (

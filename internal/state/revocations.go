@@ -13,7 +13,7 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 // Revocations remembers the revoked keys of every URL, for as long as the process runs and in its stores.

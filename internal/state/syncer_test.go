@@ -15,7 +15,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/atomicfile"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/atomicfile"
 )
 
 const (

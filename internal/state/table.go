@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 // Table holds the records of one kind that aren't merged, for as long as the process runs and in its stores.

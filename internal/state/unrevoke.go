@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 // ListRevocations returns the revocations that hold by what the stores say together, sorted by URL. A record that can't be

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 

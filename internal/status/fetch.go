@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
-	"github.com/issuerdiscovery/issuer-discovery/internal/history"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/history"
 )
 
 // The limits of one report, which leave room for the most issuers that a server may have.

@@ -9,7 +9,7 @@ import (
 	"github.com/go-jose/go-jose/v4/jwt"
 	"k8s.io/apiserver/pkg/authentication/user"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 )
 
 // admissionGroups is the attestation that a token bound to a webhook configuration must carry.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
 )
 
 // ErrUnavailable is no verdict on the token: the issuer's keys can't be fetched. Try again later.

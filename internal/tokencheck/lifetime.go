@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 )
 
 // DefaultMaxLifetime is the longest that the kubelet leaves a token in a pod.

@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"unique"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/requestmetrics"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
-	"github.com/issuerdiscovery/issuer-discovery/internal/requestmetrics"
-	"github.com/issuerdiscovery/issuer-discovery/internal/route"
 )
 
 // Handler serves the discovery document and the JWKS. It never redirects and never answers 406.

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/filewatch"
-	"github.com/issuerdiscovery/issuer-discovery/internal/input"
-	"github.com/issuerdiscovery/issuer-discovery/internal/sanitize"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/filewatch"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
 )
 
 // churnTime is how long a key must be missing from a file that is written over and over, and never stands still.

@@ -9,7 +9,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/input"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 )
 

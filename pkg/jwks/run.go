@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/fetch"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
 )
 
 const (

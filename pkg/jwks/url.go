@@ -8,8 +8,8 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/fetch"
-	"github.com/issuerdiscovery/issuer-discovery/internal/issuerurl"
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
 )
 
 // URL returns the source that fetches a JWKS over https and reads it with [ParseRemote]. It trusts

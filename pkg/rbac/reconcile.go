@@ -14,9 +14,9 @@ import (
 	"k8s.io/client-go/util/retry"
 	"k8s.io/component-helpers/auth/rbac/reconciliation"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/fetch"
-	"github.com/issuerdiscovery/issuer-discovery/internal/input"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
 )
 
 // Outcome says what [Reconcile] did to an object.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 )
 
 // Identity is who a token belongs to. Every cluster has its own namespaces and accounts, so with

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/filewatch"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/filewatch"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
 )
 

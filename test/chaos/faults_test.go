@@ -17,8 +17,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/filewatch"
-	"github.com/issuerdiscovery/issuer-discovery/internal/route"
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/filewatch"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
 )
 

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/route"
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
 )
 

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/route"
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
 )
 

@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/route"
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 const mostEntries = 4

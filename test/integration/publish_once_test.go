@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/atomicfile"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/atomicfile"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
 )
 

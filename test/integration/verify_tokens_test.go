@@ -11,7 +11,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/verify"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/verify/verifytest"
 	"github.com/issuerdiscovery/issuer-discovery/test/fakeissuer"

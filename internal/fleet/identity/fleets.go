@@ -3,7 +3,7 @@ package identity
 import (
 	"slices"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 // OwnFleets returns the IDs of the stored fleets that a command's file is a version of, sorted: the closest one, and any that

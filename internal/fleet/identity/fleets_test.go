@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 func TestAFileIsAVersionOfTheStoredFleetsThatDifferLeast(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 // Record is one that no running issuer holds.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 // Index has each URL's publications, and finds them by key ID. The zero value is empty.

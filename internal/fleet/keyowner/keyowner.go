@@ -8,7 +8,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 // Candidate is a URL that has published a key under the ID in question.

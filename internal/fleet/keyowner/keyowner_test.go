@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 func at(second int) time.Time {

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 // maxWithdrawn bounds what is kept of a URL whose keys keep changing.

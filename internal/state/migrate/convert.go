@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger"
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 // The ends of the names of format 2. A name of format 1 has no dot.

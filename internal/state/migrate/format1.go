@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger"
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 // Format 1, of release 0.1.0, is a bare ledger for each URL. Only its name tells the URL, and only to whoever knows that.

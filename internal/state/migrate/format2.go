@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger"
-	"github.com/issuerdiscovery/issuer-discovery/internal/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 // Format 2, of release 0.2.0, adds records that say whose a ledger is, and where a copy's JWKS has been.

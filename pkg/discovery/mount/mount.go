@@ -18,8 +18,8 @@ import (
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/component-base/featuregate"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/feature"
-	"github.com/issuerdiscovery/issuer-discovery/internal/fetch"
+	"github.com/issuerdiscovery/issuer-discovery/internal/kube/feature"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )

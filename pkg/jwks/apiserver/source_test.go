@@ -20,7 +20,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 	"k8s.io/client-go/rest"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/route"
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks/apiserver"
 	"github.com/issuerdiscovery/issuer-discovery/test/testkeys"

@@ -15,7 +15,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/fetch"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
 	"github.com/issuerdiscovery/issuer-discovery/internal/tokensign"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"

@@ -17,9 +17,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/fetch"
-	"github.com/issuerdiscovery/issuer-discovery/internal/input"
-	"github.com/issuerdiscovery/issuer-discovery/internal/route"
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/verify"
 )
 
