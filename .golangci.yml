@@ -112,7 +112,7 @@ linters:
             - k8s.io/component-helpers/
             - k8s.io/utils/
         verify:
-          files: ["**/pkg/verify/*.go", "**/internal/tokencheck/*.go", "!$test"]
+          files: ["**/pkg/verify/*.go", "**/internal/token/*.go", "!$test"]
           allow:
             - $gostd
             - github.com/go-jose/go-jose/v4

@@ -8,6 +8,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/token"
 )
 
 // clientFlags say how to reach an issuer as a relying party.
@@ -41,7 +42,7 @@ func (c *clientFlags) client(a *app, name, issuer string) (*relyingparty.Client,
 		problems = append(problems, flagError("discovery-url", err))
 	}
 	if c.bearerTokenFile != "" {
-		_, err := relyingparty.ReadToken(c.bearerTokenFile)
+		_, err := token.ReadFile(c.bearerTokenFile)
 		problems = append(problems, flagError("bearer-token-file", err))
 	}
 	if err := errors.Join(problems...); err != nil {

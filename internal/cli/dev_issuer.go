@@ -14,7 +14,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/tokensign"
+	"github.com/issuerdiscovery/issuer-discovery/internal/token/tokensign"
 )
 
 // devAudience is that of the sample token.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/doctor"
 	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
-	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/token"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks/apiserver"
 )
@@ -77,7 +77,7 @@ func (a *app) doctorOptions(flags doctorFlags, args []string) (doctor.Options, e
 		problems = append(problems, errors.New("--audience: has no effect without --token-file; add that"))
 	}
 	// A token that nothing has checked yet must not choose where the bearer token goes.
-	if parsed, _ := relyingparty.ParseJWT(options.Token); len(args) == 0 && parsed != nil && (flags.client.bearerTokenFile == "" || flags.client.discoveryURL != "") {
+	if parsed, _ := token.Parse(options.Token); len(args) == 0 && parsed != nil && (flags.client.bearerTokenFile == "" || flags.client.discoveryURL != "") {
 		issuer = parsed.Claims.Issuer
 	}
 	options.Client, err = flags.client.client(a, "ISSUER", issuer)

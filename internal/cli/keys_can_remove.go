@@ -14,7 +14,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
 	"github.com/issuerdiscovery/issuer-discovery/internal/rotation"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
-	"github.com/issuerdiscovery/issuer-discovery/internal/tokencheck"
+	"github.com/issuerdiscovery/issuer-discovery/internal/token"
 )
 
 // removalResult is what --output json prints.
@@ -53,7 +53,7 @@ It needs permission to create tokens for one service account, and to list Secret
 		var subjectErr, accountErr error
 		removal.Subject, subjectErr = subject.load()
 		namespace, name, _ := strings.Cut(*account, "/")
-		if !tokencheck.IsNamespace(namespace) || !tokencheck.IsServiceAccount(name) {
+		if !token.IsNamespace(namespace) || !token.IsServiceAccount(name) {
 			accountErr = fmt.Errorf("--service-account: %q is not NAMESPACE/NAME; write it as default/default", *account)
 		}
 		config, err := kube.Find(kube.Options{Kubeconfig: cluster.kubeconfig, Context: cluster.context})

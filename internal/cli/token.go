@@ -9,7 +9,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
-	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/token"
 )
 
 // readToken reads a token once, so path may be a pipe, or "-" for standard input.
@@ -30,11 +30,11 @@ func (a *app) readToken(path string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", name, err)
 	}
-	token, err := relyingparty.CleanToken(data)
+	rawToken, err := token.Clean(data)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", name, err)
 	}
-	return token, nil
+	return rawToken, nil
 }
 
 // readPasted asks a terminal for one line, unechoed. In its usual mode a terminal would cut the line

@@ -20,7 +20,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 	"github.com/issuerdiscovery/issuer-discovery/internal/rotation"
-	"github.com/issuerdiscovery/issuer-discovery/internal/tokencheck"
+	"github.com/issuerdiscovery/issuer-discovery/internal/token"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/verify"
 )
@@ -44,7 +44,7 @@ The check is offline, so it can't see that the token's pod or service account ha
 	}
 	cmd.Flags().StringVar(&issuer, "issuer", "", "`URL` of the issuer to trust (required)")
 	cmd.Flags().StringVar(&audience, "audience", "", "`name` that the token must be for (required)")
-	maxLifetime := cmd.Flags().Duration("max-token-lifetime", tokencheck.DefaultMaxLifetime,
+	maxLifetime := cmd.Flags().Duration("max-token-lifetime", token.DefaultMaxLifetime,
 		"refuse a token that lives longer than this, or a pod's default token that is older")
 	keys.add(cmd.Flags())
 	output := addOutputFlag(cmd.Flags())
@@ -58,19 +58,19 @@ The check is offline, so it can't see that the token's pod or service account ha
 			const format = "--max-token-lifetime: no token would pass with %s; give the longest lifetime to accept"
 			problems = append(problems, fmt.Errorf(format, *maxLifetime))
 		}
-		expected := tokencheck.Expected{Audiences: []string{audience}, MaxLifetime: *maxLifetime}
-		var token string
+		expected := token.Expected{Audiences: []string{audience}, MaxLifetime: *maxLifetime}
+		var rawToken string
 		// Nobody should have to paste a token to learn that a flag is wrong.
 		if len(args) > 0 && args[0] != "-" {
-			token, err = a.readToken(args[0])
+			rawToken, err = a.readToken(args[0])
 		} else if err = nil; errors.Join(append(problems, a.problems...)...) == nil {
-			token, err = a.readToken("-")
+			rawToken, err = a.readToken("-")
 		}
 		if err := errors.Join(append(problems, err)...); err != nil {
 			return nil, err
 		}
 		return func(ctx context.Context) error {
-			result := verifyToken(ctx, issuer, fetchKeys, expected, token)
+			result := verifyToken(ctx, issuer, fetchKeys, expected, rawToken)
 			var err error
 			if output.json() {
 				err = printJSON(a.stdout, result)
@@ -148,25 +148,25 @@ func readSavedKeys(path string) (relyingparty.Published, error) {
 	return relyingparty.Published{Reading: reading}, err
 }
 
-func verifyToken(ctx context.Context, issuer string, fetchKeys keyFetcher, expected tokencheck.Expected, token string) verdict {
+func verifyToken(ctx context.Context, issuer string, fetchKeys keyFetcher, expected token.Expected, rawToken string) verdict {
 	var published relyingparty.Published
-	claims, err := tokencheck.New().Check(ctx, token, func(url, _ string) (_ tokencheck.Keys, err error) {
+	claims, err := token.NewChecker().Check(ctx, rawToken, func(url, _ string) (_ token.Keys, err error) {
 		if url != issuer {
-			return nil, &tokencheck.Refusal{Reason: verify.ErrIssuer, Found: tokencheck.Quote(url), Expected: tokencheck.Quote(issuer)}
+			return nil, &token.Refusal{Reason: verify.ErrIssuer, Found: token.Quote(url), Expected: token.Quote(issuer)}
 		}
 		if published, err = fetchKeys(ctx); err != nil {
 			return nil, fmt.Errorf("%w: %w", verify.ErrUnavailable, err)
 		}
-		return tokencheck.KeySet{Set: published.Keys}, nil
+		return token.KeySet{Set: published.Keys}, nil
 	}, expected)
 	if err == nil {
 		who := &claims.Kubernetes
-		return verdict{Valid: true, Hint: strictPartiesHint(published), User: tokencheck.User(claims).Name, Identity: &verify.Identity{
+		return verdict{Valid: true, Hint: strictPartiesHint(published), User: token.User(claims).Name, Identity: &verify.Identity{
 			Issuer: issuer, Namespace: who.Namespace, ServiceAccount: verify.Object(who.ServiceAccount), Pod: verify.Object(who.Pod), Node: verify.Object(who.Node),
 			Audiences: claims.Audience, Expiry: claims.Expiry.Time().UTC(),
 		}}
 	}
-	refusal, ok := errors.AsType[*tokencheck.Refusal](err)
+	refusal, ok := errors.AsType[*token.Refusal](err)
 	if !ok {
 		return verdict{Reason: "unavailable", Message: sanitize.Redact(err.Error()), Hint: "issuer-discovery doctor checks each step and gives the fix"}
 	}
@@ -183,8 +183,8 @@ func verifyToken(ctx context.Context, issuer string, fetchKeys keyFetcher, expec
 		verify.ErrNotYetValid: "not-yet-valid",
 		verify.ErrLifetime:    "lifetime",
 	}[refusal.Reason]
-	switch parsed, _ := relyingparty.ParseJWT(token); {
-	case result.Reason == "issuer" && parsed.Claims.Issuer == relyingparty.LegacyIssuer:
+	switch parsed, _ := token.Parse(rawToken); {
+	case result.Reason == "issuer" && parsed.Claims.Issuer == token.LegacyIssuer:
 		result.Hint = "this is a legacy token from a Secret; use a projected token, or one from kubectl create token"
 	case result.Reason == "issuer":
 		result.Hint = issuerHint(issuer, parsed.Claims.Issuer)
@@ -192,9 +192,9 @@ func verifyToken(ctx context.Context, issuer string, fetchKeys keyFetcher, expec
 		result.Hint = "it would outlive the deletion of its pod or account; get a new, shorter one, or raise --max-token-lifetime"
 	case result.Reason == "unknown-key":
 		keys := published.Keys.Keys()
-		result.Expected, result.Hint = tokencheck.Quote(rotation.IDs(keys)...), "the key may have been revoked or removed, or it signed before it was published"
+		result.Expected, result.Hint = token.Quote(rotation.IDs(keys)...), "the key may have been revoked or removed, or it signed before it was published"
 		if i := slices.IndexFunc(keys, func(key jwks.Key) bool { return parsed.SignedBy(key.Public()) }); i >= 0 {
-			result.Hint = "the key is published, but under the ID " + tokencheck.Quote(keys[i].ID())
+			result.Hint = "the key is published, but under the ID " + token.Quote(keys[i].ID())
 		} else if doctor.Inspect(published).Names(parsed.KeyID) {
 			result.Hint = "the JWKS lists that ID, but its entry can't be used; issuer-discovery doctor says why"
 		}

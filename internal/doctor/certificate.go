@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/timestamp"
 )
 
 const fixChain = "have the server send its certificate followed by every intermediate one"
@@ -21,14 +21,14 @@ func (e *exam) checkCertificate(address *url.URL, state *tls.ConnectionState) {
 	first := slices.MinFunc(chain, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
 	// Short-lived certificates are always near their end, and are renewed with a third of it left.
 	if first.NotAfter.Sub(e.now) < min(14*24*time.Hour, first.NotAfter.Sub(first.NotBefore)/4) {
-		e.warn("certificate", "renew it", "%s expires soon, at %s", describe(first), relyingparty.FormatTime(first.NotAfter))
+		e.warn("certificate", "renew it", "%s expires soon, at %s", describe(first), timestamp.Format(first.NotAfter))
 	}
 	// This machine may hold an intermediate that relying parties lack.
 	if len(chain) > 1 && !selfIssued(chain[1]) && len(state.PeerCertificates) == 1 {
 		e.warn("certificate", fixChain, "the chain is incomplete: %s is trusted here, but %s doesn't send it", describe(chain[1]), address.Host)
 	}
 	if e.faults() == before {
-		e.ok("certificate", "trusted, and valid for %s until %s", address.Hostname(), relyingparty.FormatTime(first.NotAfter))
+		e.ok("certificate", "trusted, and valid for %s until %s", address.Hostname(), timestamp.Format(first.NotAfter))
 	}
 }
 
@@ -39,9 +39,9 @@ func (e *exam) explainCertificate(address *url.URL, refused *tls.CertificateVeri
 	leaf := sent[0]
 	for _, certificate := range sent {
 		if e.now.After(certificate.NotAfter) {
-			e.fail("certificate", "renew it", "%s expired at %s", describe(certificate), relyingparty.FormatTime(certificate.NotAfter))
+			e.fail("certificate", "renew it", "%s expired at %s", describe(certificate), timestamp.Format(certificate.NotAfter))
 		} else if e.now.Before(certificate.NotBefore) {
-			e.fail("certificate", "check this machine's clock and the CA's", "%s is not valid until %s", describe(certificate), relyingparty.FormatTime(certificate.NotBefore))
+			e.fail("certificate", "check this machine's clock and the CA's", "%s is not valid until %s", describe(certificate), timestamp.Format(certificate.NotBefore))
 		}
 	}
 	inDate := e.faults() == before

@@ -12,6 +12,7 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/token"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
@@ -70,7 +71,7 @@ type exam struct {
 	metadata        *relyingparty.Metadata
 	fields          members // Of the discovery document.
 	keys            *keySet
-	token           *relyingparty.JWT
+	token           *token.JWT
 	// resolved holds, for each host name that led only to private addresses, one of them.
 	resolved map[string]string
 }

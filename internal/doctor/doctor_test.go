@@ -22,6 +22,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/token"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 	"github.com/issuerdiscovery/issuer-discovery/test/fakeissuer"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
@@ -304,14 +305,14 @@ func TestEachFaultOfTheKeysHasItsFinding(t *testing.T) {
 
 func TestATokenAndAClusterAreComparedWithWhatIsPublished(t *testing.T) {
 	other, now := fakeissuer.Renamed(harness.ECKey(t), "other"), time.Now().Unix()
-	token := func(changes object) func(*patient) { return func(p *patient) { p.token(changes) } }
+	withToken := func(changes object) func(*patient) { return func(p *patient) { p.token(changes) } }
 	runTable(t,
-		row("a good token", token(nil), "ok token: signature holds"),
+		row("a good token", withToken(nil), "ok token: signature holds"),
 		row("no JWT", func(p *patient) { p.options.Token = "opaque" }, "fail token: dots"),
-		row("a changed issuer", token(object{"iss": "https://old.example.com"}), "fail token: changed or reordered"),
-		row("a legacy token", token(object{"iss": relyingparty.LegacyIssuer, "exp": nil}), "fail token: legacy", "fail token: no expiry"),
-		row("expired", token(object{"exp": now - 120}), "fail token: expired"),
-		row("early", token(object{"nbf": now + 3000}), "fail token: not valid yet"),
+		row("a changed issuer", withToken(object{"iss": "https://old.example.com"}), "fail token: changed or reordered"),
+		row("a legacy token", withToken(object{"iss": token.LegacyIssuer, "exp": nil}), "fail token: legacy", "fail token: no expiry"),
+		row("expired", withToken(object{"exp": now - 120}), "fail token: expired"),
+		row("early", withToken(object{"nbf": now + 3000}), "fail token: not valid yet"),
 		row("unpublished", func(p *patient) { p.key = other; p.token(nil) }, `fail token: "other" is not published`),
 		row("no kid", func(p *patient) { p.key = fakeissuer.Renamed(p.key, ""); p.token(nil) }, "fail token: no kid"),
 		row("forged", func(p *patient) { p.key = fakeissuer.Renamed(other, p.key.ID); p.token(nil) }, "fail token: signature doesn't hold"),

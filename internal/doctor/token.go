@@ -7,8 +7,9 @@ import (
 
 	"github.com/go-jose/go-jose/v4/jwt"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/timestamp"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
-	"github.com/issuerdiscovery/issuer-discovery/internal/tokencheck"
+	"github.com/issuerdiscovery/issuer-discovery/internal/token"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
@@ -22,13 +23,13 @@ const (
 )
 
 func (e *exam) checkToken() {
-	token, err := relyingparty.ParseJWT(e.Token)
+	parsed, err := token.Parse(e.Token)
 	if err != nil {
 		e.fail("token", fixNewToken, "the file holds %v", err)
 		return
 	}
-	e.token = token
-	claims := token.Claims
+	e.token = parsed
+	claims := parsed.Claims
 	switch {
 	case claims.Issuer == e.name():
 		e.ok("token", "it names this issuer")
@@ -39,7 +40,7 @@ func (e *exam) checkToken() {
 		e.ok("token", "it names the same issuer as the document does")
 	case strings.Trim(claims.Issuer, `"'`) != claims.Issuer:
 		e.fail("token", fixQuotes, "its issuer has quotes in it: %.300s", claims.Issuer)
-	case claims.Issuer == relyingparty.LegacyIssuer:
+	case claims.Issuer == token.LegacyIssuer:
 		e.fail("token", fixNewToken, "it is a legacy token from a Secret, which only its own cluster accepts")
 	default:
 		e.fail("token", "tokens carry the first --service-account-issuer; if that was changed or reordered, trust the new issuer too until old tokens expire",
@@ -49,12 +50,12 @@ func (e *exam) checkToken() {
 	case claims.Expiry == nil:
 		e.fail("token", fixNewToken, "it has no expiry, which relying parties require")
 	case errors.Is(err, jwt.ErrExpired):
-		e.fail("token", "get a new one; a workload must read its token file again as the kubelet replaces it", "it expired at %s", relyingparty.FormatTime(claims.Expiry.Time()))
+		e.fail("token", "get a new one; a workload must read its token file again as the kubelet replaces it", "it expired at %s", timestamp.Format(claims.Expiry.Time()))
 	case err != nil:
-		e.fail("token", "check this machine's clock and the control plane's", "it is not valid yet, at %s", relyingparty.FormatTime(e.now))
+		e.fail("token", "check this machine's clock and the control plane's", "it is not valid yet, at %s", timestamp.Format(e.now))
 	default:
-		e.ok("token", "it is for %.100q until %s", []string(claims.Audience), relyingparty.FormatTime(claims.Expiry.Time()))
-		if refusal := tokencheck.CheckLifetime(&claims, tokencheck.DefaultMaxLifetime, e.now); refusal != nil {
+		e.ok("token", "it is for %.100q until %s", []string(claims.Audience), timestamp.Format(claims.Expiry.Time()))
+		if refusal := token.CheckLifetime(&claims, token.DefaultMaxLifetime, e.now); refusal != nil {
 			e.warn("token", fixLifetime, "it has %s, and verifies until it expires even if its account is deleted; "+
 				"by default, reviews, pkg/verify and verify take %s", refusal.Found, refusal.Expected)
 		}
@@ -63,30 +64,30 @@ func (e *exam) checkToken() {
 		e.fail("token", "request the token for that audience, in the pod's projected volume or with kubectl create token --audience",
 			"it is for %.100q, and the relying party wants %q", []string(claims.Audience), e.Audience)
 	}
-	e.checkSignature(token)
+	e.checkSignature(parsed)
 }
 
-func (e *exam) checkSignature(token *relyingparty.JWT) {
+func (e *exam) checkSignature(parsed *token.JWT) {
 	if e.keys == nil {
 		e.skipWithoutKeys("token")
 		return
 	}
-	signed := func(key jwks.Key) bool { return token.SignedBy(key.Public()) }
-	signer, position := slices.IndexFunc(e.keys.usable, signed), e.keys.positionOf(token.KeyID, signed)
-	switch key, published := e.keys.lookup(token.KeyID); {
-	case token.KeyID == "":
+	signed := func(key jwks.Key) bool { return parsed.SignedBy(key.Public()) }
+	signer, position := slices.IndexFunc(e.keys.usable, signed), e.keys.positionOf(parsed.KeyID, signed)
+	switch key, published := e.keys.lookup(parsed.KeyID); {
+	case parsed.KeyID == "":
 		e.fail("token", fixNewToken, "it has no kid, so it names no key")
 	case !published && position > 0 && signer < 0:
-		e.fail("token", "correct that key", "its key %.100q is published, but can't be used: see key %d", token.KeyID, position)
+		e.fail("token", "correct that key", "its key %.100q is published, but can't be used: see key %d", parsed.KeyID, position)
 	case !published && signer >= 0:
-		e.fail("token", fixKeyID, "it names its key %.100q, but that key is published under the ID %.100q", token.KeyID, e.keys.usable[signer].ID())
+		e.fail("token", fixKeyID, "it names its key %.100q, but that key is published under the ID %.100q", parsed.KeyID, e.keys.usable[signer].ID())
 	case !published:
-		e.fail("token", fixUnpublished, "its key %.100q is not published", token.KeyID)
-	case key.Algorithm() != token.Algorithm:
-		e.fail("token", "publish the key that signs under this ID", "it is signed with %s, but the key %.100q is for %s", token.Algorithm, key.ID(), key.Algorithm())
-	case token.CheckLength(key.Public()) != nil:
-		e.fail("token", "copy the token again", "the file holds %v", token.CheckLength(key.Public()))
-	case !token.SignedBy(key.Public()):
+		e.fail("token", fixUnpublished, "its key %.100q is not published", parsed.KeyID)
+	case key.Algorithm() != parsed.Algorithm:
+		e.fail("token", "publish the key that signs under this ID", "it is signed with %s, but the key %.100q is for %s", parsed.Algorithm, key.ID(), key.Algorithm())
+	case parsed.CheckLength(key.Public()) != nil:
+		e.fail("token", "copy the token again", "the file holds %v", parsed.CheckLength(key.Public()))
+	case !parsed.SignedBy(key.Public()):
 		e.fail("token", "the token was altered, or another key is published under its key's ID; compare the keys with --kubeconfig", "its signature doesn't hold under the key %.100q", key.ID())
 	default:
 		e.ok("token", "its key %.100q is published, and its signature holds", key.ID())

@@ -11,7 +11,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
-	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/token"
 )
 
 // cluster has the ConfigMaps. Its client is made when it is first needed, and anew when the kubeconfig changes.
@@ -48,8 +48,8 @@ func (c *cluster) connect() (corev1client.CoreV1Interface, error) {
 	c.client = client
 	c.digest = digest
 	c.tokenKeyID = ""
-	if token, err := relyingparty.ParseJWT(found.BearerToken); err == nil {
-		c.tokenKeyID = token.KeyID
+	if parsed, err := token.Parse(found.BearerToken); err == nil {
+		c.tokenKeyID = parsed.KeyID
 	}
 	return client, nil
 }

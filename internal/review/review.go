@@ -14,8 +14,7 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
-	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
-	"github.com/issuerdiscovery/issuer-discovery/internal/tokencheck"
+	"github.com/issuerdiscovery/issuer-discovery/internal/token"
 )
 
 // result is the outcome of a request, and a metric's label.
@@ -47,8 +46,8 @@ type Fleet interface {
 // Reviewer is the handler of the review listener.
 type Reviewer struct {
 	issuers Fleet
-	checker *tokencheck.Checker
-	parsed  *tokencheck.ParsedKeys
+	checker *token.Checker
+	parsed  *token.ParsedKeys
 	logger  *slog.Logger
 	reviews *prometheus.CounterVec
 	current atomic.Pointer[snapshot]
@@ -71,8 +70,8 @@ type policy struct {
 func New(issuers Fleet, logger *slog.Logger) *Reviewer {
 	r := &Reviewer{
 		issuers: issuers,
-		checker: tokencheck.New(),
-		parsed:  tokencheck.NewParsedKeys(),
+		checker: token.NewChecker(),
+		parsed:  token.NewParsedKeys(),
 		logger:  logger,
 		reviews: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "issuer_discovery_reviews_total",
@@ -117,33 +116,33 @@ type verdict struct {
 	issuer string
 
 	// The rest is set if the caller is allowed.
-	claims    *relyingparty.Claims
+	claims    *token.Claims
 	audiences []string
 }
 
 // review asks the fleet and the policy anew each time, so that no yes outlasts its key or its rule.
-func (r *Reviewer) review(ctx context.Context, p *policy, token string, audiences []string) verdict {
+func (r *Reviewer) review(ctx context.Context, p *policy, rawToken string, audiences []string) verdict {
 	var signer fleet.Signer
-	claims, err := r.checker.Check(ctx, token, func(iss, keyID string) (tokencheck.Keys, error) {
+	claims, err := r.checker.Check(ctx, rawToken, func(iss, keyID string) (token.Keys, error) {
 		var found bool
 		signer, found = r.issuers.Signer(iss, keyID)
 		switch {
 		case found && signer.Ready:
-			return tokencheck.KeySet{Set: signer.Keys, Parsed: r.parsed}, nil
+			return token.KeySet{Set: signer.Keys, Parsed: r.parsed}, nil
 		case found && p.rules.mayAllow(signer):
-			return nil, tokencheck.ErrUnavailable
+			return nil, token.ErrUnavailable
 		}
 		const expected = "one of the policy's issuers that this server has"
-		return nil, &tokencheck.Refusal{Reason: tokencheck.ErrIssuer, Found: tokencheck.Quote(iss), Expected: expected}
-	}, tokencheck.Expected{Audiences: audiences, MaxLifetime: p.MaxTokenLifetime})
+		return nil, &token.Refusal{Reason: token.ErrIssuer, Found: token.Quote(iss), Expected: expected}
+	}, token.Expected{Audiences: audiences, MaxLifetime: p.MaxTokenLifetime})
 	if err != nil {
 		r.logger.DebugContext(ctx, "refused a token", "policy", p.Name, "err", err)
-		if refusal, ok := errors.AsType[*tokencheck.Refusal](err); ok {
+		if refusal, ok := errors.AsType[*token.Refusal](err); ok {
 			return verdict{result: unauthenticated, reason: refusal.Reason}
 		}
-		return verdict{result: unavailable, reason: tokencheck.ErrUnavailable}
+		return verdict{result: unavailable, reason: token.ErrUnavailable}
 	}
-	who := tokencheck.User(claims)
+	who := token.User(claims)
 	granted, ok := p.rules.allow(signer, serviceAccount{claims.Kubernetes.Namespace, claims.Kubernetes.ServiceAccount.Name})
 	if !ok {
 		r.logger.DebugContext(ctx, "refused a caller that no rule allows", "policy", p.Name, "issuer", signer.URLs[0], "user", who.Name)

@@ -15,7 +15,7 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
-	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/token"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks/apiserver"
 )
@@ -80,7 +80,7 @@ func (c cluster) NewTokens(ctx context.Context) (tokens []string, _ error) {
 			return tokens, fmt.Errorf("can't see which key signs: %w", err)
 		}
 		// A token that can't be read would pass for one of another key.
-		if _, err := relyingparty.ParseJWT(issued.Status.Token); err != nil {
+		if _, err := token.Parse(issued.Status.Token); err != nil {
 			return tokens, fmt.Errorf("can't see which key signs: the cluster issued %w", err)
 		}
 		tokens = append(tokens, issued.Status.Token)
@@ -92,8 +92,8 @@ func (c cluster) OwnToken() string {
 	if c.config.BearerTokenFile == "" {
 		return c.config.BearerToken
 	}
-	token, _ := relyingparty.ReadToken(c.config.BearerTokenFile) // The other checks fail without it.
-	return token
+	rawToken, _ := token.ReadFile(c.config.BearerTokenFile) // The other checks fail without it.
+	return rawToken
 }
 
 func (c cluster) LegacyTokens(ctx context.Context, visit func(secret, token string)) error {

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
-	"github.com/issuerdiscovery/issuer-discovery/internal/tokencheck"
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/timestamp"
+	"github.com/issuerdiscovery/issuer-discovery/internal/token"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
@@ -109,15 +109,15 @@ func (r Removal) look(ctx context.Context) (keys []jwks.Key, uses, failures []er
 	}
 	// An ID in a token proves nothing, and legacy tokens may have none.
 	candidates := append(r.Keys.Keys(), keys...)
-	signer := func(token string) string {
-		parsed, err := relyingparty.ParseJWT(strings.TrimSpace(token))
+	signer := func(rawToken string) string {
+		parsed, err := token.Parse(strings.TrimSpace(rawToken))
 		if i := slices.IndexFunc(candidates, func(key jwks.Key) bool { return err == nil && parsed.SignedBy(key.Public()) }); i >= 0 {
 			return candidates[i].ID()
 		}
 		return ""
 	}
 	tokens, tokensErr := r.Cluster.NewTokens(ctx)
-	if signed := slices.DeleteFunc(slices.Clone(tokens), func(token string) bool { return signer(token) == "" }); len(signed) > 0 {
+	if signed := slices.DeleteFunc(slices.Clone(tokens), func(rawToken string) bool { return signer(rawToken) == "" }); len(signed) > 0 {
 		uses = append(uses, fmt.Errorf("an apiserver replica still signs with the key %s, as it did %d of %d new tokens; give every replica the new --service-account-signing-key-file",
 			signer(signed[0]), len(signed), len(tokens)))
 	}
@@ -128,20 +128,20 @@ func (r Removal) look(ctx context.Context) (keys []jwks.Key, uses, failures []er
 		uses = append(uses, fmt.Errorf("this command's own credential is %s, and the key %s signed it; "+
 			"replace it, and any others that were issued like it", ownKind, ownKey))
 	}
-	legacyErr := r.Cluster.LegacyTokens(ctx, func(secret, token string) {
-		if id := signer(token); id != "" {
+	legacyErr := r.Cluster.LegacyTokens(ctx, func(secret, rawToken string) {
+		if id := signer(rawToken); id != "" {
 			uses = append(uses, fmt.Errorf("the Secret %s holds %s that the key %s signed; "+
-				"create it anew, and give the new token to whoever uses it", secret, cmp.Or(longLived(token), "a legacy token"), id))
+				"create it anew, and give the new token to whoever uses it", secret, cmp.Or(longLived(rawToken), "a legacy token"), id))
 		}
 	})
 	return keys, uses, slices.DeleteFunc(append(failures, tokensErr, legacyErr), func(err error) bool { return err == nil })
 }
 
 // longLived describes a token that no kubelet is going to replace within a day. It returns nothing for any other.
-func longLived(token string) string {
-	parsed, err := relyingparty.ParseJWT(strings.TrimSpace(token))
-	if err != nil || parsed.Claims.Expiry == nil || tokencheck.CheckLifetime(&parsed.Claims, tokencheck.DefaultMaxLifetime, time.Now()) == nil {
+func longLived(rawToken string) string {
+	parsed, err := token.Parse(strings.TrimSpace(rawToken))
+	if err != nil || parsed.Claims.Expiry == nil || token.CheckLifetime(&parsed.Claims, token.DefaultMaxLifetime, time.Now()) == nil {
 		return ""
 	}
-	return "a long-lived token (until " + relyingparty.FormatTime(parsed.Claims.Expiry.Time()) + ")"
+	return "a long-lived token (until " + timestamp.Format(parsed.Claims.Expiry.Time()) + ")"
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/go-jose/go-jose/v4/jwt"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/token"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
@@ -35,12 +35,12 @@ func (g *Guard) Update(keys jwks.Set) {
 }
 
 // account returns the service account of a token that looks valid, and otherwise nothing.
-func (t *triage) account(token string) string {
+func (t *triage) account(rawToken string) string {
 	keys, audiences := t.keys.Load(), t.audiences.Load()
-	if keys == nil || len(token) > maxQueuedToken {
+	if keys == nil || len(rawToken) > maxQueuedToken {
 		return ""
 	}
-	parsed, err := relyingparty.ParseJWT(token)
+	parsed, err := token.Parse(rawToken)
 	if err != nil || parsed.Claims.Validate(jwt.Expected{Time: time.Now()}) != nil {
 		return ""
 	}

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/tokencheck"
+	"github.com/issuerdiscovery/issuer-discovery/internal/token"
 )
 
 // Any stands for every namespace or every service account in a [Caller].
@@ -56,11 +56,11 @@ func (v *Verifier) checkCaller(caller Caller) error {
 	case caller.Issuer == "" && len(v.issuers) > 1:
 		return fmt.Errorf("has no Issuer, and each cluster has its own accounts; give one of %s", v.trusted)
 	case caller.Issuer != "" && v.issuers[caller.Issuer] == nil:
-		return fmt.Errorf("has the Issuer %s, which is not trusted; give one of %s", tokencheck.Quote(caller.Issuer), v.trusted)
-	case caller.Namespace != Any && !tokencheck.IsNamespace(caller.Namespace):
-		return fmt.Errorf("has the Namespace %s; give one namespace's name, or verify.Any", tokencheck.Quote(caller.Namespace))
-	case caller.ServiceAccount != Any && !tokencheck.IsServiceAccount(caller.ServiceAccount):
-		return fmt.Errorf("has the ServiceAccount %s; give one account's name, or verify.Any", tokencheck.Quote(caller.ServiceAccount))
+		return fmt.Errorf("has the Issuer %s, which is not trusted; give one of %s", token.Quote(caller.Issuer), v.trusted)
+	case caller.Namespace != Any && !token.IsNamespace(caller.Namespace):
+		return fmt.Errorf("has the Namespace %s; give one namespace's name, or verify.Any", token.Quote(caller.Namespace))
+	case caller.ServiceAccount != Any && !token.IsServiceAccount(caller.ServiceAccount):
+		return fmt.Errorf("has the ServiceAccount %s; give one account's name, or verify.Any", token.Quote(caller.ServiceAccount))
 	}
 	return nil
 }

@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/tokencheck"
+	"github.com/issuerdiscovery/issuer-discovery/internal/token"
 )
 
 // Authenticator returns v as a k8s.io/apiserver authenticator, which gives the user, groups and
@@ -22,8 +22,8 @@ func (v *Verifier) Authenticator() (authenticator.Token, error) {
 	return authenticator.TokenFunc(v.authenticate), nil
 }
 
-func (v *Verifier) authenticate(ctx context.Context, token string) (*authenticator.Response, bool, error) {
-	claims, err := v.verify(ctx, token)
+func (v *Verifier) authenticate(ctx context.Context, rawToken string) (*authenticator.Response, bool, error) {
+	claims, err := v.verify(ctx, rawToken)
 	if errors.Is(err, ErrMalformed) || errors.Is(err, ErrIssuer) {
 		return nil, false, nil
 	}
@@ -36,7 +36,7 @@ func (v *Verifier) authenticate(ctx context.Context, token string) (*authenticat
 	}
 	audiences := authenticator.Audiences(claims.Audience).Intersect(requested)
 	if len(audiences) == 0 {
-		return nil, false, &Error{ErrAudience, tokencheck.Quote(claims.Audience...), tokencheck.Quote(requested...)}
+		return nil, false, &Error{ErrAudience, token.Quote(claims.Audience...), token.Quote(requested...)}
 	}
-	return &authenticator.Response{User: tokencheck.User(claims), Audiences: audiences}, true, nil
+	return &authenticator.Response{User: token.User(claims), Audiences: audiences}, true, nil
 }

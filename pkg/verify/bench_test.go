@@ -8,7 +8,7 @@ import (
 
 	"github.com/coreos/go-oidc/v3/oidc"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/tokencheck"
+	"github.com/issuerdiscovery/issuer-discovery/internal/token"
 	"github.com/issuerdiscovery/issuer-discovery/test/fakeissuer"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
 )
@@ -20,7 +20,7 @@ func TestMain(m *testing.M) { harness.Main(m) }
 // for the Kubernetes claims, which would cost it another parse. "first" is a new token of a known key.
 func BenchmarkBesideGoOIDC(b *testing.B) {
 	cluster := harness.StartAPIServer(b, harness.APIServerConfig{SigningKey: harness.RSAKey(b)})
-	token := cluster.Token(b, harness.TokenRequest{Audiences: []string{fakeissuer.Audience}, Pod: "checkout-0", Node: "node-1"})
+	rawToken := cluster.Token(b, harness.TokenRequest{Audiences: []string{fakeissuer.Audience}, Pod: "checkout-0", Node: "node-1"})
 	client := cluster.HTTPClient(cluster.AdminToken)
 
 	config := configFor()
@@ -33,15 +33,15 @@ func BenchmarkBesideGoOIDC(b *testing.B) {
 	reference := provider.Verifier(&oidc.Config{ClientID: fakeissuer.Audience})
 
 	ctx := b.Context()
-	repeat := func() error { _, err := v.Verify(ctx, token); return err }
+	repeat := func() error { _, err := v.Verify(ctx, rawToken); return err }
 	ways := []struct {
 		name    string
 		batch   int
 		verify  func() error
 		samples []float64
 	}{
-		{name: "go-oidc", batch: 10, verify: func() error { _, err := reference.Verify(ctx, token); return err }},
-		{name: "first", batch: 10, verify: func() error { v.checker = tokencheck.New(); return repeat() }},
+		{name: "go-oidc", batch: 10, verify: func() error { _, err := reference.Verify(ctx, rawToken); return err }},
+		{name: "first", batch: 10, verify: func() error { v.checker = token.NewChecker(); return repeat() }},
 		{name: "repeat", batch: 200, verify: repeat},
 	}
 	round := func() {

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/token"
 )
 
 // Identity is who a token belongs to. Every cluster has its own namespaces and accounts, so with
@@ -28,7 +28,7 @@ type Object struct {
 	UID  string `json:"uid,omitempty"`
 }
 
-func identityOf(claims *relyingparty.Claims) Identity {
+func identityOf(claims *token.Claims) Identity {
 	return Identity{
 		Issuer:         claims.Issuer,
 		Namespace:      claims.Kubernetes.Namespace,

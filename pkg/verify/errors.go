@@ -1,22 +1,24 @@
 package verify
 
-import "github.com/issuerdiscovery/issuer-discovery/internal/tokencheck"
+import (
+	"github.com/issuerdiscovery/issuer-discovery/internal/token"
+)
 
 // ErrUnavailable is no verdict on the token: the issuer's keys can't be fetched. Try again later.
-var ErrUnavailable = tokencheck.ErrUnavailable
+var ErrUnavailable = token.ErrUnavailable
 
 // The reasons to refuse a token, for errors.Is.
 var (
-	ErrMalformed   = tokencheck.ErrMalformed
-	ErrAlgorithm   = tokencheck.ErrAlgorithm
-	ErrIssuer      = tokencheck.ErrIssuer
-	ErrUnknownKey  = tokencheck.ErrUnknownKey
-	ErrSignature   = tokencheck.ErrSignature
-	ErrClaims      = tokencheck.ErrClaims
-	ErrAudience    = tokencheck.ErrAudience
-	ErrExpired     = tokencheck.ErrExpired
-	ErrNotYetValid = tokencheck.ErrNotYetValid
-	ErrLifetime    = tokencheck.ErrLifetime
+	ErrMalformed   = token.ErrMalformed
+	ErrAlgorithm   = token.ErrAlgorithm
+	ErrIssuer      = token.ErrIssuer
+	ErrUnknownKey  = token.ErrUnknownKey
+	ErrSignature   = token.ErrSignature
+	ErrClaims      = token.ErrClaims
+	ErrAudience    = token.ErrAudience
+	ErrExpired     = token.ErrExpired
+	ErrNotYetValid = token.ErrNotYetValid
+	ErrLifetime    = token.ErrLifetime
 )
 
 // Error says why a token is refused. It never holds the token, and is safe to log.
@@ -27,7 +29,7 @@ type Error struct {
 	Found, Expected string
 }
 
-func (e *Error) Error() string { return (*tokencheck.Refusal)(e).Error() }
+func (e *Error) Error() string { return (*token.Refusal)(e).Error() }
 
 // Unwrap returns the Reason.
 func (e *Error) Unwrap() error { return e.Reason }

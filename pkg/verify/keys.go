@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
-	"github.com/issuerdiscovery/issuer-discovery/internal/tokencheck"
+	"github.com/issuerdiscovery/issuer-discovery/internal/token"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
@@ -143,7 +143,7 @@ func (c *keyCache) decide(ctx context.Context, id string, arrived time.Time, bef
 	if s.err != nil {
 		return key{}, nil, fmt.Errorf("%w: %w", ErrUnavailable, s.err)
 	}
-	return key{}, nil, &Error{ErrUnknownKey, tokencheck.Quote(id), tokencheck.Quote(s.ids()...)}
+	return key{}, nil, &Error{ErrUnknownKey, token.Quote(id), token.Quote(s.ids()...)}
 }
 
 func (s *keyState) ids() []string { return slices.Sorted(maps.Keys(s.keys)) }

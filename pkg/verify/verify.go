@@ -21,7 +21,7 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
-	"github.com/issuerdiscovery/issuer-discovery/internal/tokencheck"
+	"github.com/issuerdiscovery/issuer-discovery/internal/token"
 )
 
 // Config says which tokens to accept.
@@ -64,9 +64,9 @@ type Issuer struct {
 type Verifier struct {
 	issuers  map[string]*keyCache
 	trusted  string // The issuers, for an error.
-	expected tokencheck.Expected
+	expected token.Expected
 	logger   *slog.Logger
-	checker  *tokencheck.Checker
+	checker  *token.Checker
 }
 
 // New checks config and reports all that is wrong with it. It doesn't use the network.
@@ -84,9 +84,9 @@ func New(config Config) (*Verifier, error) {
 	}
 	v := &Verifier{
 		issuers:  map[string]*keyCache{},
-		expected: tokencheck.Expected{Audiences: slices.Clone(config.Audiences), MaxLifetime: config.MaxLifetime},
+		expected: token.Expected{Audiences: slices.Clone(config.Audiences), MaxLifetime: config.MaxLifetime},
 		logger:   cmp.Or(config.Logger, slog.Default()),
-		checker:  tokencheck.New(),
+		checker:  token.NewChecker(),
 	}
 	var urls []string
 	for i, issuer := range config.Issuers {
@@ -112,7 +112,7 @@ func New(config Config) (*Verifier, error) {
 	if err := errors.Join(problems...); err != nil {
 		return nil, err
 	}
-	v.trusted = tokencheck.Quote(urls...)
+	v.trusted = token.Quote(urls...)
 	return v, nil
 }
 
@@ -137,15 +137,15 @@ func (v *Verifier) Verify(ctx context.Context, token string) (Identity, error) {
 }
 
 // verify returns claims that are shared with the cache.
-func (v *Verifier) verify(ctx context.Context, token string) (*relyingparty.Claims, error) {
-	claims, err := v.checker.Check(ctx, token, v.keysOf, v.expected)
-	if refusal, ok := errors.AsType[*tokencheck.Refusal](err); ok {
+func (v *Verifier) verify(ctx context.Context, rawToken string) (*token.Claims, error) {
+	claims, err := v.checker.Check(ctx, rawToken, v.keysOf, v.expected)
+	if refusal, ok := errors.AsType[*token.Refusal](err); ok {
 		return nil, (*Error)(refusal)
 	}
 	return claims, err
 }
 
-func (v *Verifier) keysOf(issuer, _ string) (tokencheck.Keys, error) {
+func (v *Verifier) keysOf(issuer, _ string) (token.Keys, error) {
 	if keys := v.issuers[issuer]; keys != nil {
 		return keys, nil
 	}
@@ -153,5 +153,5 @@ func (v *Verifier) keysOf(issuer, _ string) (tokencheck.Keys, error) {
 	if issuerurl.IsStock(issuer) {
 		expected += " (for an entry with a tokenIssuer, that goes in Issuer.URL, and the entry's document in Issuer.DiscoveryURL)"
 	}
-	return nil, &Error{ErrIssuer, tokencheck.Quote(issuer), expected}
+	return nil, &Error{ErrIssuer, token.Quote(issuer), expected}
 }

@@ -22,7 +22,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/token"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/verify"
 	"github.com/issuerdiscovery/issuer-discovery/test/fakeissuer"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
@@ -117,7 +117,7 @@ func (c verifiedCluster) agreesWithTokenReview(t *testing.T) {
 	verifier, audiences := c.verifier(t), []string{"vault", fakeissuer.Audience}
 	auth, _ := verifier.Authenticator()
 	plain := c.Token(t, harness.TokenRequest{Audiences: audiences})
-	parsed, _ := relyingparty.ParseJWT(plain)
+	parsed, _ := token.Parse(plain)
 	// resigned is a token of the same account, signed with one of the cluster's own keys.
 	resigned := func(key *harness.Key, changes fakeissuer.Object) string {
 		if _, changed := changes["kubernetes.io"]; !changed {
@@ -134,16 +134,16 @@ func (c verifiedCluster) agreesWithTokenReview(t *testing.T) {
 	valid["by the EC key, with no jti"] = resigned(c.Key, fakeissuer.Object{"jti": nil})
 	valid["with one audience as a string"] = resigned(c.Key, fakeissuer.Object{"aud": fakeissuer.Audience})
 	valid["ahead, within the skew"] = resigned(c.Key, fakeissuer.Object{"nbf": time.Now().Unix() + 50, "iat": time.Now().Unix() + 50})
-	for name, token := range valid {
+	for name, rawToken := range valid {
 		for _, requested := range [][]string{{fakeissuer.Audience}, {"other", fakeissuer.Audience, "vault"}} {
 			var want authenticationv1.TokenReviewStatus
 			harness.Eventually(t, "the cluster to accept the token "+name, func() error {
-				if want = c.review(t, token, requested...); !want.Authenticated {
+				if want = c.review(t, rawToken, requested...); !want.Authenticated {
 					return errors.New(want.Error)
 				}
 				return nil
 			})
-			response, ok, err := auth.AuthenticateToken(authenticator.WithAudiences(t.Context(), requested), token)
+			response, ok, err := auth.AuthenticateToken(authenticator.WithAudiences(t.Context(), requested), rawToken)
 			if !ok {
 				t.Fatalf("%s: refused with %v", name, err)
 			}

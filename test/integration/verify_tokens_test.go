@@ -11,7 +11,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/token"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/verify"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/verify/verifytest"
 	"github.com/issuerdiscovery/issuer-discovery/test/fakeissuer"
@@ -30,13 +30,13 @@ func (c verifiedCluster) boundsTheLifetime(t *testing.T) {
 
 	// The kubelet asks for 3607 s, which is the apiserver's sign to stretch the token.
 	stretched := c.Token(t, harness.TokenRequest{Pod: "stretched", Lifetime: 3607 * time.Second})
-	if parsed, _ := relyingparty.ParseJWT(stretched); time.Until(parsed.Claims.Expiry.Time()) < 300*24*time.Hour {
+	if parsed, _ := token.Parse(stretched); time.Until(parsed.Claims.Expiry.Time()) < 300*24*time.Hour {
 		t.Fatal("the apiserver didn't stretch the pod's token")
 	}
 	keys := "--jwks-file=" + harness.KeyFile(t, c.rsaKey)
-	run := func(token, audience string, flags ...string) harness.Result {
+	run := func(rawToken, audience string, flags ...string) harness.Result {
 		args := append([]string{"verify", keys, "--issuer=" + harness.Issuer, "--audience=" + audience}, flags...)
-		return harness.Command{Stdin: token, Args: args}.Run(t)
+		return harness.Command{Stdin: rawToken, Args: args}.Run(t)
 	}
 	expectPrinted(t, run(stretched, harness.Issuer), 0, "^valid")
 	expectPrinted(t, run(lasting, reports[0]), 1, "found +a lifetime of 87600h$", "expected +24h at most", "--max-token-lifetime")
@@ -47,12 +47,12 @@ func (c verifiedCluster) boundsTheLifetime(t *testing.T) {
 
 // shapeOf returns a token's header and claims as they are encoded, with a mark for each value that differs from one
 // token to the next. Times are given from the time of issue.
-func shapeOf(t *testing.T, token string) string {
+func shapeOf(t *testing.T, rawToken string) string {
 	t.Helper()
-	parsed, err := relyingparty.ParseJWT(token)
+	parsed, err := token.Parse(rawToken)
 	rbacCheck(t, err)
 	var shape string
-	for _, part := range strings.Split(token, ".")[:2] {
+	for _, part := range strings.Split(rawToken, ".")[:2] {
 		decoded, err := base64.RawURLEncoding.DecodeString(part)
 		rbacCheck(t, err)
 		shape += string(decoded)

@@ -17,6 +17,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
+	"github.com/issuerdiscovery/issuer-discovery/internal/token"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
@@ -58,7 +59,7 @@ func New(config Config) (*Client, error) {
 		}
 	}
 	if config.BearerTokenFile != "" {
-		if _, err := ReadToken(config.BearerTokenFile); err != nil {
+		if _, err := token.ReadFile(config.BearerTokenFile); err != nil {
 			return nil, fmt.Errorf("the bearer token file: %w", err)
 		}
 	}
@@ -79,12 +80,12 @@ func (c *Client) Authenticates(address *url.URL) bool {
 // RoundTrip sends request, with credentials only if it is for the discovery document's host and port.
 func (c *Client) RoundTrip(request *http.Request) (*http.Response, error) {
 	if c.Authenticates(request.URL) {
-		token, err := ReadToken(c.config.BearerTokenFile)
+		rawToken, err := token.ReadFile(c.config.BearerTokenFile)
 		if err != nil {
 			return nil, fmt.Errorf("the bearer token file: %w", err)
 		}
 		request = request.Clone(request.Context())
-		request.Header.Set("Authorization", "Bearer "+token)
+		request.Header.Set("Authorization", "Bearer "+rawToken)
 	}
 	if c.config.Transport != nil && SameOrigin(request.URL, c.discovery) {
 		return c.config.Transport.RoundTrip(request)

@@ -47,6 +47,3 @@ func seconds(value string) time.Duration {
 	}
 	return time.Duration(n) * time.Second
 }
-
-// FormatTime writes the time of a claim or a certificate for a message.
-func FormatTime(t time.Time) string { return t.UTC().Format(time.RFC3339) }

@@ -16,8 +16,9 @@ import (
 	"k8s.io/client-go/transport"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/timestamp"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
-	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/token"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
@@ -141,12 +142,12 @@ func (s *sampler) get(ctx context.Context, client http.RoundTripper, path string
 }
 
 // ownToken returns the mirror's credential if that is a service account's token, or else nil.
-func (s *sampler) ownToken() *relyingparty.JWT {
-	token, err := relyingparty.ParseJWT(strings.TrimPrefix(*s.credential.Load(), "Bearer "))
-	if err != nil || token.KeyID == "" || !strings.HasPrefix(token.Claims.Subject, "system:serviceaccount:") {
+func (s *sampler) ownToken() *token.JWT {
+	parsed, err := token.Parse(strings.TrimPrefix(*s.credential.Load(), "Bearer "))
+	if err != nil || parsed.KeyID == "" || !strings.HasPrefix(parsed.Claims.Subject, "system:serviceaccount:") {
 		return nil
 	}
-	return token
+	return parsed
 }
 
 // lockOutAdvice explains a 401. A mirror whose token was signed with a key that has just been removed can't see
@@ -157,7 +158,7 @@ func (s *sampler) lockOutAdvice() string {
 	case token == nil:
 		return ""
 	case token.Claims.Expiry != nil && token.Claims.Expiry.Time().Before(time.Now()):
-		expiry := relyingparty.FormatTime(token.Claims.Expiry.Time())
+		expiry := timestamp.Format(token.Claims.Expiry.Time())
 		return fmt.Sprintf(": the token expired at %s, so put a new one in the kubeconfig", expiry)
 	}
 	return fmt.Sprintf(": if the cluster has dropped the token's key %.100q or its issuer, put a new token in the kubeconfig; "+

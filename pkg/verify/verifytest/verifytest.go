@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
-	"github.com/issuerdiscovery/issuer-discovery/internal/tokensign"
+	"github.com/issuerdiscovery/issuer-discovery/internal/token/tokensign"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/verify"

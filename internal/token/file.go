@@ -1,4 +1,4 @@
-package relyingparty
+package token
 
 import (
 	"bytes"
@@ -11,13 +11,13 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 )
 
-// ReadToken reads a file that holds a token, with [CleanToken].
-func ReadToken(path string) (string, error) {
+// ReadFile reads a file that holds a token, with [Clean].
+func ReadFile(path string) (string, error) {
 	data, err := input.ReadFile(path, input.MaxToken)
 	if err != nil {
 		return "", err
 	}
-	token, err := CleanToken(data)
+	token, err := Clean(data)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", path, err)
 	}
@@ -34,9 +34,9 @@ var (
 	beforeBase64 = regexp.MustCompile(`^\s*(?:export )?\w+=["']?(ZXlK)`)
 )
 
-// CleanToken takes a token as people save or paste it: in quotes, after "Bearer" or a variable's name, among a shell's
+// Clean takes a token as people save or paste it: in quotes, after "Bearer" or a variable's name, among a shell's
 // prompts, wrapped over lines, in base64, or in UTF-16. Its errors never quote the input.
-func CleanToken(data []byte) (string, error) {
+func Clean(data []byte) (string, error) {
 	data, err := input.Decode(data)
 	if err != nil {
 		return "", errors.New("is not text; give the token alone")
@@ -49,7 +49,7 @@ func CleanToken(data []byte) (string, error) {
 	}
 	joined := strings.Join(strings.Fields(text), "")
 	if decoded, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(joined, "=%")); err == nil && bytes.HasPrefix(decoded, []byte("eyJ")) {
-		return CleanToken(decoded)
+		return Clean(decoded)
 	}
 	if start := jwtStart.FindStringSubmatchIndex(text); start != nil && strings.Contains(text[start[2]:], ".") {
 		token, rest := text[start[2]:start[3]], text[start[3]:]

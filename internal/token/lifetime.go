@@ -1,11 +1,9 @@
-package tokencheck
+package token
 
 import (
 	"fmt"
 	"strings"
 	"time"
-
-	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 )
 
 // DefaultMaxLifetime is the longest that the kubelet leaves a token in a pod.
@@ -13,7 +11,7 @@ const DefaultMaxLifetime = 24 * time.Hour
 
 // CheckLifetime refuses a token that could be used for longer than the bound after its pod or its account was deleted,
 // which no offline check can see. The claims must have an expiry.
-func CheckLifetime(claims *relyingparty.Claims, bound time.Duration, now time.Time) *Refusal {
+func CheckLifetime(claims *Claims, bound time.Duration, now time.Time) *Refusal {
 	// Without an issue time, all that is known is how long it has left.
 	measure, length := "a remaining lifetime", claims.Expiry.Time().Sub(now)
 	switch {

@@ -1,4 +1,4 @@
-package relyingparty
+package token
 
 import (
 	"crypto"
@@ -60,10 +60,10 @@ func (e *AlgorithmError) Error() string {
 	return fmt.Sprintf("a token with the algorithm %.20q, not %s", e.Found, Algorithms)
 }
 
-// ParseJWT reads a signed token in compact form. An error describes what was given instead, and never
+// Parse reads a signed token in compact form. An error describes what was given instead, and never
 // passes on a library's words, which may quote it. An [*AlgorithmError] comes with the claims, to tell
 // whose token it is.
-func ParseJWT(token string) (*JWT, error) {
+func Parse(token string) (*JWT, error) {
 	switch dots := strings.Count(token, "."); {
 	case token == "":
 		return nil, errors.New("nothing")

@@ -14,7 +14,7 @@ import (
 	"github.com/go-jose/go-jose/v4/jwt"
 	"github.com/google/uuid"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/token"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
@@ -63,10 +63,10 @@ type claims struct {
 }
 
 type objects struct {
-	Namespace      string                  `json:"namespace"`
-	Node           *relyingparty.Reference `json:"node,omitempty"`
-	Pod            *relyingparty.Reference `json:"pod,omitempty"`
-	ServiceAccount *relyingparty.Reference `json:"serviceaccount"`
+	Namespace      string           `json:"namespace"`
+	Node           *token.Reference `json:"node,omitempty"`
+	Pod            *token.Reference `json:"pod,omitempty"`
+	ServiceAccount *token.Reference `json:"serviceaccount"`
 }
 
 // Sign returns the token in compact form.
@@ -89,10 +89,10 @@ func (s *Signer) Sign(t Token) (string, error) {
 }
 
 // reference gives an object the same UID in each of its issuer's tokens.
-func (t Token) reference(collection, name string) *relyingparty.Reference {
+func (t Token) reference(collection, name string) *token.Reference {
 	if name == "" {
 		return nil
 	}
 	uid := uuid.NewSHA1(uuid.NameSpaceURL, []byte(t.Issuer+"/"+collection+name))
-	return &relyingparty.Reference{Name: name, UID: uid.String()}
+	return &token.Reference{Name: name, UID: uid.String()}
 }

@@ -1,4 +1,4 @@
-package tokencheck
+package token
 
 import (
 	"context"

@@ -1,6 +1,6 @@
-// Package tokencheck is the one set of checks of a service-account token, whatever the keys come from.
-// Call [New], then [Checker.Check].
-package tokencheck
+// Package token parses and checks a service-account token, whatever the keys come from. Call [NewChecker], then
+// [Checker.Check]. [ReadFile] and [Parse] are for a caller that only wants to look at a token.
+package token
 
 import (
 	"cmp"
@@ -12,7 +12,6 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
@@ -52,19 +51,19 @@ type Checker struct {
 
 // signedClaims are claims, and the key that their signature held under.
 type signedClaims struct {
-	claims *relyingparty.Claims
+	claims *Claims
 	key    jwks.Key
 }
 
-// New returns a Checker that remembers nothing yet.
-func New() *Checker {
+// NewChecker returns a Checker that remembers nothing yet.
+func NewChecker() *Checker {
 	accepted, _ := lru.New[[sha256.Size]byte, signedClaims](maxCachedTokens) // Only a size below 1 is an error.
 	return &Checker{accepted}
 }
 
 // Check returns the claims of a token that is as expected. The caller must not change them. An error is a
 // [*Refusal], unless it is from issuers or their keys.
-func (c *Checker) Check(ctx context.Context, token string, issuers Issuers, expected Expected) (*relyingparty.Claims, error) {
+func (c *Checker) Check(ctx context.Context, token string, issuers Issuers, expected Expected) (*Claims, error) {
 	id, cacheable := digestOf(token)
 	var signed signedClaims
 	var known bool
@@ -99,7 +98,7 @@ func (c *Checker) Check(ctx context.Context, token string, issuers Issuers, expe
 	return signed.claims, nil
 }
 
-func listedValues(claims *relyingparty.Claims) int {
+func listedValues(claims *Claims) int {
 	count := len(claims.Audience)
 	for _, values := range claims.Kubernetes.Attestations {
 		count += 1 + len(values)
@@ -116,8 +115,8 @@ func digestOf(token string) (id [sha256.Size]byte, cacheable bool) {
 }
 
 func checkSignature(ctx context.Context, token string, issuers Issuers) (signedClaims, error) {
-	parsed, err := relyingparty.ParseJWT(token)
-	algorithm, badAlgorithm := errors.AsType[*relyingparty.AlgorithmError](err)
+	parsed, err := Parse(token)
+	algorithm, badAlgorithm := errors.AsType[*AlgorithmError](err)
 	if err != nil && !badAlgorithm {
 		return signedClaims{}, &Refusal{ErrMalformed, err.Error(), "a signed JWT"}
 	}
@@ -126,7 +125,7 @@ func checkSignature(ctx context.Context, token string, issuers Issuers) (signedC
 	case err != nil:
 		return signedClaims{}, err
 	case badAlgorithm:
-		return signedClaims{}, &Refusal{ErrAlgorithm, Quote(algorithm.Found), relyingparty.Algorithms}
+		return signedClaims{}, &Refusal{ErrAlgorithm, Quote(algorithm.Found), Algorithms}
 	case parsed.KeyID == "":
 		return signedClaims{}, &Refusal{ErrUnknownKey, `no "kid"`, "the ID of a published key"}
 	}

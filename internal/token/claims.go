@@ -1,4 +1,4 @@
-package tokencheck
+package token
 
 import (
 	"errors"
@@ -9,14 +9,14 @@ import (
 	"github.com/go-jose/go-jose/v4/jwt"
 	"k8s.io/apiserver/pkg/authentication/user"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/timestamp"
 )
 
 // admissionGroups is the attestation that a token bound to a webhook configuration must carry.
 const admissionGroups = "admissionReviewAPIGroups"
 
 // checkClaims makes the checks whose result doesn't change with time.
-func checkClaims(claims *relyingparty.Claims, audiences []string) error {
+func checkClaims(claims *Claims, audiences []string) error {
 	private := &claims.Kubernetes
 	switch {
 	case claims.Expiry == nil:
@@ -34,21 +34,21 @@ func checkClaims(claims *relyingparty.Claims, audiences []string) error {
 	return nil
 }
 
-func boundToWebhook(claims *relyingparty.Claims) bool {
+func boundToWebhook(claims *Claims) bool {
 	return claims.Kubernetes.ValidatingWebhook.Name != "" || claims.Kubernetes.MutatingWebhook.Name != ""
 }
 
 // checkTimes allows the minute of clock skew that kube-apiserver does.
-func checkTimes(claims *relyingparty.Claims, now time.Time) error {
+func checkTimes(claims *Claims, now time.Time) error {
 	switch err := claims.Validate(jwt.Expected{Time: now}); {
 	case err == nil:
 		return nil
 	case errors.Is(err, jwt.ErrExpired):
-		return &Refusal{ErrExpired, "an expiry at " + relyingparty.FormatTime(claims.Expiry.Time()), "one after " + relyingparty.FormatTime(now) + ", the time now"}
+		return &Refusal{ErrExpired, "an expiry at " + timestamp.Format(claims.Expiry.Time()), "one after " + timestamp.Format(now) + ", the time now"}
 	case errors.Is(err, jwt.ErrNotValidYet):
-		return &Refusal{ErrNotYetValid, "a start at " + relyingparty.FormatTime(claims.NotBefore.Time()), "one before " + relyingparty.FormatTime(now) + ", the time now"}
+		return &Refusal{ErrNotYetValid, "a start at " + timestamp.Format(claims.NotBefore.Time()), "one before " + timestamp.Format(now) + ", the time now"}
 	default:
-		return &Refusal{ErrNotYetValid, "an issue time of " + relyingparty.FormatTime(claims.IssuedAt.Time()), "one before " + relyingparty.FormatTime(now) + ", the time now"}
+		return &Refusal{ErrNotYetValid, "an issue time of " + timestamp.Format(claims.IssuedAt.Time()), "one before " + timestamp.Format(now) + ", the time now"}
 	}
 }
 
@@ -66,10 +66,10 @@ func isLabel(label string) bool {
 
 // User returns whose the claims are, as a TokenReview does. It spells out Kubernetes' names,
 // because the package that has them imports all of k8s.io/api.
-func User(claims *relyingparty.Claims) *user.DefaultInfo {
+func User(claims *Claims) *user.DefaultInfo {
 	private := &claims.Kubernetes
 	extra := map[string][]string{}
-	add := func(object relyingparty.Reference, nameKey, uidKey string) {
+	add := func(object Reference, nameKey, uidKey string) {
 		if object.Name != "" {
 			extra[nameKey] = []string{object.Name}
 		}
