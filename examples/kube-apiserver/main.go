@@ -129,7 +129,8 @@ func (s *server) configure(ctx context.Context) (*app.Config, error) {
 	}
 	utilfeature.DefaultMutableFeatureGate.AddMetrics()
 	s.options.GenericServerRunOptions.ComponentGlobalsRegistry.AddMetrics()
-	if completed.InformerName, err = cache.NewInformerName(name); err != nil {
+	completed.InformerName, err = cache.NewInformerName(name)
+	if err != nil {
 		return nil, err
 	}
 	return app.NewConfig(completed)

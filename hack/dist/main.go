@@ -27,7 +27,9 @@ func main() {
 	if len(os.Args) < 5 {
 		log.Fatal("usage: dist DIR VERSION LDFLAGS OS/ARCH...")
 	}
-	dir, version, ldflags := os.Args[1], os.Args[2], os.Args[3]
+	dir := os.Args[1]
+	version := os.Args[2]
+	ldflags := os.Args[3]
 	for _, platform := range os.Args[4:] {
 		fmt.Println("==> building the archive for", platform)
 		system, arch, _ := strings.Cut(platform, "/")
@@ -47,9 +49,11 @@ func archive(name, system, arch, ldflags string) error {
 	}
 	defer os.RemoveAll(stage)
 	build := exec.Command("go", "build", "-trimpath", "-ldflags", "-s -w "+ldflags, "-o", stage, "./cmd/issuer-discovery") //nolint:gosec // The Makefile gives the flags.
-	build.Env, build.Stderr = append(os.Environ(), "GOOS="+system, "GOARCH="+arch, "CGO_ENABLED=0"), os.Stderr
+	build.Env = append(os.Environ(), "GOOS="+system, "GOARCH="+arch, "CGO_ENABLED=0")
+	build.Stderr = os.Stderr
 	readme, err := os.ReadFile("README.md")
-	if err = errors.Join(err, build.Run(), os.WriteFile(filepath.Join(stage, "README.md"), readme, public), os.CopyFS(filepath.Join(stage, "docs"), os.DirFS("docs"))); err != nil {
+	err = errors.Join(err, build.Run(), os.WriteFile(filepath.Join(stage, "README.md"), readme, public), os.CopyFS(filepath.Join(stage, "docs"), os.DirFS("docs")))
+	if err != nil {
 		return err
 	}
 	if system == "linux" {
@@ -60,9 +64,11 @@ func archive(name, system, arch, ldflags string) error {
 	var packed bytes.Buffer
 	if system == "windows" {
 		files := zip.NewWriter(&packed)
-		name, err = name+".zip", errors.Join(files.AddFS(os.DirFS(stage)), files.Close())
+		name = name + ".zip"
+		err = errors.Join(files.AddFS(os.DirFS(stage)), files.Close())
 	} else {
-		name, err = name+".tar.gz", writeTar(&packed, os.DirFS(stage))
+		name = name + ".tar.gz"
+		err = writeTar(&packed, os.DirFS(stage))
 	}
 	if err != nil {
 		return err

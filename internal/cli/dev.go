@@ -69,8 +69,10 @@ func (o *serveFlags) serveDev(ctx context.Context, plan servePlan, stdout io.Wri
 	if err != nil {
 		return err
 	}
-	o.issuers.issuer.URLs, o.issuers.issuer.Sources = []string{issuer.URL}, []config.Source{{File: issuer.KeyFile}}
-	plan.server.Listener, plan.tls.files = listener, certificates.Set{certificates.Fixed(issuer.Certificate)}
+	o.issuers.issuer.URLs = []string{issuer.URL}
+	o.issuers.issuer.Sources = []config.Source{{File: issuer.KeyFile}}
+	plan.server.Listener = listener
+	plan.tls.files = certificates.Set{certificates.Fixed(issuer.Certificate)}
 	if plan.reviews.file == nil {
 		plan.reviews.policies = []config.Policy{{Name: devAudience, Audiences: []string{devAudience}, Allow: []config.PolicyRule{{Namespace: "default", ServiceAccount: config.Any}}}}
 	}
@@ -79,7 +81,9 @@ func (o *serveFlags) serveDev(ctx context.Context, plan servePlan, stdout io.Wri
 }
 
 func printDevCommands(w io.Writer, issuer *devIssuer, started server.Config, policies []config.Policy) {
-	program, ca, token := shellWord(os.Args[0]), shellWord(issuer.CAFile), shellWord(issuer.TokenFile)
+	program := shellWord(os.Args[0])
+	ca := shellWord(issuer.CAFile)
+	token := shellWord(issuer.TokenFile)
 	fmt.Fprintf(w, "\nServing the made-up issuer %s until Ctrl-C. In another terminal, try:\n\n", issuer.URL)
 	for _, path := range []string{route.ConfigurationPath, route.JWKSPath} {
 		fmt.Fprintf(w, "  curl -sS -w '\\n' --cacert %s %s\n", ca, shellWord(issuer.URL+path))

@@ -48,7 +48,8 @@ func newDevIssuer(dir string, address *net.TCPAddr) (*devIssuer, error) {
 		Lifetime:       24 * time.Hour,
 	})
 	issuer.Certificate, err = selfSigned(address.IP)
-	if err = errors.Join(err, publicErr, tokenErr); err != nil {
+	err = errors.Join(err, publicErr, tokenErr)
+	if err != nil {
 		return nil, err
 	}
 	return issuer, errors.Join(

@@ -73,7 +73,8 @@ func (a *app) doctorOptions(flags doctorFlags, args []string) (doctor.Options, e
 		options.Token, err = a.readToken(flags.tokenFile)
 		problems = append(problems, flagError("token-file", err))
 	}
-	if options.Audience = flags.audience; flags.audience != "" && flags.tokenFile == "" {
+	options.Audience = flags.audience
+	if flags.audience != "" && flags.tokenFile == "" {
 		problems = append(problems, errors.New("--audience: has no effect without --token-file; add that"))
 	}
 	// A token that nothing has checked yet must not choose where the bearer token goes.

@@ -83,12 +83,14 @@ func unknownFlag(cmd *cobra.Command, name string, nearest *pflag.Flag) error {
 // nearestFlag returns the flag that shares most letter pairs with name, if any shares enough.
 func nearestFlag(flags *pflag.FlagSet, name string) *pflag.Flag {
 	var nearest *pflag.Flag
-	best, typed := 0.4, letterPairs(name)
+	best := 0.4
+	typed := letterPairs(name)
 	flags.VisitAll(func(flag *pflag.Flag) {
 		pairs := letterPairs(flag.Name)
 		shared := slices.DeleteFunc(slices.Clone(pairs), func(pair string) bool { return !slices.Contains(typed, pair) })
 		if score := 2 * float64(len(shared)) / float64(len(pairs)+len(typed)); score > best {
-			nearest, best = flag, score
+			nearest = flag
+			best = score
 		}
 	})
 	return nearest

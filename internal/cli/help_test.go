@@ -67,13 +67,15 @@ var flagLine = regexp.MustCompile(`^ {2,6}(?:-\w, )?(--[\w-]+) `)
 func abridge(help string, described map[string]bool) string {
 	var kept, repeated []string
 	for line := range strings.Lines(help) {
-		flag, words := flagLine.FindStringSubmatch(line), strings.Join(strings.Fields(line), " ")
+		flag := flagLine.FindStringSubmatch(line)
+		words := strings.Join(strings.Fields(line), " ")
 		switch {
 		case flag != nil && flag[1] == "--help", strings.HasPrefix(line, "Use \""):
 		case flag != nil && described[words]:
 			repeated = append(repeated, flag[1])
 		default:
-			kept, described[words] = append(kept, line), true
+			kept = append(kept, line)
+			described[words] = true
 		}
 	}
 	text := strings.TrimSpace(strings.Join(kept, "")) + "\n"

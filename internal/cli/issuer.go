@@ -61,7 +61,8 @@ type issuerFlags struct {
 
 func (o *issuerFlags) add(flags *pflag.FlagSet) {
 	one := pflag.NewFlagSet("", pflag.ContinueOnError)
-	one.SortFlags, flags.SortFlags = false, false
+	one.SortFlags = false
+	flags.SortFlags = false
 	one.StringArrayVar(&o.issuer.URLs, "service-account-issuer", nil, "issuer `URL`, exactly as tokens carry it; repeatable. Without it, the mirrored cluster's is adopted")
 	one.StringVar(&o.issuer.JWKSURI, "service-account-jwks-uri", "", "`URL` to advertise as jwks_uri")
 	one.StringVar(&o.issuer.ExternalAddress, "external-address", "", "`HOST[:PORT]` to build jwks_uri on, in place of the issuer")
@@ -153,7 +154,8 @@ func (o *issuerFlags) describeCommon(logger *slog.Logger) (fleetPlan, error) {
 	var err error
 	if o.configFile == "" {
 		o.issuer.ExtraMetadata, err = parseMetadata(o.extraMetadata)
-		o.issuer.AnyHost, plan.list.Issuers = true, []*config.Issuer{&o.issuer}
+		o.issuer.AnyHost = true
+		plan.list.Issuers = []*config.Issuer{&o.issuer}
 		errs = append(errs, notNegative("key-retention", o.issuer.KeyRetention), flagError("extra-metadata", err))
 	}
 	if paths := slices.DeleteFunc(record.Union(o.revokedKeysFiles), func(path string) bool { return path == "" }); len(paths) > 0 && !o.skipFiles {
@@ -206,7 +208,8 @@ func (o *issuerFlags) sources() ([]config.Source, error) {
 		if len(o.jwksCAs) > 0 {
 			remote.CertificateAuthority = o.jwksCAs[min(i, len(o.jwksCAs)-1)]
 		}
-		sources, errs = append(sources, config.Source{JWKS: remote}), append(errs, flagError("from-jwks-url", issuerurl.CheckDocument(url)))
+		sources = append(sources, config.Source{JWKS: remote})
+		errs = append(errs, flagError("from-jwks-url", issuerurl.CheckDocument(url)))
 	}
 	for _, path := range o.jwksCAs {
 		if _, err := input.ReadCertPool(path); err != nil && !o.skipFiles {
@@ -263,12 +266,15 @@ func (o *issuerFlags) findCluster(plan *fleetPlan, clusterUse string) error {
 		return nil
 	}
 	var err, mirrorErr error
-	if plan.cluster, err = kube.Find(kube.Options{Kubeconfig: o.cluster.kubeconfig, Context: o.cluster.context}); err != nil {
+	plan.cluster, err = kube.Find(kube.Options{Kubeconfig: o.cluster.kubeconfig, Context: o.cluster.context})
+	if err != nil {
 		// Revoked keys can still be taken out of a copy, which reads no cluster.
-		plan.cluster, err = &rest.Config{Host: "https://cluster.invalid"}, unusableFile{fmt.Errorf("%w\na cluster is needed for:\n  %s", err, strings.Join(uses, "\n  "))}
+		plan.cluster = &rest.Config{Host: "https://cluster.invalid"}
+		err = unusableFile{fmt.Errorf("%w\na cluster is needed for:\n  %s", err, strings.Join(uses, "\n  "))}
 	} else if o.stateNamespace != "" {
 		store, storeErr := state.ConfigMaps(plan.cluster, o.stateNamespace)
-		plan.Stores, err = append(plan.Stores, store), flagError("state-namespace", storeErr)
+		plan.Stores = append(plan.Stores, store)
+		err = flagError("state-namespace", storeErr)
 	}
 	if mirrors {
 		var mirror jwks.Source

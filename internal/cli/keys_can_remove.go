@@ -72,9 +72,12 @@ It needs permission to create tokens for one service account, and to list Secret
 }
 
 func (a *app) printRemoval(output outputFlag, result removalResult) (err error) {
-	headline, verdict := "no: keep %s, because", errNo
+	headline := "no: keep %s, because"
+	verdict := errNo
 	if result.CanRemove {
-		headline, verdict, result.Unseen = "yes: %s may be removed. This check can't see:", nil, rotation.Unseen
+		headline = "yes: %s may be removed. This check can't see:"
+		verdict = nil
+		result.Unseen = rotation.Unseen
 	}
 	if result.CanRemove && result.NeededSeconds < (24*time.Hour).Seconds() {
 		result.Unseen = append([]string{"pods' tokens from before this check, which the kubelet can leave in place for 24 hours"}, result.Unseen...)

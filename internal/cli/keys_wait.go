@@ -120,7 +120,8 @@ func (o *waitFlags) check(a *app) (rotation.Wait, error) {
 	}}
 	if o.cluster != (clusterFlags{}) {
 		mirror, err := thoroughMirror(o.cluster)
-		wait.Replicas, errs = func(ctx context.Context) (jwks.Reading, error) { return mirror.Read(ctx, jwks.Set{}) }, append(errs, err)
+		wait.Replicas = func(ctx context.Context) (jwks.Reading, error) { return mirror.Read(ctx, jwks.Set{}) }
+		errs = append(errs, err)
 	}
 	return wait, errors.Join(errs...)
 }
@@ -131,7 +132,8 @@ func (o *waitFlags) wait(ctx context.Context, a *app, wait rotation.Wait) error 
 		ctx, cancel = context.WithTimeout(ctx, o.timeout)
 		defer cancel()
 	}
-	display, seen := &rotation.Display{Out: a.stderr, Terminal: isTerminal(a.stderr)}, false
+	display := &rotation.Display{Out: a.stderr, Terminal: isTerminal(a.stderr)}
+	seen := false
 	wait.Report = func(p rotation.Progress) {
 		seen = seen || p.Gap != nil
 		display.Show(p)
@@ -139,9 +141,11 @@ func (o *waitFlags) wait(ctx context.Context, a *app, wait rotation.Wait) error 
 	progress, err := wait.Run(ctx)
 	display.End()
 
-	answer, ids := "safe to sign with", rotation.IDs(progress.Keys)
+	answer := "safe to sign with"
+	ids := rotation.IDs(progress.Keys)
 	if o.gone {
-		answer, ids = "gone", wait.IDs()
+		answer = "gone"
+		ids = wait.IDs()
 	}
 	var reason string
 	if err != nil {

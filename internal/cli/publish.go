@@ -325,7 +325,8 @@ func (o *publishFlags) print(a *app, report publish.Report) error {
 
 func (o *publishFlags) runWatch(ctx context.Context, a *app, plan publishPlan) error {
 	registry := prometheus.NewRegistry()
-	plan.fleet.Registerer, plan.fleet.OmitIssuerMetrics = registry, !o.metricsPerIssuer
+	plan.fleet.Registerer = registry
+	plan.fleet.OmitIssuerMetrics = !o.metricsPerIssuer
 	issuers, err := fleet.New(plan.fleet.Config)
 	if err != nil {
 		return err

@@ -56,7 +56,8 @@ func (o *reviewFlags) load(fleet fleetPlan) (plan reviewPlan, err error) {
 
 // addTo gives a server its review handler, with what follows the policies and reports on them.
 func (p reviewPlan) addTo(c *server.Config, issuers *fleet.Fleet) {
-	reviewer, describe := review.New(issuers, c.Logger), c.Status
+	reviewer := review.New(issuers, c.Logger)
+	describe := c.Status
 	reviewer.Apply(p.policies, nil)
 	c.Registry.MustRegister(reviewer.Collectors()...)
 	c.Reviews = reviewer

@@ -147,7 +147,8 @@ func (a *app) printError(err error) {
 	for _, cause := range causes(err) {
 		prefix := "error: "
 		for line := range strings.Lines(sanitize.Redact(cause.Error())) {
-			if line = strings.TrimRight(line, "\n"); line != "" {
+			line = strings.TrimRight(line, "\n")
+			if line != "" {
 				fmt.Fprintln(a.stderr, prefix+sanitize.Escape(strings.ReplaceAll(line, "\t", "  ")))
 				prefix = "       "
 			}

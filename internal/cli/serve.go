@@ -113,8 +113,10 @@ func (o *serveFlags) add(flags *pflag.FlagSet) {
 func (o *serveFlags) plan(a *app, flags *pflag.FlagSet) (servePlan, error) {
 	var plan servePlan
 	errs := make([]error, 4, 8)
-	registry, logger := prometheus.NewRegistry(), o.log.logger(a.stderr)
-	if plan.fleet, errs[3] = o.issuers.describeCommon(logger); o.dev {
+	registry := prometheus.NewRegistry()
+	logger := o.log.logger(a.stderr)
+	plan.fleet, errs[3] = o.issuers.describeCommon(logger)
+	if o.dev {
 		errs[1] = o.checkDev(flags)
 	} else {
 		errs[0] = errors.Join(o.describeFleet(&plan.fleet), o.reviews.check())
@@ -124,15 +126,21 @@ func (o *serveFlags) plan(a *app, flags *pflag.FlagSet) (servePlan, error) {
 	var err error
 	plan.reviews, err = o.reviews.load(plan.fleet)
 	errs = append(errs, err, o.checkAddresses(), notNegative("shutdown-delay", o.shutdownDelay))
-	if plan.server.HealthCheckPath = o.healthCheckPath; o.healthCheckPath != "" && !strings.HasPrefix(o.healthCheckPath, "/") {
+	plan.server.HealthCheckPath = o.healthCheckPath
+	if o.healthCheckPath != "" && !strings.HasPrefix(o.healthCheckPath, "/") {
 		errs = append(errs, fmt.Errorf("--health-check-path: %q is not a path; start it with /", o.healthCheckPath))
 	}
-	if plan.server.MaxConnections = o.maxConnections; o.maxConnections < 1 {
+	plan.server.MaxConnections = o.maxConnections
+	if o.maxConnections < 1 {
 		errs = append(errs, fmt.Errorf("--max-connections: %d would let nobody in; give 1 or more", o.maxConnections))
 	}
 
-	plan.server.Registry, plan.server.Logger, plan.server.ShutdownDelay, plan.server.AccessLog = registry, logger, o.shutdownDelay, o.accessLog
-	plan.fleet.Registerer, plan.fleet.OmitIssuerMetrics = registry, !o.metricsPerIssuer
+	plan.server.Registry = registry
+	plan.server.Logger = logger
+	plan.server.ShutdownDelay = o.shutdownDelay
+	plan.server.AccessLog = o.accessLog
+	plan.fleet.Registerer = registry
+	plan.fleet.OmitIssuerMetrics = !o.metricsPerIssuer
 	if err := errors.Join(errs...); err != nil {
 		return plan, err
 	}
@@ -228,7 +236,8 @@ func (o *serveFlags) serve(ctx context.Context, plan servePlan) error {
 		plan.server.Logger.Warn("the feature gate is off, so both documents are 404, and there are no reviews", "gate", feature.IssuerDiscovery)
 	} else if o.reviews.address != "" {
 		plan.reviews.addTo(&plan.server, issuers)
-		if plan.server.ReviewListener, err = listen(ctx, "review-address", o.reviews.address); err != nil {
+		plan.server.ReviewListener, err = listen(ctx, "review-address", o.reviews.address)
+		if err != nil {
 			return err
 		}
 		defer plan.server.ReviewListener.Close()
@@ -239,12 +248,14 @@ func (o *serveFlags) serve(ctx context.Context, plan servePlan) error {
 		plan.server.Logger.Warn("callers' tokens arrive unencrypted: --insecure-http is set with --review-address")
 	}
 	if plan.server.Listener == nil {
-		if plan.server.Listener, err = listen(ctx, "listen-address", o.listenAddress); err != nil {
+		plan.server.Listener, err = listen(ctx, "listen-address", o.listenAddress)
+		if err != nil {
 			return err
 		}
 		defer plan.server.Listener.Close()
 	}
-	if plan.server.Admin, err = listen(ctx, "admin-address", o.adminAddress); err != nil {
+	plan.server.Admin, err = listen(ctx, "admin-address", o.adminAddress)
+	if err != nil {
 		return err
 	}
 	return server.Run(ctx, plan.server)

@@ -88,7 +88,8 @@ func (t *tlsFlags) load(flags *pflag.FlagSet, list config.List, logger *slog.Log
 	if err := errors.Join(errs...); err != nil {
 		return plan, err
 	}
-	t.acme.Files, t.acme.Logger = plan.files, logger
+	t.acme.Files = plan.files
+	t.acme.Logger = logger
 	plan.acme, err = certificates.NewACME(t.acme)
 	return plan, flagError("acme-cache-dir", err)
 }
@@ -110,11 +111,14 @@ func (p tlsPlan) addTo(c *server.Config, issuers *fleet.Fleet) {
 	if len(p.files) == 0 && p.acme == nil {
 		return
 	}
-	problems, leaves, describe := p.files.Problems, p.files.Leaves, c.Status
+	problems := p.files.Problems
+	leaves := p.files.Leaves
+	describe := c.Status
 	c.GetCertificate, c.Workers = p.files.GetCertificate, append(c.Workers, func(ctx context.Context) { p.files.Run(ctx, c.Logger) })
 	if p.acme != nil {
 		p.acme.Follow(issuers.Hostnames())
-		c.GetCertificate, c.Workers = p.acme.GetCertificate, append(c.Workers, func(ctx context.Context) { p.acme.Run(ctx, issuers.Hostnames) })
+		c.GetCertificate = p.acme.GetCertificate
+		c.Workers = append(c.Workers, func(ctx context.Context) { p.acme.Run(ctx, issuers.Hostnames) })
 		problems = func() []error { return append(p.files.Problems(), p.acme.Problems()...) }
 		leaves = func() []*x509.Certificate { return append(p.files.Leaves(), p.acme.Leaves()...) }
 	}
@@ -161,13 +165,15 @@ func (t *tlsFlags) loadFiles() (certificates.Set, error) {
 	switch {
 	case t.cert != "" && t.key != "":
 		certificate, err := certificates.Load(certificates.Files{Cert: t.cert, Key: t.key})
-		set, errs = append(set, certificate), append(errs, flagError("tls-cert-file, --tls-private-key-file", err))
+		set = append(set, certificate)
+		errs = append(errs, flagError("tls-cert-file, --tls-private-key-file", err))
 	case t.cert != "" || t.key != "":
 		errs = append(errs, errors.New("--tls-cert-file, --tls-private-key-file: only one is given; give both"))
 	}
 	for _, value := range t.sni {
 		certificate, err := loadSNI(value)
-		set, errs = append(set, certificate), append(errs, flagError("tls-sni-cert-key", err))
+		set = append(set, certificate)
+		errs = append(errs, flagError("tls-sni-cert-key", err))
 	}
 	return set, errors.Join(errs...)
 }
@@ -178,12 +184,14 @@ func loadSNI(value string) (*certificates.Certificate, error) {
 	paths := value
 	// A colon before a path is that of a Windows drive.
 	if i := strings.LastIndex(value, ":"); i >= 0 && !strings.ContainsAny(value[i:], `/\`) {
-		paths, files.Names = value[:i], strings.FieldsFunc(value[i+1:], func(r rune) bool { return r == ',' || r == ' ' })
+		paths = value[:i]
+		files.Names = strings.FieldsFunc(value[i+1:], func(r rune) bool { return r == ',' || r == ' ' })
 	}
 	pair := strings.Split(paths, ",")
 	if len(pair) != 2 {
 		return nil, fmt.Errorf("%q is not CERT,KEY or CERT,KEY:NAME,...; write it as tls.crt,tls.key:oidc.example.com", value)
 	}
-	files.Cert, files.Key = strings.TrimSpace(pair[0]), strings.TrimSpace(pair[1])
+	files.Cert = strings.TrimSpace(pair[0])
+	files.Key = strings.TrimSpace(pair[1])
 	return certificates.Load(files)
 }

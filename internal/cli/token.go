@@ -14,7 +14,8 @@ import (
 
 // readToken reads a token once, so path may be a pipe, or "-" for standard input.
 func (a *app) readToken(path string) (string, error) {
-	name, source := "standard input", a.stdin
+	name := "standard input"
+	source := a.stdin
 	if path != "-" {
 		file, err := os.Open(path)
 		if err != nil && input.LooksPasted(path) {
@@ -24,7 +25,8 @@ func (a *app) readToken(path string) (string, error) {
 			return "", input.FileError(path, err)
 		}
 		defer file.Close()
-		name, source = path, file
+		name = path
+		source = file
 	}
 	data, err := a.readPasted(source)
 	if err != nil {

@@ -54,12 +54,14 @@ It exits 2 if there is an error, and otherwise 0.`,
 			}
 		}
 		policies, err := reviews.load(plan)
-		if errs = append(errs, err); plan.list.Errors() == nil {
+		errs = append(errs, err)
+		if plan.list.Errors() == nil {
 			warnings = append(warnings, review.Warnings(policies.policies, newPlannedIssuers(plan.list))...)
 		}
 		if !o.skipFiles {
 			fileErrs, fileWarnings := checkFiles(cmd.Context(), entries, plan.revoked)
-			errs, warnings = append(errs, fileErrs...), append(warnings, fileWarnings...)
+			errs = append(errs, fileErrs...)
+			warnings = append(warnings, fileWarnings...)
 		}
 		for _, warning := range causes(errors.Join(warnings...)) {
 			a.printWarning(warning.Error())
@@ -96,13 +98,15 @@ func checkFiles(ctx context.Context, entries []config.Entry, revoked []revocatio
 		for n, source := range e.Sources {
 			field := fmt.Sprintf("sources[%d]", n)
 			reading, err := fleet.CheckSource(ctx, source)
-			keys, errs = append(keys, reading.Keys.Keys()...), append(errs, e.Locate(field, err))
+			keys = append(keys, reading.Keys.Keys()...)
+			errs = append(errs, e.Locate(field, err))
 			for _, warning := range reading.Warnings {
 				warnings = append(warnings, e.Locate(field, fmt.Errorf("%s: %s", source.File, warning)))
 			}
 		}
 		set, err := jwks.NewSet(keys...)
-		if errs = append(errs, e.Locate("sources", err)); len(e.URLs) == 0 {
+		errs = append(errs, e.Locate("sources", err))
+		if len(e.URLs) == 0 {
 			continue
 		}
 		signers.Add(e.URLs[0], set)

@@ -154,7 +154,8 @@ func verifyToken(ctx context.Context, issuer string, fetchKeys keyFetcher, expec
 		if url != issuer {
 			return nil, &token.Refusal{Reason: verify.ErrIssuer, Found: token.Quote(url), Expected: token.Quote(issuer)}
 		}
-		if published, err = fetchKeys(ctx); err != nil {
+		published, err = fetchKeys(ctx)
+		if err != nil {
 			return nil, fmt.Errorf("%w: %w", verify.ErrUnavailable, err)
 		}
 		return token.KeySet{Set: published.Keys}, nil
@@ -192,7 +193,8 @@ func verifyToken(ctx context.Context, issuer string, fetchKeys keyFetcher, expec
 		result.Hint = "it would outlive the deletion of its pod or account; get a new, shorter one, or raise --max-token-lifetime"
 	case result.Reason == "unknown-key":
 		keys := published.Keys.Keys()
-		result.Expected, result.Hint = token.Quote(rotation.IDs(keys)...), "the key may have been revoked or removed, or it signed before it was published"
+		result.Expected = token.Quote(rotation.IDs(keys)...)
+		result.Hint = "the key may have been revoked or removed, or it signed before it was published"
 		if i := slices.IndexFunc(keys, func(key jwks.Key) bool { return parsed.SignedBy(key.Public()) }); i >= 0 {
 			result.Hint = "the key is published, but under the ID " + token.Quote(keys[i].ID())
 		} else if doctor.Inspect(published).Names(parsed.KeyID) {

@@ -24,7 +24,8 @@ func Admit(entries []Entry, running []*Issuer, rule Rule) List {
 	unmatched = slices.DeleteFunc(unmatched, func(i *Issuer) bool { return !unknownIssuer && (!unknownTemplate || i.Objects == nil) })
 	// Any of these may be the issuer that the unknown entry stands for, so none is absent.
 	for _, issuer := range unmatched {
-		a.entries, a.before = append(a.entries, Entry{Issuer: issuer}), append(a.before, issuer)
+		a.entries = append(a.entries, Entry{Issuer: issuer})
+		a.before = append(a.before, issuer)
 	}
 	for again := true; again; {
 		again = a.refuseConflicts()
@@ -89,7 +90,8 @@ func (i *Issuer) Names() []string {
 
 func (e Entry) likeness(issuer *Issuer) (score int) {
 	for _, same := range []bool{e.ID == issuer.ID, len(e.URLs) > 0 && e.URLs[0] == issuer.URLs[0], reflect.DeepEqual(e.Sources, issuer.Sources), e.Err == nil} {
-		if score *= 2; same {
+		score *= 2
+		if same {
 			score++
 		}
 	}
@@ -106,7 +108,8 @@ type admission struct {
 func (a *admission) unknown() (issuer, template bool) {
 	for i, e := range a.entries {
 		if a.before[i] == nil && e.Err != nil {
-			issuer, template = issuer || e.Objects == nil && len(e.URLs) == 0, template || e.Objects != nil
+			issuer = issuer || e.Objects == nil && len(e.URLs) == 0
+			template = template || e.Objects != nil
 		}
 	}
 	return issuer, template
@@ -134,7 +137,8 @@ func (a *admission) refuseConflicts() (again bool) {
 	for ; len(queue) > 0; queue = queue[1:] {
 		i := queue[0]
 		e := a.entries[i]
-		if e.Issuer = a.issuer(i); e.Issuer == nil {
+		e.Issuer = a.issuer(i)
+		if e.Issuer == nil {
 			continue
 		}
 		wanted, err := claims(e, a.rule)

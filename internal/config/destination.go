@@ -128,7 +128,8 @@ func destinationsCollide(a, b *Issuer) bool {
 	case !IsConfigMap(a.PublishTo):
 		return collide(a.Objects, b.Objects, pathPattern(a.PublishTo), pathPattern(b.PublishTo))
 	}
-	x, y := newConfigMapPattern(a.PublishTo), newConfigMapPattern(b.PublishTo)
+	x := newConfigMapPattern(a.PublishTo)
+	y := newConfigMapPattern(b.PublishTo)
 	if x.suffix == y.suffix {
 		return collide(a.Objects, b.Objects, x.withoutSuffix(), y.withoutSuffix())
 	}

@@ -80,7 +80,8 @@ func Parse(path string, data []byte) ([]Entry, error) {
 	file := &decoder{Entry: Entry{path: path}}
 	top := value{decoder: file, node: root}.object("apiVersion", "kind", "issuers", "issuerTemplates", "$schema")
 	top.checkKind("Configuration")
-	issuers, templates := top.get("issuers").list(), top.get("issuerTemplates").list()
+	issuers := top.get("issuers").list()
+	templates := top.get("issuerTemplates").list()
 	switch {
 	case len(issuers)+len(templates) == 0:
 		top.get("issuers").check(errors.New("lists no issuer; add one with a url and sources, or add issuerTemplates"))
@@ -95,11 +96,13 @@ func Parse(path string, data []byte) ([]Entry, error) {
 		if v := (value{decoder: d, node: item.node}); i < len(issuers) {
 			d.Issuer = v.issuer(dir)
 		} else {
-			d.list, d.index = "issuerTemplates", i-len(issuers)
+			d.list = "issuerTemplates"
+			d.index = i - len(issuers)
 			d.Issuer = v.template(dir)
 		}
 		// A large file's tree takes more memory than its entries, so each part goes as soon as no alias can need it.
-		if d.Err = d.err(); item.node.Anchor == "" {
+		d.Err = d.err()
+		if item.node.Anchor == "" {
 			item.node.Content = nil
 		}
 		entries[i] = d.Entry
@@ -130,7 +133,8 @@ func (v value) issuer(dir string) *Issuer {
 	if _, given := o.fields["id"]; given {
 		issuer.ID = o.get("id").required(checkID)
 	}
-	url, additional := o.get("url").required(issuerurl.Check), o.get("additionalURLs").texts(issuerurl.Check)
+	url := o.get("url").required(issuerurl.Check)
+	additional := o.get("additionalURLs").texts(issuerurl.Check)
 	if url != "" {
 		issuer.URLs = append([]string{url}, additional...)
 	}
@@ -161,7 +165,8 @@ func (o object) settings(dir string, address func(check func(string) error) func
 	}
 	issuer.TokenIssuer = o.get("tokenIssuer").text(address(issuerurl.Check))
 	o.get("keyRetention").text(func(text string) (err error) {
-		if issuer.KeyRetention, err = time.ParseDuration(text); err != nil || issuer.KeyRetention < 0 {
+		issuer.KeyRetention, err = time.ParseDuration(text)
+		if err != nil || issuer.KeyRetention < 0 {
 			return fmt.Errorf("%.80q is not a duration; write it with a unit, as in 30m or 24h", text)
 		}
 		return nil

@@ -252,7 +252,8 @@ func FuzzParse(f *testing.F) {
 			}
 			named, _ := issuer.Routes()
 			for _, r := range named {
-				if owners[r] = cmp.Or(owners[r], issuer); owners[r] != issuer {
+				owners[r] = cmp.Or(owners[r], issuer)
+				if owners[r] != issuer {
 					t.Fatalf("two issuers have the route %v", r)
 				}
 			}

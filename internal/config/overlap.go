@@ -64,7 +64,8 @@ func overlap(a, b *Issuer) (field, shared string) {
 
 // collide reports whether the patterns can be made equal by two objects that aren't the same.
 func collide(a, b *Objects, p, q pattern) bool {
-	x, y := newUnknowns(a.Namespaces, a.Name), newUnknowns(b.Namespaces, b.Name)
+	x := newUnknowns(a.Namespaces, a.Name)
+	y := newUnknowns(b.Namespaces, b.Name)
 	if !unify(x, y, p, q) {
 		return false
 	}
@@ -136,7 +137,8 @@ func (u *unknown) allowed(values []string) []string {
 }
 
 func (u *unknown) equals(other *unknown) bool {
-	u, other = u.root(), other.root()
+	u = u.root()
+	other = other.root()
 	return u == other || len(u.values) == 1 && slices.Equal(u.values, other.values)
 }
 
@@ -144,7 +146,8 @@ func (u *unknown) equals(other *unknown) bool {
 // It reports whether there are any.
 func unify(x, y unknowns, p, q pattern) bool {
 	for n := range min(len(p.parts), len(q.parts)) {
-		a, b := x.of(p.parts[n]), y.of(q.parts[n])
+		a := x.of(p.parts[n])
+		b := y.of(q.parts[n])
 		if a.values == nil {
 			a, b = b, a
 		}

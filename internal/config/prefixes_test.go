@@ -130,7 +130,8 @@ func TestEveryPairOfPrefixesThatCanBeEqualIsFoundOnce(t *testing.T) {
 	var prefixes []*prefix
 	var expansions []sets.Set[string]
 	for n := range len(parts) * len(parts) {
-		first, second := parts[n/len(parts)], parts[n%len(parts)]
+		first := parts[n/len(parts)]
+		second := parts[n%len(parts)]
 		prefixes = append(prefixes, newPrefix(n, "", first+":"+second+":"))
 		values := []string{"a", "b", "ab", "ba", "aba"}
 		expanded := sets.New[string]()

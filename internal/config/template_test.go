@@ -118,7 +118,8 @@ func TestTemplatesAreValidExactlyIfNoTwoObjectsCanShareARoute(t *testing.T) {
 			all = append(all, pick("", "namespaces: [a]", "namespaces: [b]", "namespaces: [a, c]")+";url: "+address()+"'"+pick("", "", ", hosts: [h]", ", jwksURI: "+address()+"/openid/v1/jwks'"))
 		}
 		entries, _ := Parse("fleet.yaml", []byte(templates(all...)))
-		owners, shared := map[Route]record.Object{}, false
+		owners := map[Route]record.Object{}
+		shared := false
 		for _, e := range entries {
 			for n := range 16 {
 				object := record.Object{Kind: Secret, Namespace: "abcd"[n/4:][:1], Name: "abcd"[n%4:][:1]}
@@ -129,7 +130,9 @@ func TestTemplatesAreValidExactlyIfNoTwoObjectsCanShareARoute(t *testing.T) {
 				}
 				for _, r := range named {
 					owner, taken := owners[r]
-					if owners[r], shared = object, shared || taken && owner != object; !e.Matcher(e.Objects.Namespaces)(r) {
+					owners[r] = object
+					shared = shared || taken && owner != object
+					if !e.Matcher(e.Objects.Namespaces)(r) {
 						t.Fatalf("%q doesn't match its route %s", all, r)
 					}
 				}
@@ -153,7 +156,8 @@ func TestAnObjectChoosesNeitherAHostToOrderForNorAContainer(t *testing.T) {
 		t.Errorf("got %q, %v", issuer.Hostnames(), err)
 	}
 	template.JWKSURI = "https://{uid}.example.com?x=1"
-	if issuer, _ = template.Expand("uid", record.Object{Namespace: "team", Name: "blue"}); len(issuer.Hostnames()) > 0 {
+	issuer, _ = template.Expand("uid", record.Object{Namespace: "team", Name: "blue"})
+	if len(issuer.Hostnames()) > 0 {
 		t.Errorf("with a query it has %q", issuer.Hostnames())
 	}
 	for destination, valid := range map[string]bool{"azblob://account/{name}/a": false, "gs://{name}/a": false, "azblob://account/$web/{uid}": true, "gs://a/{uid}": true} {

@@ -57,7 +57,8 @@ func TestAFindingNamesTheRealCauseAndOnlyThat(t *testing.T) {
 		},
 			"fail discovery: BUCKET.s3.eu-west-1"),
 		row("the document's URL", func(p *patient) {
-			p.config.Issuer, p.Discovery = public+"/.well-known/openid-configuration", fakeissuer.Answer(404, "")
+			p.config.Issuer = public + "/.well-known/openid-configuration"
+			p.Discovery = fakeissuer.Answer(404, "")
 		}, "fail discovery: give the issuer itself, "+public),
 		row("the Service's URL", func(p *patient) {
 			p.Metadata["issuer"], p.options.Token = harness.Issuer, fakeissuer.Token(t, p.key, harness.Issuer, nil)

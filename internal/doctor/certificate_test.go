@@ -48,7 +48,10 @@ func TestEachFaultOfTheCertificateHasItsFinding(t *testing.T) {
 	root := certify(t, nil, "root", -900*day, 900*day)
 	middle := certify(t, root, "middle", -900*day, 900*day)
 	leaf := certify(t, middle, "leaf", -day, 90*day)
-	misnamed := func(c *x509.Certificate) { c.IPAddresses, c.DNSNames = nil, []string{"other.example"} }
+	misnamed := func(c *x509.Certificate) {
+		c.IPAddresses = nil
+		c.DNSNames = []string{"other.example"}
+	}
 	forClients := func(c *x509.Certificate) { c.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth} }
 	serving := func(trusted *certified, sent ...*certified) func(*patient) {
 		return func(p *patient) {

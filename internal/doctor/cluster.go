@@ -38,7 +38,8 @@ func (e *exam) checkCluster(ctx context.Context) {
 		return
 	}
 	managed := managedIssuer.MatchString(cluster.Issuer)
-	if e.compareKeys(cluster.Keys, managed); managed && e.token == nil {
+	e.compareKeys(cluster.Keys, managed)
+	if managed && e.token == nil {
 		e.warn("cluster", "check a new token with --token-file", "it is a managed cluster, and those have been reported to sign with a key that their apiserver doesn't list")
 	}
 }
@@ -49,7 +50,8 @@ func (e *exam) compareKeys(cluster jwks.Set, managed bool) {
 	for _, key := range cluster.Keys() {
 		published, listed := e.keys.lookup(key.ID())
 		same := func(other jwks.Key) bool { return other.Fingerprint() == key.Fingerprint() }
-		renamed, position := slices.IndexFunc(e.keys.usable, same), e.keys.positionOf(key.ID(), same)
+		renamed := slices.IndexFunc(e.keys.usable, same)
+		position := e.keys.positionOf(key.ID(), same)
 		switch {
 		case published == key:
 		case listed:

@@ -101,7 +101,8 @@ func (e *exam) walk(ctx context.Context) {
 		e.fail("discovery", "correct the URL", "%v", err)
 		return
 	}
-	if e.discovery = e.fetch(ctx, "discovery", address); e.discovery == nil || !e.checkMetadata() {
+	e.discovery = e.fetch(ctx, "discovery", address)
+	if e.discovery == nil || !e.checkMetadata() {
 		return
 	}
 	address, err = relyingparty.ParseJWKSURI(e.metadata.JWKSURI)

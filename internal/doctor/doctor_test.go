@@ -74,8 +74,10 @@ func (p *patient) addMany(n int, key *harness.Key) {
 
 // onLoopback makes the issuer a private one.
 func (p *patient) onLoopback() {
-	p.config.Issuer, p.config.Transport = p.url, nil
-	p.Metadata["issuer"], p.Metadata["jwks_uri"] = p.url, p.url+"/keys"
+	p.config.Issuer = p.url
+	p.config.Transport = nil
+	p.Metadata["issuer"] = p.url
+	p.Metadata["jwks_uri"] = p.url + "/keys"
 }
 
 // keysWhen answers with the keys, or if allowed says no, with a status.
@@ -114,15 +116,18 @@ func examine(t *testing.T, harm func(*patient)) Report {
 	p := &patient{t: t, ca: harness.NewCA(t), key: harness.ECKey(t)}
 	issuer := fakeissuer.Start(t, p.ca.Issue(t, "127.0.0.1", "*.example.com").TLS, p.key)
 	transport := fetch.Transport(p.ca.Pool())
-	transport.Proxy, transport.DialContext = nil, harness.Hosts{"*": strings.TrimPrefix(issuer.URL, "https://")}.DialContext
+	transport.Proxy = nil
+	transport.DialContext = harness.Hosts{"*": strings.TrimPrefix(issuer.URL, "https://")}.DialContext
 	p.url, p.config = issuer.URL, relyingparty.Config{Issuer: public, Roots: p.ca.Pool(), Transport: transport}
 	issuer.Change(func(state *fakeissuer.State) {
 		p.State = state
-		p.Metadata["issuer"], p.Metadata["jwks_uri"] = public, public+"/keys"
+		p.Metadata["issuer"] = public
+		p.Metadata["jwks_uri"] = public + "/keys"
 		harm(p)
 	})
 	var err error
-	if p.options.Client, err = relyingparty.New(p.config); err != nil {
+	p.options.Client, err = relyingparty.New(p.config)
+	if err != nil {
 		t.Fatal(err)
 	}
 	return Examine(t.Context(), p.options)
@@ -205,7 +210,8 @@ func TestEachFaultOfTheDocumentsHasItsFinding(t *testing.T) {
 		row("403 with a token", func(p *patient) { p.Discovery, p.JWKS = answer(403, ""), answer(403, ""); p.bearer() }, "fail discovery: rbac --apply"),
 		row("a private bucket", func(p *patient) { p.JWKS = answer(403, "", "x-amz-request-id", "1") }, "fail jwks: the bucket is private"),
 		row("keys on a host that gets no token", func(p *patient) {
-			p.JWKS, p.Metadata["jwks_uri"] = answer(401, ""), p.url+"/keys"
+			p.JWKS = answer(401, "")
+			p.Metadata["jwks_uri"] = p.url + "/keys"
 			p.bearer()
 		}, "fail jwks_uri: private", "fail jwks: goes only to"),
 		row("404", func(p *patient) { p.Discovery, p.JWKS = answer(404, ""), answer(404, "") }, "fail discovery: host and path"),
@@ -228,7 +234,8 @@ func TestEachFaultOfTheDocumentsHasItsFinding(t *testing.T) {
 		row("an http jwks_uri", metadata("jwks_uri", "http://127.0.0.1/keys"), "fail jwks_uri: not an https URL"),
 		row("a private jwks_uri", func(p *patient) { p.Metadata["jwks_uri"] = p.url + "/keys" }, "fail jwks_uri: the issuer is public"),
 		row("a jwks_uri that resolves privately", func(p *patient) {
-			p.config.DiscoveryURL, p.Metadata["jwks_uri"] = "https://api.example.com/.well-known/openid-configuration", "https://api.example.com/keys"
+			p.config.DiscoveryURL = "https://api.example.com/.well-known/openid-configuration"
+			p.Metadata["jwks_uri"] = "https://api.example.com/keys"
 			direct := p.config.Transport
 			p.config.Transport = fetch.RoundTripper(func(r *http.Request) (*http.Response, error) {
 				if trace := httptrace.ContextClientTrace(r.Context()); trace != nil {
@@ -304,7 +311,8 @@ func TestEachFaultOfTheKeysHasItsFinding(t *testing.T) {
 }
 
 func TestATokenAndAClusterAreComparedWithWhatIsPublished(t *testing.T) {
-	other, now := fakeissuer.Renamed(harness.ECKey(t), "other"), time.Now().Unix()
+	other := fakeissuer.Renamed(harness.ECKey(t), "other")
+	now := time.Now().Unix()
 	withToken := func(changes object) func(*patient) { return func(p *patient) { p.token(changes) } }
 	runTable(t,
 		row("a good token", withToken(nil), "ok token: signature holds"),
@@ -336,12 +344,17 @@ func TestATokenAndAClusterAreComparedWithWhatIsPublished(t *testing.T) {
 
 func TestARelyingPartysLimitsAreApplied(t *testing.T) {
 	rsaKey := harness.RSAKey(t)
-	onlyRSA := func(p *patient) { p.key, p.Keys = rsaKey, nil; p.add(rsaKey) }
+	onlyRSA := func(p *patient) {
+		p.key = rsaKey
+		p.Keys = nil
+		p.add(rsaKey)
+	}
 	const azureCA, gcpCA, sample = "warn azure: public CA", "warn gcp: public CA", "warn aws: --extra-metadata"
 	runTable(t,
 		row("libraries", func(p *patient) { p.parties("kubernetes", "Envoy", "jose", "go-oidc", "vault", "pyjwt", "dotnet") }, "ok envoy: 10 minutes"),
 		row("aws's sample", func(p *patient) {
-			p.Metadata["authorization_endpoint"], p.Metadata["claims_supported"] = "urn:x", []string{"sub"}
+			p.Metadata["authorization_endpoint"] = "urn:x"
+			p.Metadata["claims_supported"] = []string{"sub"}
 			p.parties("aws")
 		}, "ok aws: within the known limits"),
 		row("aws's reported limits", func(p *patient) {

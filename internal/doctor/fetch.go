@@ -159,22 +159,26 @@ func (e *exam) explainStatus(check string, address *url.URL, status *fetch.Statu
 	case check == "discovery" && route.ParsePath(e.issuerURL().Path).Suffix != "" && strings.HasPrefix(address.String(), e.issuer):
 		issuer := e.issuerURL()
 		issuer.Path = route.ParsePath(issuer.Path).Prefix
-		cause, fix = ": ISSUER is the address of a document", "give the issuer itself, "+issuer.String()
+		cause = ": ISSUER is the address of a document"
+		fix = "give the issuer itself, " + issuer.String()
 	case status.Code/100 == 3 && status.Header.Get("Location") == "" && bucket:
 		cause = " with no Location: the bucket is in another region than this address is for"
 		fix = "use the host of the bucket's own region, as in BUCKET.s3." + cmp.Or(region, "REGION") + ".amazonaws.com"
 	case status.Code/100 == 3 && status.Header.Get("Location") == "":
-		cause, fix = " with no Location, which is no redirect that a client can follow", "S3 answers so for a bucket of another region; check the region in this host, or in the origin of the CDN in front"
+		cause = " with no Location, which is no redirect that a client can follow"
+		fix = "S3 answers so for a bucket of another region; check the region in this host, or in the origin of the CDN in front"
 	case status.Code/100 == 3:
 		cause = ", a redirect to " + relyingparty.Shown(status.Header.Get("Location")) + " that Envoy, panva/jose and pkg/verify don't follow"
 		fix = "serve the document at this very address"
 	case refused && bucket:
-		cause, fix = ": the object is missing, or the bucket is private", "check that it was uploaded under this very path, and that everyone may read it"
+		cause = ": the object is missing, or the bucket is private"
+		fix = "check that it was uploaded under this very path, and that everyone may read it"
 	case refused && withheld:
 		cause = ": it wants credentials, and the bearer token goes only to the discovery document's host"
 		fix = "give a --discovery-url on this host, or advertise a jwks_uri on the other"
 	case status.Code == http.StatusUnauthorized && sent:
-		cause, fix = ": it doesn't accept the bearer token", "give a current token, from this cluster and for its apiserver's audience"
+		cause = ": it doesn't accept the bearer token"
+		fix = "give a current token, from this cluster and for its apiserver's audience"
 	case status.Code == http.StatusUnauthorized && strings.Contains(status.Header.Get("WWW-Authenticate"), `realm="issuer-discovery"`):
 		cause = ": issuer-discovery is in RBAC mode, and anonymous callers have no RBAC binding"
 		fix = publish + ", or " + role + " to system:unauthenticated; if relying parties do send a token, give --bearer-token-file"
@@ -182,7 +186,8 @@ func (e *exam) explainStatus(check string, address *url.URL, status *fetch.Statu
 		cause = ": anonymous authentication is off, so no RBAC binding can open it"
 		fix = publish + "; if relying parties do send a token, give --bearer-token-file"
 	case status.Code == http.StatusForbidden && sent:
-		cause, fix = ": the bearer token's user may not read it", role+" to that user; issuer-discovery rbac --apply does so for service accounts"
+		cause = ": the bearer token's user may not read it"
+		fix = role + " to that user; issuer-discovery rbac --apply does so for service accounts"
 	case status.Code == http.StatusForbidden:
 		cause = ": a bucket behind it lacks the object or is private, or anonymous callers have no RBAC binding"
 		fix = "for a bucket, check that the object was uploaded under this very path, and is public; for a cluster, " + publish + ", or " + role + " to system:unauthenticated"

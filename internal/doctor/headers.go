@@ -13,7 +13,8 @@ import (
 func (e *exam) checkMediaTypes() {
 	const fix = "set the Content-Type on the server, or on the object when you upload it"
 	before := e.faults()
-	discovery, keys := mediaType(e.discovery), mediaType(e.jwks)
+	discovery := mediaType(e.discovery)
+	keys := mediaType(e.jwks)
 	if discovery != "application/json" {
 		e.warn("media type", fix, "the discovery document is %.100q, not application/json", discovery)
 	}

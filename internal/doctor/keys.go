@@ -118,14 +118,16 @@ func (e *exam) checkKeys() bool {
 // checkKey reports on the key at a position.
 func (e *exam) checkKey(position int, raw []byte) {
 	seen := e.keys.positions
-	check, before := fmt.Sprintf("key %d", position), e.faults()
+	check := fmt.Sprintf("key %d", position)
+	before := e.faults()
 	var jwk members
 	if json.Unmarshal(raw, &jwk) != nil {
 		e.fail(check, fixRepublish, "it is not a JSON object, or repeats a member")
 		e.keys.unreadable = true
 		return
 	}
-	id, name := jwk.text("kid"), fmt.Sprintf("%.100q", jwk.text("kid"))
+	id := jwk.text("kid")
+	name := fmt.Sprintf("%.100q", jwk.text("kid"))
 	switch {
 	case id == "":
 		name = "it"

@@ -91,7 +91,8 @@ func (e *exam) checkAlgorithms() {
 }
 
 func (e *exam) checkJWKSURI(address *url.URL) {
-	shown, private := relyingparty.Shown(address.String()), e.private(address.Hostname())
+	shown := relyingparty.Shown(address.String())
+	private := e.private(address.Hostname())
 	cloud := slices.IndexFunc(e.Parties, func(party Party) bool { return party.cloud && e.tokenIssuer == "" })
 	switch {
 	case private == "":

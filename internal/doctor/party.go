@@ -71,7 +71,8 @@ func FindParty(name string) (Party, error) {
 }
 
 func (e *exam) checkParty(ctx context.Context, party Party) {
-	check, before := party.name, e.faults()
+	check := party.name
+	before := e.faults()
 	switch {
 	case e.tokenIssuer != "" && party.cloud && !party.takesUpload:
 		e.failForTokenIssuer(party)

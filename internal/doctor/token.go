@@ -73,7 +73,8 @@ func (e *exam) checkSignature(parsed *token.JWT) {
 		return
 	}
 	signed := func(key jwks.Key) bool { return parsed.SignedBy(key.Public()) }
-	signer, position := slices.IndexFunc(e.keys.usable, signed), e.keys.positionOf(parsed.KeyID, signed)
+	signer := slices.IndexFunc(e.keys.usable, signed)
+	position := e.keys.positionOf(parsed.KeyID, signed)
 	switch key, published := e.keys.lookup(parsed.KeyID); {
 	case parsed.KeyID == "":
 		e.fail("token", fixNewToken, "it has no kid, so it names no key")

@@ -21,7 +21,9 @@ import (
 func TestIssuersMayShareTheHostOfTheirKeysAndAnAddressGoesWithItsIssuer(t *testing.T) {
 	const cdn = "https://cdn.example"
 	eachWay(t, func(r *running, apply func(...string)) {
-		a, b, c := r.key("a"), r.key("b"), r.key("c")
+		a := r.key("a")
+		b := r.key("b")
+		c := r.key("c")
 		second := fromFile("https://b.example", "b") + ", jwksURI: " + cdn + "/b.json"
 		apply(
 			fromFile("https://a.example", "a")+", jwksURI: "+cdn+route.JWKSPath, second,
@@ -44,7 +46,9 @@ func TestIssuersMayShareTheHostOfTheirKeysAndAnAddressGoesWithItsIssuer(t *testi
 func TestOfTwoEntriesWithOneRouteOrIDTheOneThatHadItKeepsIt(t *testing.T) {
 	const red = "https://oidc.example/red"
 	onFakeClock(t, func(t *testing.T, r *running) {
-		b, g, added := r.key("b"), r.key("g"), r.key("added")
+		b := r.key("b")
+		g := r.key("g")
+		added := r.key("added")
 		r.key("intruder")
 		kept := fromFile(blue, "b") + ", id: blue"
 		r.configure(kept, fromFile(green, "g"))
@@ -65,7 +69,8 @@ func TestOfTwoEntriesWithOneRouteOrIDTheOneThatHadItKeepsIt(t *testing.T) {
 
 func TestNothingIsAbsentWhileAnEntryCannotBeIdentified(t *testing.T) {
 	onFakeClock(t, func(_ *testing.T, r *running) {
-		b, g := r.key("b"), r.key("g")
+		b := r.key("b")
+		g := r.key("g")
 		r.configure(fromFile(blue, "b"), fromFile(green, "g"))
 		r.startFile(Config{})
 		r.configure(strings.Replace(fromFile(blue, "b"), "url", "ulr", 1))
@@ -94,7 +99,10 @@ func TestAFileThatIsRewrittenWithoutPauseRevokesInASecondAndAppliesInFive(t *tes
 	} {
 		t.Run(name, func(t *testing.T) {
 			onFakeClock(t, func(_ *testing.T, r *running) {
-				kept, leaked, g, added := harness.ECKey(t), harness.ECKey(t), r.key("g"), r.key("added")
+				kept := harness.ECKey(t)
+				leaked := harness.ECKey(t)
+				g := r.key("g")
+				added := r.key("added")
 				r.write("b", harness.PublicPEM(kept, leaked))
 				r.configure(fromFile(blue, "b"), fromFile(green, "g"))
 				r.startFile(Config{})
@@ -106,7 +114,8 @@ func TestAFileThatIsRewrittenWithoutPauseRevokesInASecondAndAppliesInFive(t *tes
 					))
 					pass(time.Until(next))
 					r.expect(blue, kept)
-					if r.expect(green, g); time.Since(start) > 4700*time.Millisecond {
+					r.expect(green, g)
+					if time.Since(start) > 4700*time.Millisecond {
 						r.expect("https://added.example", added)
 					}
 				}
@@ -123,14 +132,16 @@ func TestAProcessThatLacksAnEntryCostsAnotherNoKey(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			onFakeClock(t, func(t *testing.T, r *running) {
-				retained, entry := r.key("b"), fromFile(blue, "b")+", keyRetention: 24h"
+				retained := r.key("b")
+				entry := fromFile(blue, "b") + ", keyRetention: 24h"
 				r.configure(entry)
 				shared := r.stored()
 				r.startFile(shared)
 				current := r.key("b")
 				pass(time.Second)
 
-				other, its := newRunning(t), shared
+				other := newRunning(t)
+				its := shared
 				its.Provider = provider
 				other.key("g")
 				other.configure(fromFile(green, "g"))
@@ -197,7 +208,8 @@ func TestAURLBringsNoKeyOfAnEntrysEarlierSources(t *testing.T) {
 	const retains = ", keyRetention: 24h"
 	eachWay(t, func(r *running, apply func(...string)) {
 		r.key("earlier")
-		a, g := r.key("a"), r.key("g")
+		a := r.key("a")
+		g := r.key("g")
 		apply(fromFile(blue, "earlier")+retains, fromFile(green, "g")+retains)
 		apply(fromFile(blue, "a")+retains, fromFile(green, "g")+retains)
 		apply(fromFile(green, "a")+retains, fromFile(blue, "g")+retains)
@@ -233,7 +245,8 @@ func (h hungSource) Read(context.Context, jwks.Set) (jwks.Reading, error) {
 
 func TestAReadThatHangsHoldsUpNeitherAnEditNorARevocation(t *testing.T) {
 	onFakeClock(t, func(_ *testing.T, r *running) {
-		key, hung := r.key("b"), hungSource{make(chan struct{})}
+		key := r.key("b")
+		hung := hungSource{make(chan struct{})}
 		defer close(hung.released)
 		issuers := []*config.Issuer{
 			{URLs: []string{blue}, Sources: []config.Source{{File: r.path("b")}}}, {URLs: []string{green}, Sources: []config.Source{{Live: hung}}},

@@ -31,7 +31,8 @@ func pass(d time.Duration) {
 
 func TestRequestsAreRoutedByHostAndPath(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, r *running) {
-		b, g := r.key("b"), r.key("g")
+		b := r.key("b")
+		g := r.key("g")
 		r.configure(fromFile(blue, "b")+", hosts: [in.svc], additionalURLs: ['https://old.example']", fromFile(green, "g")+", jwksURI: 'https://cdn.example/green.json'")
 		r.startFile(Config{})
 		for _, issuer := range []string{blue, "https://OIDC.example.:8443/blue", blue + "/", "https://in.svc/blue", "https://old.example"} {
@@ -85,7 +86,8 @@ func TestOneKeyChangeTouchesOneIssuer(t *testing.T) {
 		pass(time.Second)
 		next := r.key("g")
 		pass(time.Minute)
-		if r.expect(green, next); len(changed) != 1 || changed[0] != green {
+		r.expect(green, next)
+		if len(changed) != 1 || changed[0] != green {
 			t.Errorf("changed: %q", changed)
 		}
 	})
@@ -93,11 +95,13 @@ func TestOneKeyChangeTouchesOneIssuer(t *testing.T) {
 
 func TestAnEditLeavesUntouchedIssuersRunningAndARemovedOneNothing(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, r *running) {
-		b, g := r.key("b"), r.key("g")
+		b := r.key("b")
+		g := r.key("g")
 		r.configure(fromFile(blue, "b"))
 		r.startFile(r.stored())
 		pass(time.Second)
-		untouched, beforeEdit := r.Issuers()[0], goleak.IgnoreCurrent()
+		untouched := r.Issuers()[0]
+		beforeEdit := goleak.IgnoreCurrent()
 
 		r.configure(fromFile(green, "g"), fromFile(blue, "b"))
 		pass(time.Second)
@@ -123,7 +127,8 @@ func TestABadEditChangesNothingAndIsReported(t *testing.T) {
 		"refused by the command":    func(r *running) { r.configure(fromFile(blue, "g")+", publishTo: x", fromFile(green, "g")) },
 	} {
 		onFakeClock(t, func(t *testing.T, r *running) {
-			b, g := r.key("b"), r.key("g")
+			b := r.key("b")
+			g := r.key("g")
 			r.configure(fromFile(blue, "b"), fromFile(green, "g"))
 			r.rule = func(e config.Entry) ([]config.Claim, error) {
 				if e.PublishTo != "" {
@@ -149,7 +154,9 @@ func TestABadEditChangesNothingAndIsReported(t *testing.T) {
 func TestAnEntryKeepsItsKeysUntilItsNewSourcesAnswerAndHoldsUpNoOther(t *testing.T) {
 	for source, want := range map[string]string{"file: {path: late}": "late: no such file", "apiserver: {kubeconfig: typo}": "typo"} {
 		onFakeClock(t, func(t *testing.T, r *running) {
-			kept, leaked, g := harness.ECKey(t), harness.ECKey(t), r.key("g")
+			kept := harness.ECKey(t)
+			leaked := harness.ECKey(t)
+			g := r.key("g")
 			r.write("b", harness.PublicPEM(kept, leaked))
 			r.configure(fromFile(blue, "b"), fromFile(green, "g"))
 			r.startFile(Config{})
@@ -222,7 +229,8 @@ func eachWay(t *testing.T, test func(r *running, apply func(entries ...string)))
 					if restart && r.stop != nil {
 						r.stop()
 					}
-					if r.configure(entries...); restart || r.stop == nil {
+					r.configure(entries...)
+					if restart || r.stop == nil {
 						r.startFile(r.stored())
 					}
 					pass(time.Second)
@@ -239,7 +247,8 @@ func retaining(file string, urls ...string) string {
 func TestAURLThatMovesToAnotherTenantBringsNoKeysAlong(t *testing.T) {
 	const moving = "https://moving.example"
 	eachWay(t, func(r *running, apply func(...string)) {
-		b, g := r.key("b"), r.key("g")
+		b := r.key("b")
+		g := r.key("g")
 		apply(retaining("b", moving))
 		apply(retaining("b", blue, moving))
 		apply(retaining("b", blue), retaining("g", green, moving))
@@ -285,12 +294,16 @@ func TestARemovedIssuersKeysAreNotRetainedByALaterOne(t *testing.T) {
 
 func TestAMisspeltFingerprintStillRevokesItsKey(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, r *running) {
-		padded, first, second, kept := harness.ECKey(t), harness.ECKey(t), harness.ECKey(t), harness.ECKey(t)
+		padded := harness.ECKey(t)
+		first := harness.ECKey(t)
+		second := harness.ECKey(t)
+		kept := harness.ECKey(t)
 		r.write("b", harness.PublicPEM(padded, first, second, kept))
 		standard := strings.NewReplacer("-", "+", "_", "/").Replace(padded.ID) + "="
 		r.configure(fmt.Sprintf("%s, revokedKeyIDs: [%q, %q]", fromFile(blue, "b"), standard, first.ID+second.ID))
 		r.startFile(Config{})
-		if r.expect(blue, kept); len(r.Status(blue).Issuers[0].Warnings) > 0 {
+		r.expect(blue, kept)
+		if len(r.Status(blue).Issuers[0].Warnings) > 0 {
 			t.Errorf("warnings: %q", r.Status(blue).Issuers[0].Warnings)
 		}
 	})
@@ -298,7 +311,8 @@ func TestAMisspeltFingerprintStillRevokesItsKey(t *testing.T) {
 
 func TestARevocationAppliesWithinASecondAndOutlastsABadFile(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, r *running) {
-		a, b := harness.ECKey(t), harness.ECKey(t)
+		a := harness.ECKey(t)
+		b := harness.ECKey(t)
 		r.write("keys", harness.PublicPEM(a, b))
 		r.write("revoked", nil)
 		if err := r.startFlags(Config{}, config.Issuer{URLs: []string{blue}, Sources: []config.Source{{File: r.path("keys")}}}); err != nil {
@@ -397,7 +411,8 @@ func TestSlowReadsStepAsideAndAllReadsAreBounded(t *testing.T) {
 
 func TestAStartDuringARewriteForgetsNoKey(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, r *running) {
-		a, b := harness.ECKey(t), harness.ECKey(t)
+		a := harness.ECKey(t)
+		b := harness.ECKey(t)
 		r.write("keys", a.PublicPEM)
 		if err := os.Chtimes(r.path("keys"), time.Time{}, time.Now()); err != nil {
 			t.Fatal(err)
@@ -411,7 +426,8 @@ func TestAStartDuringARewriteForgetsNoKey(t *testing.T) {
 
 func TestARollbackUndoesAnEditThatWasPartlyApplied(t *testing.T) {
 	onFakeClock(t, func(_ *testing.T, r *running) {
-		b, g := r.key("b"), r.key("g")
+		b := r.key("b")
+		g := r.key("g")
 		r.configure(fromFile(blue, "b"), fromFile(green, "g"))
 		r.startFile(Config{})
 		r.configure(fromFile(blue, "typo"))

@@ -118,11 +118,15 @@ func (r *running) logger() *slog.Logger { return slog.New(slog.NewTextHandler(&r
 
 func (r *running) create(c Config) {
 	r.registry = prometheus.NewPedanticRegistry()
-	c.MaxAge, c.Access, c.Registerer, c.Logger = time.Minute, discovery.AllowAll, r.registry, r.logger()
+	c.MaxAge = time.Minute
+	c.Access = discovery.AllowAll
+	c.Registerer = r.registry
+	c.Logger = r.logger()
 	c.RefreshInterval = cmp.Or(c.RefreshInterval, 10*time.Second)
 	c.RemovalDelay = cmp.Or(c.RemovalDelay, time.Hour)
 	var err error
-	if r.Fleet, err = New(c); err != nil {
+	r.Fleet, err = New(c)
+	if err != nil {
 		r.t.Fatal(err)
 	}
 	if r.changed != nil {
@@ -178,7 +182,8 @@ func (r *running) serves(issuer string, keys ...*harness.Key) error {
 	for _, key := range keys {
 		want = append(want, key.ID)
 	}
-	if slices.Sort(want); !slices.Equal(got, want) {
+	slices.Sort(want)
+	if !slices.Equal(got, want) {
 		return fmt.Errorf("%s publishes %q, want %q", issuer, got, want)
 	}
 	return nil

@@ -13,7 +13,8 @@ import (
 
 // ServeHTTP gives a request to the issuer that it is for.
 func (f *Fleet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	pending, current := f.input.Load().Pending, f.current.Load()
+	pending := f.input.Load().Pending
+	current := f.current.Load()
 	issuer := current.anyHost
 	if issuer == nil {
 		address := addressOf(r)
@@ -44,7 +45,8 @@ func (f *Fleet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // IsDocument reports whether a request is for a document, be it that of an issuer that has ended or may yet be found.
 func (f *Fleet) IsDocument(r *http.Request) bool {
-	pending, current := f.input.Load().Pending, f.current.Load()
+	pending := f.input.Load().Pending
+	current := f.current.Load()
 	if current.anyHost != nil {
 		serving := current.anyHost.serving.Load()
 		if serving == nil {

@@ -87,7 +87,8 @@ func rebuildIndexes(f *Fleet, issuers []*Issuer) *snapshot {
 func equal[V comparable](a, b V) bool { return a == b }
 
 func same[K comparable, V any](what string, kept, built func(func(K, V) bool), equal func(a, b V) bool) error {
-	a, b := maps.Collect(kept), maps.Collect(built)
+	a := maps.Collect(kept)
+	b := maps.Collect(built)
 	if !maps.EqualFunc(a, b, equal) {
 		return fmt.Errorf("the %s are kept as %v, and would be built as %v", what, a, b)
 	}

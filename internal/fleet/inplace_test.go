@@ -182,7 +182,8 @@ func TestAFileThatIsRewrittenInPlaceForEverLosesOnlyWhatItsWriterLeavesOut(t *te
 	} {
 		t.Run(name, func(t *testing.T) {
 			onFakeClock(t, func(_ *testing.T, r *running) {
-				b, g := r.key("b"), r.key("g")
+				b := r.key("b")
+				g := r.key("g")
 				r.key("r")
 				r.configure(fromFile(red, "r"), fromFile(blue, "b"), fromFile(green, "g"))
 				r.startFile(Config{})
@@ -225,7 +226,9 @@ func TestARemovalThatIsUndoneLeavesNoTrace(t *testing.T) {
 
 func TestARevocationInAHalfWrittenFileDoesNotWait(t *testing.T) {
 	onFakeClock(t, func(_ *testing.T, r *running) {
-		leaked, second, g := r.key("b"), r.key("b2"), r.key("g")
+		leaked := r.key("b")
+		second := r.key("b2")
+		g := r.key("g")
 		r.configure("url: "+blue+", sources: [{file: {path: b}}, {file: {path: b2}}]", fromFile(green, "g"))
 		r.startFile(Config{})
 		r.configureInPlace(fmt.Sprintf("%s, revokedKeyIDs: [%q]", fromFile(blue, "b"), leaked.ID))
@@ -239,7 +242,8 @@ func TestARevocationInAHalfWrittenFileDoesNotWait(t *testing.T) {
 
 func TestASwapInPlaceWaitsAndIsNoError(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, r *running) {
-		b, g := r.key("b"), r.key("g")
+		b := r.key("b")
+		g := r.key("g")
 		r.configure(fromFile(blue, "b")+", id: b", fromFile(green, "g")+", id: g")
 		r.startFile(Config{})
 		r.configureInPlace(fromFile(green, "b")+", id: b", fromFile(blue, "g")+", id: g")

@@ -230,7 +230,8 @@ func (i *Issuer) update(keys jwks.Set) {
 	}
 	current := i.serving.Load()
 	if i.Adopts() {
-		if current = i.adopt(current); current == nil {
+		current = i.adopt(current)
+		if current == nil {
 			return
 		}
 	}

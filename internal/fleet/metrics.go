@@ -74,7 +74,8 @@ func (c collector) Describe(ch chan<- *prometheus.Desc) {
 
 func (c collector) Collect(ch chan<- prometheus.Metric) {
 	input := c.fleet.input.Load()
-	applied, healthy := input.Entries.Errors() == nil && c.fleet.shared.Load().err == nil, len(c.fleet.StoreProblems()) == 0
+	applied := input.Entries.Errors() == nil && c.fleet.shared.Load().err == nil
+	healthy := len(c.fleet.StoreProblems()) == 0
 	states := map[status.State]float64{status.Healthy: 0, status.Degraded: 0, status.Down: 0}
 	known := verdicts{}
 	for _, issuer := range c.fleet.Issuers() {
@@ -84,7 +85,8 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 			ch <- prometheus.MustNewConstMetric(c.newestKey, prometheus.GaugeValue, timestamp(issuer.lastAdded()), issuer.URL())
 		}
 		states[issuer.describe(keyring, known).State()]++
-		applied, healthy = applied && issuer.handoverErr(keyring) == nil, healthy && len(issuer.RecordProblems()) == 0
+		applied = applied && issuer.handoverErr(keyring) == nil
+		healthy = healthy && len(issuer.RecordProblems()) == 0
 	}
 	for state, count := range states {
 		ch <- prometheus.MustNewConstMetric(c.issuers, prometheus.GaugeValue, count, string(state))

@@ -62,7 +62,8 @@ type promises map[string]promise
 func during(before, standing, after promises) promises {
 	all := promises{}
 	for _, address := range addresses() {
-		first, last := before[address], after[address]
+		first := before[address]
+		last := after[address]
 		between := promise{allowed: first.allowed.Union(last.allowed), revoked: standing[address].revoked}
 		if first.cluster != nil {
 			between.revoked = between.revoked.Intersection(first.revoked)
@@ -172,7 +173,8 @@ func (w *world) checkAlike(a, b *process) {
 		if len(a.stores) == 0 && want[address].allowed.HasAny(w.unrevoked.UnsortedList()...) {
 			continue
 		}
-		first, second := w.ask(a, address).keys, w.ask(b, address).keys
+		first := w.ask(a, address).keys
+		second := w.ask(b, address).keys
 		if !first.Equal(second) {
 			w.failf("%s: %s publishes %v, but %s publishes %v", address, a.name, sets.List(first), b.name, sets.List(second))
 		}

@@ -24,7 +24,8 @@ const objectTemplate = "{objects: {kind: Secret, nameSuffix: -sa, key: key}, url
 
 func withTemplate(t *testing.T, entries ...string) *running {
 	r := newRunning(t)
-	r.cluster, r.templates = fakecluster.New(), objectTemplate
+	r.cluster = fakecluster.New()
+	r.templates = objectTemplate
 	r.configure(entries...)
 	return r
 }
@@ -96,7 +97,8 @@ func TestABadObjectKeepsItsLastGoodKeysAndIsTold(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			r := withTemplate(t)
-			key, other := r.put("a/blue"), r.put("b/blue")
+			key := r.put("a/blue")
+			other := r.put("b/blue")
 			r.startFile(Config{})
 			pass(time.Second)
 			r.putData("a/blue", data, "")
@@ -106,7 +108,8 @@ func TestABadObjectKeepsItsLastGoodKeysAndIsTold(t *testing.T) {
 			for _, shown := range []string{r.events(), r.log.String(), fmt.Sprint(r.Status("").Issuers[0].Sources)} {
 				expectIn(t, shown, "Secret a/blue-sa: key: ", cause)
 			}
-			if expectIn(t, r.metrics(), "issuers degraded = 1"); len(r.cluster.Events()) != 1 {
+			expectIn(t, r.metrics(), "issuers degraded = 1")
+			if len(r.cluster.Events()) != 1 {
 				t.Errorf("the Events are %s", r.events())
 			}
 		})
@@ -116,7 +119,8 @@ func TestABadObjectKeepsItsLastGoodKeysAndIsTold(t *testing.T) {
 func TestAnEntryBeatsAnObjectForARoute(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := withTemplate(t)
-		tenants, operators := r.put("a/blue"), r.key("blue.pub")
+		tenants := r.put("a/blue")
+		operators := r.key("blue.pub")
 		r.startFile(Config{})
 		pass(time.Second)
 		r.configure(fromFile(tenantURL("a/blue"), "blue.pub"))
@@ -134,7 +138,8 @@ func TestAnEntryBeatsAnObjectForARoute(t *testing.T) {
 func TestANamespaceHasLimitsThatCostNoOtherAnything(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := withTemplate(t)
-		key, other := harness.ECKey(t), r.put("b/blue")
+		key := harness.ECKey(t)
+		other := r.put("b/blue")
 		for n := range 5200 {
 			r.putData(fmt.Sprint("a/n", n), key.PublicPEM, "")
 		}
@@ -254,7 +259,8 @@ func TestAWatchThatBreaksIsReportedWithoutItsMessage(t *testing.T) {
 		r.cluster.BreakWatches("a part of a Secret")
 		pass(5 * time.Second)
 		r.expect(tenantURL("a/blue"), key)
-		if expectIn(t, r.log.String(), "the watch broke with 500", "watched again"); strings.Contains(r.log.String(), "part of a Secret") {
+		expectIn(t, r.log.String(), "the watch broke with 500", "watched again")
+		if strings.Contains(r.log.String(), "part of a Secret") {
 			t.Error(r.log.String())
 		}
 	})

@@ -13,7 +13,8 @@ import (
 )
 
 func TestOnlyALargeFleetsKeyFilesAreReadLessOften(t *testing.T) {
-	file, remote := config.Source{File: "keys"}, config.Source{JWKS: &config.JWKS{}}
+	file := config.Source{File: "keys"}
+	remote := config.Source{JWKS: &config.JWKS{}}
 	for _, test := range []struct {
 		issuers int
 		sources []config.Source

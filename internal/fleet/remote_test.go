@@ -45,7 +45,9 @@ func kubeconfig(ca *harness.CA, server string) []byte {
 }
 
 func TestHangingClustersHoldUpNeitherTheStartNorOtherIssuers(t *testing.T) {
-	r, ca, key := newRunning(t), harness.NewCA(t), harness.ECKey(t)
+	r := newRunning(t)
+	ca := harness.NewCA(t)
+	key := harness.ECKey(t)
 	cluster := startCluster(t, ca, blue, key)
 	r.write("good", kubeconfig(ca, cluster))
 	r.write("hang", kubeconfig(ca, cluster+"/hang"))
@@ -65,8 +67,10 @@ func TestHangingClustersHoldUpNeitherTheStartNorOtherIssuers(t *testing.T) {
 }
 
 func TestASourceFollowsItsKubeconfigAndItsCAFile(t *testing.T) {
-	r, ca := newRunning(t), harness.NewCA(t)
-	first, second := harness.ECKey(t), harness.ECKey(t)
+	r := newRunning(t)
+	ca := harness.NewCA(t)
+	first := harness.ECKey(t)
+	second := harness.ECKey(t)
 	cluster := startCluster(t, ca, blue, first)
 	r.write("ca.crt", harness.NewCA(t).PEM)
 	r.configure(
@@ -98,15 +102,18 @@ func TestASourceFollowsItsKubeconfigAndItsCAFile(t *testing.T) {
 }
 
 func TestAnIssuerMovesToARemoteSourceWithoutAGap(t *testing.T) {
-	r, ca := newRunning(t), harness.NewCA(t)
+	r := newRunning(t)
+	ca := harness.NewCA(t)
 	key := r.key("b")
 	r.write("blue", kubeconfig(ca, startCluster(t, ca, blue, key)))
 	r.configure(fromFile(blue, "b"))
 	r.startFile(Config{})
-	old, since := r.Issuers()[0], r.Status(blue).Issuers[0].Keys[0].PublishedSince
+	old := r.Issuers()[0]
+	since := r.Status(blue).Issuers[0].Keys[0].PublishedSince
 	r.configure("url: '" + blue + "', sources: [{apiserver: {kubeconfig: blue}}]")
 	harness.Eventually(t, "the edit applies", func() error {
-		if r.expect(blue, key); r.Issuers()[0] == old {
+		r.expect(blue, key)
+		if r.Issuers()[0] == old {
 			return io.ErrNoProgress
 		}
 		return nil
@@ -117,7 +124,8 @@ func TestAnIssuerMovesToARemoteSourceWithoutAGap(t *testing.T) {
 }
 
 func TestAnEditOfAnIssuerWithASilentSourceLeavesNoGap(t *testing.T) {
-	r, ca := newRunning(t), harness.NewCA(t)
+	r := newRunning(t)
+	ca := harness.NewCA(t)
 	key := r.key("b")
 	r.write("hang", kubeconfig(ca, startCluster(t, ca, blue, key)+"/hang"))
 	entry := "url: '" + blue + "', sources: [{file: {path: b}}, {apiserver: {kubeconfig: hang}}]"

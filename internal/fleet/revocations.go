@@ -177,7 +177,8 @@ func (i *Issuer) lists() ownLists {
 
 // setLists follows an edit of the issuer's own lists.
 func (i *Issuer) setLists(c *config.Issuer) {
-	before, lists := i.lists(), newOwnLists(c)
+	before := i.lists()
+	lists := newOwnLists(c)
 	i.mu.Lock()
 	i.ownLists = lists
 	i.mu.Unlock()

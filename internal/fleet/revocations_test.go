@@ -22,7 +22,8 @@ const look = 25 * time.Second
 
 // leak writes two keys to a file, and an empty revocation list.
 func (r *running) leak(name string) (leaked, kept *harness.Key) {
-	leaked, kept = harness.ECKey(r.t), harness.ECKey(r.t)
+	leaked = harness.ECKey(r.t)
+	kept = harness.ECKey(r.t)
 	r.write(name, harness.PublicPEM(leaked, kept))
 	r.write("revoked", nil)
 	return leaked, kept
@@ -211,7 +212,9 @@ func TestAHalfWrittenIDRevokesNoKeyWhoseIDItStartsWith(t *testing.T) {
 
 func TestAnAnnotationsRevocationOutlastsARestoredSecret(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, old, key := withTemplate(t), harness.ECKey(t), harness.ECKey(t)
+		r := withTemplate(t)
+		old := harness.ECKey(t)
+		key := harness.ECKey(t)
 		r.startFile(r.stored())
 		r.putData("a/blue", harness.PublicPEM(old, key), old.ID+" # replaced by "+key.ID)
 		pass(time.Second)
@@ -232,7 +235,8 @@ func TestAnAnnotationsRevocationOutlastsARestoredSecret(t *testing.T) {
 
 func TestATenantsRevocationBindsNoEntryAndNoOtherNamespace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, key := withTemplate(t), harness.ECKey(t)
+		r := withTemplate(t)
+		key := harness.ECKey(t)
 		inNamespace := func(namespace string) {
 			r.templates = "{objects: {kind: Secret, nameSuffix: -sa, key: key, namespaces: [" + namespace + "]}, url: 'https://oidc.example/{name}'}"
 		}
@@ -258,7 +262,10 @@ func TestATenantsRevocationBindsNoEntryAndNoOtherNamespace(t *testing.T) {
 
 func TestATenantsRevocationsAreBoundedAndPushOutNeitherAnOperatorsNorOneThatIsNeeded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, needed, operators, good := withTemplate(t), harness.ECKey(t), harness.ECKey(t), harness.ECKey(t)
+		r := withTemplate(t)
+		needed := harness.ECKey(t)
+		operators := harness.ECKey(t)
+		good := harness.ECKey(t)
 		r.templates = strings.Replace(objectTemplate, ", keyRetention: 1h", "", 1)
 		r.configure()
 		r.write("revoked", nil)
@@ -282,7 +289,8 @@ func TestATenantsRevocationsAreBoundedAndPushOutNeitherAnOperatorsNorOneThatIsNe
 
 func TestATenantIsToldOfAnEntryThatRevokesNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, key := withTemplate(t), harness.ECKey(t)
+		r := withTemplate(t)
+		key := harness.ECKey(t)
 		r.startFile(Config{})
 		r.putData("a/blue", key.PublicPEM, "misspelt")
 		pass(time.Minute)
@@ -295,7 +303,8 @@ func TestATenantIsToldOfAnEntryThatRevokesNothing(t *testing.T) {
 
 func TestWhatIsKeptOfDeletedObjectsIsBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, key := withTemplate(t), harness.ECKey(t)
+		r := withTemplate(t)
+		key := harness.ECKey(t)
 		r.startFile(Config{})
 		churn := func(namespace string, count int) {
 			for n := range count {

@@ -75,7 +75,8 @@ func TestATokenIssuerIsNamedAtTheFirstURLAndClaimsNoRoute(t *testing.T) {
 func TestACopiedKeyIsAProblemUntilItsCopyGoes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := withSharedTemplate(t)
-		key, own := harness.ECKey(t), harness.ECKey(t)
+		key := harness.ECKey(t)
+		own := harness.ECKey(t)
 		r.cluster.Put("a", "early", key.PublicPEM, "")
 		r.startFile(Config{})
 		pass(time.Second)
@@ -124,7 +125,8 @@ func TestANewIDFreesAKeyThatAnEntryHadByMistake(t *testing.T) {
 func TestKeysThatAreFoundTogetherHaveNoOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := withSharedTemplate(t)
-		cloned, ofEntry := harness.ECKey(t), r.key("b")
+		cloned := harness.ECKey(t)
+		ofEntry := r.key("b")
 		r.templates = strings.Replace(sharedTemplate, "key: key", "key: key, namespaces: [a, b]", 1)
 		r.configure(fromFile(blue, "b") + sharing)
 		r.cluster.Put("a", "early", slices.Concat(cloned.PublicPEM, ofEntry.PublicPEM), "")
@@ -304,7 +306,8 @@ func TestRemovingAnEntryFreesItsKeysAtOnce(t *testing.T) {
 func TestAnIssuerWhoseURLIsATokenIssuerKeepsItsKeys(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := withSharedTemplate(t)
-		key, own := r.key("hub"), harness.ECKey(t)
+		key := r.key("hub")
+		own := harness.ECKey(t)
 		r.configure(fromFile(stock, "hub"))
 		r.startFile(Config{})
 		pass(time.Second)
@@ -318,7 +321,8 @@ func TestAnIssuerWhoseURLIsATokenIssuerKeepsItsKeys(t *testing.T) {
 func TestAnUnknownKeyMayBeThatOfAnEntryWithNoKeysYet(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRunning(t)
-		known, key := r.key("b"), harness.ECKey(t)
+		known := r.key("b")
+		key := harness.ECKey(t)
 		r.configure(fromFile(blue, "b")+sharing, fromFile(green, "g")+sharing)
 		r.startFile(Config{})
 		r.expectSigner(known, blue)
@@ -365,8 +369,10 @@ func TestSeniorityIsWrittenOnceAndForgottenWithItsIssuer(t *testing.T) {
 }
 
 func TestAMirrorTakesEitherNameAndTwoClustersInOneEntryAreAWarning(t *testing.T) {
-	r, ca := newRunning(t), harness.NewCA(t)
-	first, second := harness.ECKey(t), harness.ECKey(t)
+	r := newRunning(t)
+	ca := harness.NewCA(t)
+	first := harness.ECKey(t)
+	second := harness.ECKey(t)
 	r.write("first", kubeconfig(ca, startCluster(t, ca, stock, first)))
 	r.write("twin", kubeconfig(ca, startCluster(t, ca, green, first)))
 	r.write("second", kubeconfig(ca, startCluster(t, ca, stock, second)))

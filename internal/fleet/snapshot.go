@@ -140,7 +140,8 @@ func (s *snapshot) sort() []*Issuer {
 	}
 	issuers := slices.Collect(s.all)
 	slices.SortFunc(issuers[len(s.entries):], func(x, y *Issuer) int {
-		a, b := x.owner.Object, y.owner.Object
+		a := x.owner.Object
+		b := y.owner.Object
 		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name), strings.Compare(a.Kind, b.Kind))
 	})
 	return issuers

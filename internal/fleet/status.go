@@ -30,7 +30,8 @@ func (f *Fleet) RunningStatus(url string) status.Report {
 	if err := f.input.Load().Entries.Errors(); err != nil {
 		report.Problems = append(report.Problems, status.Messages(fmt.Errorf("the configuration's last edit is not applied: %w", err))...)
 	}
-	issuers, signers := f.Issuers(), status.Signers{}
+	issuers := f.Issuers()
+	signers := status.Signers{}
 	for _, issuer := range issuers {
 		keys, _ := issuer.keyring.Keys()
 		signers.Add(issuer.URL(), keys)
@@ -51,9 +52,11 @@ func (f *Fleet) RunningStatus(url string) status.Report {
 		report.Problems = append(report.Problems, status.Messages(issuer.handoverErr(keyring))...)
 	}
 	// The fleet's revocation list is the issuer's own if there is only one.
-	problems, warnings := &report.Problems, &report.Warnings
+	problems := &report.Problems
+	warnings := &report.Warnings
 	if len(issuers) == 1 && len(report.Issuers) == 1 {
-		problems, warnings = &report.Issuers[0].Problems, &report.Issuers[0].Warnings
+		problems = &report.Issuers[0].Problems
+		warnings = &report.Issuers[0].Warnings
 	}
 	shared := f.shared.Load()
 	*problems = append(*problems, status.Messages(shared.err)...)
@@ -83,7 +86,8 @@ func (f *Fleet) addRemoved(report *status.Report, url string) {
 func (f *Fleet) ObjectErrors() []error { return f.input.Load().ObjectErrors() }
 
 func (i *Issuer) describe(keyring jwks.Status, known verdicts) status.Issuer {
-	s, c := status.Describe(keyring, i.fleet.config.MaxAge, time.Unix(0, i.firstSet.Load())), i.Config()
+	s := status.Describe(keyring, i.fleet.config.MaxAge, time.Unix(0, i.firstSet.Load()))
+	c := i.Config()
 	for n, key := range s.Keys {
 		ref := publickey.Ref{ID: key.ID, Fingerprint: key.Fingerprint}
 		s.Keys[n].MayBeOlder = key.MayBeOlder && i.hadKeysAtStart.Load() && !i.hasSeenArrive(ref)
@@ -93,7 +97,8 @@ func (i *Issuer) describe(keyring jwks.Status, known verdicts) status.Issuer {
 	s.Ready = i.Ready() && !i.fleet.AwaitsStores()
 	s.Adopted = i.Adopts()
 	if len(c.URLs) > 0 {
-		s.URL, s.AdditionalURLs = c.URLs[0], c.URLs[1:]
+		s.URL = c.URLs[0]
+		s.AdditionalURLs = c.URLs[1:]
 	}
 	if serving := i.serving.Load(); serving != nil {
 		serving.describe(&s)

@@ -169,7 +169,8 @@ func TestAnObjectThatIsMadeAgainGetsItsRetainedKeysOnlyWithOneOfItsKeys(t *testi
 
 func TestMakingAnObjectAgainAndAgainPilesUpNeitherKeysNorRecords(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, constant := withTemplate(t), harness.ECKey(t)
+		r := withTemplate(t)
+		constant := harness.ECKey(t)
 		r.startFile(r.stored())
 		for range 20 {
 			keys := []*harness.Key{constant}

@@ -40,11 +40,13 @@ func NewWatchClient(cluster *rest.Config) (*rest.Config, *http.Client, error) {
 		return nil, nil, fmt.Errorf("the cluster's address %q must be https, or anyone on the way could read tokens and forge answers", sanitize.Redact(base.String()))
 	}
 	config := rest.CopyConfig(cluster)
-	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
+	config.ContentType = runtime.ContentTypeJSON
+	config.AcceptContentTypes = runtime.ContentTypeJSON
 	config.WarningHandlerWithContext = rest.NoWarnings{}
 	// Callers bound their own rate. client-go's limiter is one slow queue, in which the guard's known
 	// callers would wait behind a flood.
-	config.QPS, config.RateLimiter = -1, nil
+	config.QPS = -1
+	config.RateLimiter = nil
 	if config.UserAgent == "" {
 		config.UserAgent = "issuer-discovery"
 	}
@@ -105,7 +107,8 @@ func cancelOnContext(next http.RoundTripper) fetch.RoundTripper {
 		}
 		var response *http.Response
 		var err error
-		done, ctx := make(chan struct{}), request.Context()
+		done := make(chan struct{})
+		ctx := request.Context()
 		go func() {
 			defer close(done)
 			response, err = next.RoundTrip(request) //nolint:bodyclose // It is the caller's, and in memory.

@@ -126,7 +126,8 @@ func wantError(t *testing.T, m machine, options Options, parts ...string) {
 }
 
 func TestPlacesAreTriedInOrder(t *testing.T) {
-	env, files := map[string]string{"KUBECONFIG": tempFile(t, kubeconfig("variable"))}, podFiles(t, volume)
+	env := map[string]string{"KUBECONFIG": tempFile(t, kubeconfig("variable"))}
+	files := podFiles(t, volume)
 	m := fakeMachine(t, env, files)
 	home, _ := m.home()
 	write(t, filepath.Join(home, ".kube", "config"), kubeconfig("home"))

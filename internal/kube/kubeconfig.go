@@ -168,7 +168,8 @@ func checkUsable(config *rest.Config) error {
 		return err
 	}
 	// This reads the files into settings, but leaves a pair of files unchecked.
-	if _, err = transport.TLSConfigFor(settings); err == nil && settings.HasCertAuth() {
+	_, err = transport.TLSConfigFor(settings)
+	if err == nil && settings.HasCertAuth() {
 		_, err = tls.X509KeyPair(settings.TLS.CertData, settings.TLS.KeyData)
 	}
 	if err != nil {
@@ -188,10 +189,13 @@ func keepEveryCA(config *rest.Config) {
 	if err != nil {
 		return
 	}
-	read, whole := x509.NewCertPool(), x509.NewCertPool()
+	read := x509.NewCertPool()
+	whole := x509.NewCertPool()
 	read.AppendCertsFromPEM(bundle)
-	if whole.AppendCertsFromPEM(plain); !read.Equal(whole) {
-		config.CAData, config.CAFile = plain, ""
+	whole.AppendCertsFromPEM(plain)
+	if !read.Equal(whole) {
+		config.CAData = plain
+		config.CAFile = ""
 	}
 }
 

@@ -23,7 +23,8 @@ var errNoToken = errors.New("no token is mounted")
 // inCluster differs from rest.InClusterConfig in needing no variable, in naming the drive on
 // Windows, and in never turning to the system's roots when the cluster's CA is missing.
 func (m machine) inCluster() (*rest.Config, error) {
-	tokenFile, caFile := m.mounted("token"), m.mounted("ca.crt")
+	tokenFile := m.mounted("token")
+	caFile := m.mounted("ca.crt")
 	token, err := m.readFile(tokenFile, input.MaxDocument)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):

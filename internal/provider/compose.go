@@ -117,7 +117,8 @@ func (p *Objects) find(name objectName) (found *object, in *watch) {
 			continue
 		}
 		if found == nil || o.Created.After(found.Created) || found.given == notListed && o.given != notListed {
-			found, in = o, w
+			found = o
+			in = w
 		}
 	}
 	return found, in

@@ -127,7 +127,8 @@ func (e *events) next(now time.Time) (next fault, found bool) {
 			continue
 		}
 		if f, isDue := box.mostOverdue(now); isDue {
-			next, found = f, true
+			next = f
+			found = true
 			lastTurn = box.lastTurn
 		}
 	}
@@ -138,7 +139,8 @@ func (b *outbox) mostOverdue(now time.Time) (most fault, found bool) {
 	earliest := now
 	for f, due := range b.due {
 		if !due.After(earliest) {
-			most, found = f, true
+			most = f
+			found = true
 			earliest = due
 		}
 	}

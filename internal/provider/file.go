@@ -121,7 +121,11 @@ func (f *File) parse(v filewatch.Version) bool {
 	if seen == f.seen {
 		return false
 	}
-	if f.seen, f.pending, f.entries, f.err = seen, true, nil, v.Err; v.Err == nil {
+	f.seen = seen
+	f.pending = true
+	f.entries = nil
+	f.err = v.Err
+	if v.Err == nil {
 		f.entries, f.err = config.Parse(f.Path, v.Data)
 	}
 	return true

@@ -100,7 +100,8 @@ func reduce(raw runtime.Object, selection selection) (c content, ok bool) {
 		data, found = typed.Data[selection.key]
 	case *corev1.ConfigMap:
 		meta = typed.ObjectMeta
-		if data, found = typed.BinaryData[selection.key]; !found {
+		data, found = typed.BinaryData[selection.key]
+		if !found {
 			var text string
 			text, found = typed.Data[selection.key]
 			data = []byte(text)
@@ -112,7 +113,8 @@ func reduce(raw runtime.Object, selection selection) (c content, ok bool) {
 	c = content{uid: string(meta.UID), given: &config.Given{}, Object: record.Object{
 		Kind: selection.kind, Namespace: meta.Namespace, Name: meta.Name, Created: meta.CreationTimestamp.UTC(), LabelSelector: selection.labelSelector,
 	}}
-	if c.given.Reading, c.given.Err = parseKeys(data, found); c.given.Err != nil {
+	c.given.Reading, c.given.Err = parseKeys(data, found)
+	if c.given.Err != nil {
 		c.given.Err = fmt.Errorf("%s: %s: %w", c.Object, selection.key, c.given.Err)
 	}
 	c.readAnnotations(meta.Annotations)

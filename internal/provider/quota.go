@@ -50,13 +50,16 @@ func (q *quota) count(o *object, sign int) {
 		q.refused += sign
 		return
 	}
-	q.issuers, q.keyBytes, q.revokedBytes = q.issuers+sign, q.keyBytes+sign*o.size, q.revokedBytes+sign*o.revokedSize
+	q.issuers = q.issuers + sign
+	q.keyBytes = q.keyBytes + sign*o.size
+	q.revokedBytes = q.revokedBytes + sign*o.revokedSize
 }
 
 // admit takes the new content of an object that isn't counted. Keys that don't fit leave it its last good ones.
 func (q *quota) admit(o *object, retention time.Duration, now time.Time) {
 	for len(q.retained) > 0 && !now.Before(q.retained[0].until) {
-		q.keyBytes, q.retained = q.keyBytes-q.retained[0].size, q.retained[1:]
+		q.keyBytes = q.keyBytes - q.retained[0].size
+		q.retained = q.retained[1:]
 	}
 	if o.refusal == nil && q.issuers >= maxIssuers {
 		o.refusal = errTooManyIssuers
@@ -85,7 +88,8 @@ func (q *quota) admit(o *object, retention time.Duration, now time.Time) {
 	// A key that is listed again is no longer retained.
 	listedAgain := func(c *charge) bool { return slices.Contains(keys.Keys(), c.key) }
 	o.retained = slices.DeleteFunc(o.retained, func(c *charge) bool { return !now.Before(c.until) })
-	retained, growth := slices.DeleteFunc(slices.Clone(o.retained), listedAgain), 0
+	retained := slices.DeleteFunc(slices.Clone(o.retained), listedAgain)
+	growth := 0
 	refunded := slices.DeleteFunc(slices.Clone(o.retained), func(c *charge) bool { return !listedAgain(c) })
 	for _, c := range refunded {
 		growth -= c.size
@@ -104,12 +108,15 @@ func (q *quota) admit(o *object, retention time.Duration, now time.Time) {
 	case q.keyBytes+size+growth > maxKeyBytes:
 		o.given = &config.Given{Err: errTooManyKeys}
 	default:
-		o.lastGood, o.size, o.retained = keys, size, slices.Concat(retained, added)
+		o.lastGood = keys
+		o.size = size
+		o.retained = slices.Concat(retained, added)
 		o.dropped += dropped.Len()
 		if len(refunded) > 0 {
 			q.retained = slices.DeleteFunc(q.retained, func(c *charge) bool { return slices.Contains(refunded, c) })
 		}
-		q.keyBytes, q.retained = q.keyBytes+growth, append(q.retained, added...)
+		q.keyBytes = q.keyBytes + growth
+		q.retained = append(q.retained, added...)
 	}
 }
 

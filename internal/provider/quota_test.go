@@ -14,7 +14,9 @@ import (
 )
 
 func TestDroppedKeysCountAgainstANamespaceUntilTheirRetentionEnds(t *testing.T) {
-	q, o, now := &quota{keyBytes: maxKeyBytes - 1000}, &object{}, time.Now()
+	q := &quota{keyBytes: maxKeyBytes - 1000}
+	o := &object{}
+	now := time.Now()
 	rotate := func() error {
 		reading, _ := jwks.Parse(harness.ECKey(t).PublicPEM)
 		q.count(o, -1)
@@ -29,14 +31,16 @@ func TestDroppedKeysCountAgainstANamespaceUntilTheirRetentionEnds(t *testing.T) 
 			t.Errorf("rotation %d gives %v, and leaves %d keys", n, err, o.lastGood.Len())
 		}
 	}
-	if now = now.Add(time.Hour); rotate() != nil {
+	now = now.Add(time.Hour)
+	if rotate() != nil {
 		t.Errorf("after the retention: %v", o.given.Err)
 	}
 }
 
 func TestKeysThatAnObjectHasDroppedAreBounded(t *testing.T) {
 	for retention, want := range map[time.Duration]error{0: errTooManyKeys, time.Hour: errTooManyRetained} {
-		q, o := &quota{}, &object{content: content{given: &config.Given{}}}
+		q := &quota{}
+		o := &object{content: content{given: &config.Given{}}}
 		if retention == 0 {
 			q.keyBytes = maxKeyBytes - 10*withdrawnSize
 		}
@@ -60,7 +64,8 @@ func TestTheServersOwnRecordsAreNoObjects(t *testing.T) {
 }
 
 func TestAKeyThatIsListedAgainNoLongerCountsAsRetained(t *testing.T) {
-	q, o := &quota{}, &object{content: content{given: &config.Given{}}}
+	q := &quota{}
+	o := &object{content: content{given: &config.Given{}}}
 	keys := []*harness.Key{harness.ECKey(t), harness.ECKey(t)}
 	for n := range 3 * maxRetained {
 		o.given.Reading, _ = jwks.Parse(keys[n%2].PublicPEM)
@@ -72,7 +77,8 @@ func TestAKeyThatIsListedAgainNoLongerCountsAsRetained(t *testing.T) {
 }
 
 func TestAConfigMapHasItsKeyAsTextOrAsBytes(t *testing.T) {
-	key, meta := harness.ECKey(t), metav1.ObjectMeta{Name: "a"}
+	key := harness.ECKey(t)
+	meta := metav1.ObjectMeta{Name: "a"}
 	for _, object := range []*corev1.ConfigMap{
 		{ObjectMeta: meta, Data: map[string]string{"k": string(key.PublicPEM)}}, {ObjectMeta: meta, BinaryData: map[string][]byte{"k": key.PublicPEM}},
 	} {
@@ -83,7 +89,8 @@ func TestAConfigMapHasItsKeyAsTextOrAsBytes(t *testing.T) {
 }
 
 func TestAWithdrawalIsPastNoLimitAndFreesTheRetainedKeys(t *testing.T) {
-	q, o := &quota{}, &object{content: content{given: &config.Given{}}}
+	q := &quota{}
+	o := &object{content: content{given: &config.Given{}}}
 	for o.given.Err == nil {
 		o.given.Reading, _ = jwks.Parse(harness.ECKey(t).PublicPEM)
 		q.admit(o, time.Hour, time.Now())

@@ -108,7 +108,8 @@ func (w *watch) put(c content) {
 	if old := w.objects[name]; old != nil && old.uid != c.uid {
 		w.remove(name)
 	}
-	o, q := w.objects[name], w.quotas[c.Namespace]
+	o := w.objects[name]
+	q := w.quotas[c.Namespace]
 	if q == nil {
 		q = &quota{}
 		w.quotas[c.Namespace] = q

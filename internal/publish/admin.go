@@ -74,7 +74,8 @@ func (w *Watcher) Status(url string) status.Report {
 	for i := range report.Issuers {
 		issuer := &report.Issuers[i]
 		h := copies[issuer.URL]
-		issuer.ServedSince, issuer.Requests = time.Time{}, nil // Something else serves the copy.
+		issuer.ServedSince = time.Time{}
+		issuer.Requests = nil // Something else serves the copy.
 		if isFailure(h.err) {
 			issuer.Problems = slices.Concat(issuer.Problems, status.Messages(fmt.Errorf("publishing failed: %w", h.err)))
 		}

@@ -75,7 +75,8 @@ func newAzureStore(d destination, credential func() (azcore.TokenCredential, err
 		return s, err
 	}
 	// The SDK's error could quote the key.
-	if s.client, err = container.NewClientFromConnectionString(settings, name, options); err != nil {
+	s.client, err = container.NewClientFromConnectionString(settings, name, options)
+	if err != nil {
 		return s, errors.New(connectionString + " is not a connection string; copy it whole from the storage account, with no quotes in it")
 	}
 	if !regexp.MustCompile(`(^|;)(AccountName=|BlobEndpoint=[^;?]*/)` + account + `($|[;./])`).MatchString(settings) {

@@ -170,7 +170,8 @@ func hasSameDocuments(a, b *corev1.ConfigMap) bool {
 		return false
 	}
 	for name := range dataKeys {
-		x, y := documentIn(a, name), documentIn(b, name)
+		x := documentIn(a, name)
+		y := documentIn(b, name)
 		if (x == nil) != (y == nil) || x != nil && !bytes.Equal(x.body, y.body) {
 			return false
 		}

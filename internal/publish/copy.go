@@ -67,7 +67,9 @@ func (c *copier) hasStateProblem(issuer *fleet.Issuer) bool {
 // sync compares the copy with what is known now, and corrects it as far as the mode allows.
 func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result, err error) {
 	defer func() {
-		if result.Issuer, result.Destination = issuer.URL(), c.destination.String(); err != nil {
+		result.Issuer = issuer.URL()
+		result.Destination = c.destination.String()
+		if err != nil {
 			result.State = Failed
 		}
 		warning := c.credentialWarning(issuer)
@@ -290,11 +292,14 @@ func (c *copier) write(ctx context.Context, p *plan, denied []string, blind bool
 	}
 	for _, w := range p.writes {
 		var err error
-		if p.result.State = Drifted; c.mode != compareOnly {
+		p.result.State = Drifted
+		if c.mode != compareOnly {
 			err = c.put(ctx, w, p.found[w.Name], slices.Contains(denied, w.Name), blind || p.adopted && slices.Contains(denied, w.Name))
-			p.result.State, w.Written = Updated, err == nil
+			p.result.State = Updated
+			w.Written = err == nil
 		}
-		p.result.Files, errs = append(p.result.Files, w.File), append(errs, err)
+		p.result.Files = append(p.result.Files, w.File)
+		errs = append(errs, err)
 		if err != nil && w.Name == p.layout.jwksName {
 			return err
 		}

@@ -64,7 +64,9 @@ func parseDestination(value string) (destination, error) {
 	bucket, prefix, _ := strings.Cut(strings.TrimRight(address, "/"), "/")
 	if scheme == schemeAzure {
 		container, rest, _ := strings.Cut(prefix, "/")
-		if bucket, prefix = bucket+"/"+container, rest; container == "" {
+		bucket = bucket + "/" + container
+		prefix = rest
+		if container == "" {
 			return destination{}, fmt.Errorf("%q has no container; write azblob://ACCOUNT/CONTAINER/PREFIX, in single quotes if it is $web, which a shell would remove", value)
 		} else if !azureContainer.MatchString(bucket) {
 			return destination{}, fmt.Errorf("%q has no valid account and container; write azblob://ACCOUNT/CONTAINER/PREFIX in lower case, with the account's name and not its host", value)

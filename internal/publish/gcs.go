@@ -57,7 +57,8 @@ func (c *gcsClient) token(context.Context) (_ *oauth2.Token, err error) {
 	if c.tokens == nil {
 		// The source keeps its context, so that can't be the request's.
 		ctx := context.WithValue(context.Background(), oauth2.HTTPClient, &http.Client{Timeout: fetch.Timeout})
-		if c.tokens, err = google.DefaultTokenSource(ctx, "https://www.googleapis.com/auth/devstorage.read_write"); err != nil {
+		c.tokens, err = google.DefaultTokenSource(ctx, "https://www.googleapis.com/auth/devstorage.read_write")
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -116,7 +116,8 @@ func watchConfigMap(t *testing.T, hub *memoryHub, source *switchedSource, interv
 func TestTheHeartbeatIsRenewedEveryThreeMinutesWhileTheSourcesAnswer(t *testing.T) {
 	for _, interval := range []time.Duration{10 * time.Second, time.Hour} {
 		synctest.Test(t, func(t *testing.T) {
-			hub, source := &memoryHub{}, &switchedSource{}
+			hub := &memoryHub{}
+			source := &switchedSource{}
 			source.keys.Store(new(testkeys.Set(ownKey)))
 			issuer, stop := watchConfigMap(t, hub, source, interval)
 			hub.wantBeats(t, 7*time.Minute, "00:00", "03:00", "06:00")
@@ -146,7 +147,8 @@ func TestTheHeartbeatIsRenewedEveryThreeMinutesWhileTheSourcesAnswer(t *testing.
 
 func TestTheHeartbeatStopsWhileASourceHangsAndReturnsWithIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		hub, source := &memoryHub{}, &switchedSource{}
+		hub := &memoryHub{}
+		source := &switchedSource{}
 		source.keys.Store(new(testkeys.Set(ownKey)))
 		_, stop := watchConfigMap(t, hub, source, 10*time.Second)
 		defer stop()

@@ -124,7 +124,8 @@ func (p *plan) makeCurrent() error {
 	var keys []jwks.Key
 	if p.informed {
 		// A source's first answer may empty a copy, which is how a revocation travels, but makes no empty one.
-		if keys = p.confirm(p.keyring); !p.keyring.Ready && p.found[p.layout.jwksName] == nil {
+		keys = p.confirm(p.keyring)
+		if !p.keyring.Ready && p.found[p.layout.jwksName] == nil {
 			return errNoKeys
 		} else if !p.keyring.Ready {
 			p.warn("no source lists a key, so the copy is empty and no token verifies; unless every key was revoked, check the sources")

@@ -98,7 +98,8 @@ func TestOnlyAQuietBucketIsReadLessOften(t *testing.T) {
 
 func TestAQuietBucketGetsChangesAtOnceAndRepairsWithinThreeMinutes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		old, next := harness.ECKey(t), harness.ECKey(t)
+		old := harness.ECKey(t)
+		next := harness.ECKey(t)
 		keyFile := harness.KeyFile(t, old)
 		issuers, s := watchMetered(t, 10*time.Second, "s3://oidc", keyFile)
 

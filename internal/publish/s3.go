@@ -34,7 +34,8 @@ func newS3Client(pathStyle bool) (*s3.Client, error) {
 		}
 	}
 	client := s3.NewFromConfig(settings, func(o *s3.Options) {
-		o.UsePathStyle, o.DisableLogOutputChecksumValidationSkipped = pathStyle, true
+		o.UsePathStyle = pathStyle
+		o.DisableLogOutputChecksumValidationSkipped = true
 		// Many compatible stores refuse the SDK's default checksums, or store their framing as content.
 		o.RequestChecksumCalculation = cmp.Or(env.RequestChecksumCalculation, profile.RequestChecksumCalculation, aws.RequestChecksumCalculationWhenRequired)
 		o.ResponseChecksumValidation = cmp.Or(env.ResponseChecksumValidation, profile.ResponseChecksumValidation, aws.ResponseChecksumValidationWhenRequired)
@@ -78,7 +79,8 @@ func (s s3Store) get(ctx context.Context, name string) (*object, error) {
 	body, err := download(stored.Body)
 	found := &headers{contentType: aws.ToString(stored.ContentType), cacheControl: aws.ToString(stored.CacheControl), contentEncoding: aws.ToString(stored.ContentEncoding)}
 	if written := stored.Metadata[cacheControlNote]; found.cacheControl == "" && written != "" {
-		found.cacheControl, found.dropped = written, true
+		found.cacheControl = written
+		found.dropped = true
 	}
 	return &object{body, found, aws.ToString(stored.ETag)}, err
 }

@@ -175,7 +175,8 @@ func decodeRSA(values []string) crypto.PublicKey {
 }
 
 func decodePoint(values []string) crypto.PublicKey {
-	x, y := decodeBase64(values[0]), decodeBase64(values[1])
+	x := decodeBase64(values[0])
+	y := decodeBase64(values[1])
 	var curve elliptic.Curve
 	switch values[2] {
 	case "Ed25519":

@@ -27,7 +27,8 @@ func jwkOf(public any, members string) string {
 func keyList(entries ...string) string { return `{"keys":[` + strings.Join(entries, ",") + "]}" }
 
 func TestAScanFindsEveryKeyThatSomeRelyingPartyWouldTake(t *testing.T) {
-	own, planted := jwkOf(ownKey.Public(), `"kid":"own",`), jwkOf(foreignKey.Public(), `"kid":"foreign",`)
+	own := jwkOf(ownKey.Public(), `"kid":"own",`)
+	planted := jwkOf(foreignKey.Public(), `"kid":"foreign",`)
 	pkix := func(public any) string { return fingerprintOf(testkeys.Must(x509.MarshalPKIXPublicKey(public))) }
 	edwards := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)).Public()
 	short := testkeys.MadeUpRSA(512, 0)

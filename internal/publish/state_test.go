@@ -53,7 +53,9 @@ func copyHas(dir string, key *harness.Key) bool {
 
 func TestARunAddsNoKeyIfItCannotReadTheRevocations(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		dir, kept, doubtful := t.TempDir(), harness.ECKey(t), harness.ECKey(t)
+		dir := t.TempDir()
+		kept := harness.ECKey(t)
+		doubtful := harness.ECKey(t)
 		_, err := New(Config{}).Once(t.Context(), startRun(t, dir, nil, kept))
 		must(t, err)
 
@@ -68,7 +70,9 @@ func TestARunAddsNoKeyIfItCannotReadTheRevocations(t *testing.T) {
 
 func TestAStoreThatHangsHoldsUpARevocationOnlyBriefly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		dir, kept, leaked := t.TempDir(), harness.ECKey(t), harness.ECKey(t)
+		dir := t.TempDir()
+		kept := harness.ECKey(t)
+		leaked := harness.ECKey(t)
 		_, err := New(Config{}).Once(t.Context(), startRun(t, dir, nil, kept, leaked))
 		must(t, err)
 
@@ -90,7 +94,9 @@ func TestAStoreThatHangsHoldsUpARevocationOnlyBriefly(t *testing.T) {
 
 func TestAFormerFileThatAnOlderReleaseNotedIsKeptCurrentIfItHasTheIssuersKey(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		dir, old, next := t.TempDir(), harness.ECKey(t), harness.ECKey(t)
+		dir := t.TempDir()
+		old := harness.ECKey(t)
+		next := harness.ECKey(t)
 		_, err := New(Config{}).Once(t.Context(), startRun(t, dir, nil, old))
 		must(t, err)
 		content, err := os.ReadFile(filepath.Join(dir, standardJWKSName))

@@ -174,7 +174,8 @@ func (w *Watcher) work(ctx context.Context, d destination) {
 		w.workOnStray(ctx, d)
 		return
 	}
-	issuer, before := k.issuer, k.health
+	issuer := k.issuer
+	before := k.health
 	w.mu.Unlock()
 	if k.copier == nil {
 		k.copier = w.publisher.newCopier(w.fleet, issuer, update)
@@ -239,11 +240,13 @@ func (w *Watcher) logPass(before health, result Result, err error) health {
 	}
 	switch {
 	case err == nil:
-		if now.lastSuccess = time.Now(); before.err != nil {
+		now.lastSuccess = time.Now()
+		if before.err != nil {
 			logger.Info("the copy is current")
 		}
 	case isFailure(err):
-		if now.failures++; fmt.Sprint(before.err) != err.Error() {
+		now.failures++
+		if fmt.Sprint(before.err) != err.Error() {
 			logger.Error("publishing failed, and will be tried again", "err", err)
 		}
 	}

@@ -32,7 +32,8 @@ func must(t *testing.T, err error) {
 // newWatcher returns a Watcher of n issuers that have started, and a way to change their number.
 func newWatcher(t *testing.T, n int, interval time.Duration) (w *Watcher, resize func(int)) {
 	t.Helper()
-	logger, dir := slog.New(slog.DiscardHandler), t.TempDir()
+	logger := slog.New(slog.DiscardHandler)
+	dir := t.TempDir()
 	sources := []config.Source{{File: harness.KeyFile(t, harness.ECKey(t))}}
 	list := func(n int) (list config.List) {
 		for i := range n {

@@ -118,7 +118,8 @@ func (q *question) decode(body []byte, mediaType string) error {
 	if _, _, err := protobuf.NewSerializer(nil, nil).Decode(body, nil, &envelope); err != nil {
 		return err
 	}
-	q.APIVersion, q.Kind = envelope.APIVersion, envelope.Kind
+	q.APIVersion = envelope.APIVersion
+	q.Kind = envelope.Kind
 	return eachField(envelope.Raw, func(number protowire.Number, spec []byte) error {
 		if number != specField {
 			return nil

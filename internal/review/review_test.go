@@ -95,7 +95,8 @@ func account(namespace, name string) object {
 
 // send takes pairs of a header's name and its value.
 func (w *world) send(method, target, body string, headers ...string) *httptest.ResponseRecorder {
-	request, response := httptest.NewRequest(method, target, strings.NewReader(body)), httptest.NewRecorder()
+	request := httptest.NewRequest(method, target, strings.NewReader(body))
+	response := httptest.NewRecorder()
 	for pair := range slices.Chunk(headers, 2) {
 		request.Header.Add(pair[0], pair[1])
 	}
@@ -179,7 +180,8 @@ func TestBothRoutesGiveOneVerdict(t *testing.T) {
 
 func TestNothingThatAClientSendsChoosesAPolicyOrAnIdentity(t *testing.T) {
 	w := newWorld(t)
-	ofGreen, good := "Bearer "+fakeissuer.Token(t, w.greenKey, green, nil), "Bearer "+w.token(nil)
+	ofGreen := "Bearer " + fakeissuer.Token(t, w.greenKey, green, nil)
+	good := "Bearer " + w.token(nil)
 	for target, want := range map[string]int{
 		"/policies/open/auth": 200, "https://host/policies/open/auth": 200, auth + "/../../open/auth": 403, auth + "/%2e%2e/%2e%2e/open/auth": 403,
 		auth + "//policies/open/auth": 403, auth + "?policy=open": 403, auth + "/http://host/policies/open/auth": 403, auth + "?http://host/policies/open/auth": 403,
@@ -228,7 +230,8 @@ func TestAYesEndsWithItsTokenItsKeyOrItsRule(t *testing.T) {
 			w := newWorld(t)
 			token := w.token(nil)
 			before := w.ask(token)
-			if c.change(w); before != 200 || w.ask(token) != c.code {
+			c.change(w)
+			if before != 200 || w.ask(token) != c.code {
 				t.Errorf("%s: %d, and then %d", name, before, w.ask(token))
 			}
 		})
@@ -249,7 +252,8 @@ func TestRequestedAudiencesNarrowThePolicysAndNeverWidenThem(t *testing.T) {
 func TestATokenReviewIsAnsweredInItsVersionOrRefused(t *testing.T) {
 	const strict = "?fieldValidation=Strict"
 	w := newWorld(t)
-	spec, beta := `"spec": {"token": "`+w.token(nil)+`"}}`, strings.Replace(tokenReviews, "v1", "v1beta1", 1)
+	spec := `"spec": {"token": "` + w.token(nil) + `"}}`
+	beta := strings.Replace(tokenReviews, "v1", "v1beta1", 1)
 	for _, c := range []struct {
 		path, body, version string
 		code                int

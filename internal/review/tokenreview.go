@@ -61,7 +61,8 @@ func (r *Reviewer) serveTokenReview(w http.ResponseWriter, request *http.Request
 	a := answer{TypeMeta: metav1.TypeMeta{Kind: kind, APIVersion: cmp.Or(asked.APIVersion, version)}}
 	switch a.Spec.Audiences = asked.Spec.Audiences; v.result {
 	case allowed:
-		a.Status.Authenticated, a.Status.Audiences = true, v.audiences
+		a.Status.Authenticated = true
+		a.Status.Audiences = v.audiences
 		a.Status.User = authenticationv1.UserInfo{Username: v.user.Name, UID: v.user.UID, Groups: v.user.Groups, Extra: map[string]authenticationv1.ExtraValue{}}
 		for name, values := range v.user.Extra {
 			a.Status.User.Extra[name] = values

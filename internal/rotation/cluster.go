@@ -109,7 +109,8 @@ func (c cluster) LegacyTokens(ctx context.Context, visit func(secret, token stri
 		for _, secret := range page.Items {
 			visit(secret.Namespace+"/"+secret.Name, string(secret.Data[corev1.ServiceAccountTokenKey]))
 		}
-		if options.Continue = page.Continue; page.Continue == "" {
+		options.Continue = page.Continue
+		if page.Continue == "" {
 			return nil
 		}
 	}

@@ -21,8 +21,10 @@ type Display struct {
 
 // Show fits Wait.Report.
 func (d *Display) Show(p Progress) {
-	last, started := d.last, d.started
-	d.last, d.started = p, true
+	last := d.last
+	started := d.started
+	d.last = p
+	d.started = true
 	wasRunning := started && last.Gap == nil
 	switch {
 	case p.Failure != nil:

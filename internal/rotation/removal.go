@@ -70,15 +70,18 @@ func (r Removal) Run(ctx context.Context) (progress Progress, reasons []error) {
 		case len(uses) > 0 || len(failures) > 0 && since.IsZero() || slices.ContainsFunc(failures, isRefused):
 			return progress, append(uses, failures...)
 		case len(failures) > 0:
-			progress.Failure, pause = errors.Join(failures...), longestPause
+			progress.Failure = errors.Join(failures...)
+			pause = longestPause
 		default:
-			if lastGood = time.Now().Round(0); since.IsZero() {
+			lastGood = time.Now().Round(0)
+			if since.IsZero() {
 				since = lastGood
 			}
 			progress = Progress{Keys: keys, State: "the key " + strings.Join(r.IDs(), ", ") + " has been unused", Held: max(started.Sub(since), 0), Needed: r.For}
 			pause = min(pause, r.For-progress.Held)
 		}
-		if r.Report(progress); progress.Failure == nil && progress.Held >= r.For {
+		r.Report(progress)
+		if progress.Failure == nil && progress.Held >= r.For {
 			return progress, nil
 		}
 		select {
@@ -96,7 +99,8 @@ func isRefused(err error) bool {
 // look returns the keys, each reason to keep them, and why a check couldn't be made.
 func (r Removal) look(ctx context.Context) (keys []jwks.Key, uses, failures []error) {
 	listed, err := r.Cluster.Keys(ctx)
-	if keys = r.in(listed.Keys()); err != nil {
+	keys = r.in(listed.Keys())
+	if err != nil {
 		failures = append(failures, err)
 	} else {
 		unlisted := IDs(slices.DeleteFunc(r.Keys.Keys(), func(key jwks.Key) bool { return len(sameMaterial(keys, key)) > 0 }))

@@ -30,9 +30,11 @@ func (s scripted) NewTokens(context.Context) ([]string, error) {
 }
 
 func TestAKeyMayGoOnlyAfterItWasSeenUnusedForTheWholeTime(t *testing.T) {
-	old, down := harness.ECKey(t), errors.New("down")
+	old := harness.ECKey(t)
+	down := errors.New("down")
 	// The IDs are swapped, so only the signatures tell them apart.
-	byOld, byNew := fakeissuer.Token(t, fakeissuer.Renamed(old, "new"), "", nil), fakeissuer.Token(t, fakeissuer.Renamed(harness.ECKey(t), "old"), "", nil)
+	byOld := fakeissuer.Token(t, fakeissuer.Renamed(old, "new"), "", nil)
+	byNew := fakeissuer.Token(t, fakeissuer.Renamed(harness.ECKey(t), "old"), "", nil)
 	for name, c := range map[string]struct {
 		from, to time.Duration
 		token    string
@@ -63,7 +65,8 @@ func TestAKeyMayGoOnlyAfterItWasSeenUnusedForTheWholeTime(t *testing.T) {
 }
 
 func TestOnlyALongLivedCredentialOfTheKeyKeepsIt(t *testing.T) {
-	old, next := harness.ECKey(t), harness.ECKey(t)
+	old := harness.ECKey(t)
+	next := harness.ECKey(t)
 	lasting := fakeissuer.Object{"exp": time.Now().AddDate(10, 0, 0).Unix()}
 	newToken := func() (string, error) { return fakeissuer.Token(t, next, "", nil), nil }
 	for own, keeps := range map[string]bool{

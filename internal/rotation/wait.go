@@ -98,9 +98,11 @@ type Progress struct {
 
 // Run returns once the wanted state has lasted without a gap for long enough, or with ctx's error.
 func (c Wait) Run(ctx context.Context) (Progress, error) {
-	state, lag := "visible", status.RelyingPartyLag
+	state := "visible"
+	lag := status.RelyingPartyLag
 	if c.Gone {
-		state, lag = "gone", 0
+		state = "gone"
+		lag = 0
 	}
 	state = "the key " + strings.Join(c.IDs(), ", ") + " has been " + state
 	var progress Progress
@@ -119,10 +121,13 @@ func (c Wait) Run(ctx context.Context) (Progress, error) {
 		// The monotonic clock stops while the machine sleeps, and Round strips it.
 		now := time.Now()
 		blind := now.Round(0).Sub(lastPoll.Round(0)) > longestBlindness
-		if polls++; gap != nil || blind || !slices.Equal(keys, progress.Keys) {
-			since, polls = now, 0
+		polls++
+		if gap != nil || blind || !slices.Equal(keys, progress.Keys) {
+			since = now
+			polls = 0
 		}
-		lastPoll, maxAge = now, max(maxAge, c.cacheTime(published))
+		lastPoll = now
+		maxAge = max(maxAge, c.cacheTime(published))
 		// The poll that ends a stretch vouches only for the moment that it began.
 		progress = Progress{Keys: keys, State: state, Held: max(started.Sub(since), 0), Needed: maxAge + lag, Gap: gap}
 		if c.For != nil {
@@ -163,7 +168,8 @@ func (p Progress) pause() time.Duration {
 func (c Wait) look(ctx context.Context, published relyingparty.Published) (keys []jwks.Key, err error) {
 	var cluster jwks.Reading
 	if c.Replicas != nil {
-		if cluster, err = c.Replicas(ctx); err != nil {
+		cluster, err = c.Replicas(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -26,7 +26,9 @@ func named(t *testing.T, id string, pair *harness.Key) jwks.Set {
 
 func TestTheWaitEndsOnlyAfterAnUnbrokenStretch(t *testing.T) {
 	pair := harness.ECKey(t)
-	key, impostor, renamed := named(t, "k", pair), named(t, "k", harness.ECKey(t)), named(t, "other", pair)
+	key := named(t, "k", pair)
+	impostor := named(t, "k", harness.ECKey(t))
+	renamed := named(t, "other", pair)
 	const minute, never = time.Minute, 2 * time.Hour
 	always := func(set jwks.Set) func(time.Duration) (jwks.Reading, error) {
 		return func(time.Duration) (jwks.Reading, error) { return jwks.Reading{Keys: set}, nil }
@@ -71,7 +73,9 @@ func TestTheWaitEndsOnlyAfterAnUnbrokenStretch(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				start, polls, config := time.Now(), 0, test.config
+				start := time.Now()
+				polls := 0
+				config := test.config
 				config.Report = func(Progress) { polls++ }
 				config.Issuer = func(context.Context) (relyingparty.Published, error) {
 					reading, err := test.issuer(time.Since(start))
@@ -101,7 +105,8 @@ func TestAKeyIsGoneOnlyOnceEveryCacheMayHaveDroppedIt(t *testing.T) {
 		{Stated: true, MaxAge: time.Second, SharedMaxAge: time.Hour}: time.Hour,
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			start, polls := time.Now(), 0
+			start := time.Now()
+			polls := 0
 			_, err := Wait{Subject: Subject{KeyID: "k"}, Gone: true, Report: func(Progress) { polls++ }, Issuer: func(context.Context) (relyingparty.Published, error) {
 				return relyingparty.Published{JWKS: render.JWKS(jwks.Set{}), Freshness: freshness}, nil
 			}}.Run(t.Context())
@@ -119,7 +124,8 @@ func TestProgressIsABarOnlyOnATerminal(t *testing.T) {
 		{Gap: errors.New("down")},
 	}
 	const waiting, gap = "waiting: no \\x1b[2Jkey\n", "gap after 30s, so the clock restarts: down\n"
-	empty, half := strings.Repeat("-", 30), strings.Repeat("#", 15)+strings.Repeat("-", 15)
+	empty := strings.Repeat("-", 30)
+	half := strings.Repeat("#", 15) + strings.Repeat("-", 15)
 	for terminal, want := range map[bool]string{
 		false: waiting + "k is up for 0s of 1m0s; 1m0s left\nk is up for 30s of 1m0s; 30s left\n" + gap,
 		true:  waiting + "waiting until k is up for 1m0s\n\r[" + empty + "] 1m0s left\x1b[K\r[" + empty + "] 59s left\x1b[K\r[" + half + "] 30s left\x1b[K\n" + gap,

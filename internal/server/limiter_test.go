@@ -31,7 +31,8 @@ func (r *running) closed() string {
 
 // keepAlive makes a request, and returns whether the server has closed the connection since.
 func (r *running) keepAlive() *atomic.Bool {
-	conn, closed := r.dial(), &atomic.Bool{}
+	conn := r.dial()
+	closed := &atomic.Bool{}
 	expect(r.t, "a keep-alive request", finish(conn, get), 200)
 	go func() {
 		hangUpTime(conn)
@@ -198,7 +199,8 @@ func TestOnlyAStalledClientIsCutOffToMakeRoom(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				r := start(t, withBound(3))
 				// These two wait for the server, as for a review in RBAC mode.
-				patient, patientHTTP2 := r.send(strings.Replace(get, "/", "/20s", 1)), r.dialHTTP2()
+				patient := r.send(strings.Replace(get, "/", "/20s", 1))
+				patientHTTP2 := r.dialHTTP2()
 				_, _ = patientHTTP2.Send("GET", "/20s")
 				stall(r)
 				expectAbout(t, "the wait", r.waitOfANewcomer(get), maxQuietTime-sweepInterval)

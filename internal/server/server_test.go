@@ -363,7 +363,8 @@ func TestAConnectionMayBeIdleForNinetySeconds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := start(t)
 		for idle, want := range map[time.Duration]int{90*time.Second - margin: 200, 90*time.Second + margin: 0} {
-			first, second := r.dial(), r.dialHTTP2()
+			first := r.dial()
+			second := r.dialHTTP2()
 			expect(t, "the first answer", finish(first, get), 200)
 			expect(t, "the first answer over HTTP/2", second.Get("/"), 200)
 			time.Sleep(idle)
@@ -405,7 +406,8 @@ func TestAClientHasThirtySecondsToReadItsAnswer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := start(t)
 		for wait, want := range map[time.Duration]int{30*time.Second - margin: 200, 30*time.Second + margin: 0} {
-			first, second := r.send(get), r.dialHTTP2()
+			first := r.send(get)
+			second := r.dialHTTP2()
 			_ = second.CloseWindow()
 			stream, _ := second.Send("GET", "/")
 			time.Sleep(wait)
@@ -419,9 +421,11 @@ func TestAClientHasThirtySecondsToReadItsAnswer(t *testing.T) {
 func TestTheDrainAnswersEveryRequestUnderWay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := start(t)
-		slow, slowHTTP2 := r.send(strings.Replace(get, "/", "/14s", 1)), r.dialHTTP2()
+		slow := r.send(strings.Replace(get, "/", "/14s", 1))
+		slowHTTP2 := r.dialHTTP2()
 		_, _ = slowHTTP2.Send("GET", "/14s")
-		halfSent, justAccepted := r.send(get[:16]), r.secure(r.documents.dial(t))
+		halfSent := r.send(get[:16])
+		justAccepted := r.secure(r.documents.dial(t))
 		synctest.Wait()
 		r.stop()
 		time.Sleep(4 * time.Second)
@@ -436,7 +440,8 @@ func TestFromSIGTERMOnEveryHTTP1AnswerAsksToClose(t *testing.T) {
 	for _, delay := range []time.Duration{0, 5 * time.Second} {
 		synctest.Test(t, func(t *testing.T) {
 			r := start(t, withDelay(delay))
-			underWay, idle := r.send(strings.Replace(get, "/", "/2s", 1)), r.dial()
+			underWay := r.send(strings.Replace(get, "/", "/2s", 1))
+			idle := r.dial()
 			expect(t, "before", asksToClose(t, idle, get), false)
 			r.stop()
 			time.Sleep(standstillTime / 2)

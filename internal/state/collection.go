@@ -129,7 +129,8 @@ func after(t time.Time) time.Time {
 // under the name that more processes may know. The other name is left pointing there, so that no issuer gets its
 // content a second time.
 func (c *Collection) Fold(held, free *Entry) {
-	kept, spent := held.Name(), free.Name()
+	kept := held.Name()
+	spent := free.Name()
 	if c.outranks(spent, kept) {
 		kept, spent = spent, kept
 		if held.SaysTheSame(free.Claim) {

@@ -168,10 +168,12 @@ func (c crash) killAtStage(t *testing.T, dir string, n int) (at stage, killed bo
 			return stage{}, false
 		}
 		if now := stageOf(t, writer.Process.Pid, dir, tempDir); now != at {
-			at, n = now, n-1
+			at = now
+			n = n - 1
 		}
 	}
-	if traced.kill(writer.Process); traced.status.Signal() != syscall.SIGKILL {
+	traced.kill(writer.Process)
+	if traced.status.Signal() != syscall.SIGKILL {
 		t.Fatalf("at %+v the writer ended with the status %#x, not by SIGKILL", at, traced.status)
 	}
 	return at, true
@@ -198,7 +200,8 @@ func stageOf(t *testing.T, pid int, dir, tempDir string) stage {
 		link, linkErr := os.Lstat(descriptor)
 		file, fileErr := os.Stat(descriptor)
 		// The link's mode says how the file was opened.
-		if must(t, errors.Join(linkErr, fileErr)); link.Mode()&0o200 != 0 {
+		must(t, errors.Join(linkErr, fileErr))
+		if link.Mode()&0o200 != 0 {
 			at.written = file.Size()
 		}
 	}

@@ -47,7 +47,8 @@ func (w *words) Merge(_ *Syncer, _ string, stored []byte) ([]byte, error) {
 	if strings.Contains(string(stored), "corrupt") {
 		return nil, errors.New("the record is corrupt")
 	}
-	if w.learn(strings.Fields(string(stored))...); w.String() == string(stored) {
+	w.learn(strings.Fields(string(stored))...)
+	if w.String() == string(stored) {
 		return nil, nil
 	}
 	return []byte(w.String()), nil
@@ -73,7 +74,8 @@ type watched struct {
 }
 
 func (w *watched) Put(ctx context.Context, name string, data []byte, previous string) (string, error) {
-	if w.puts++; w.beforePut != nil {
+	w.puts++
+	if w.beforePut != nil {
 		w.beforePut()
 		w.beforePut = nil
 	}
@@ -131,7 +133,8 @@ func TestARecordIsWrittenOnlyOnChange(t *testing.T) {
 		first.stop()
 		second := startReplica(t, store)
 		pass(10 * interval)
-		if second.stop(); store.puts != 1 || second.String() != "a" {
+		second.stop()
+		if store.puts != 1 || second.String() != "a" {
 			t.Errorf("%d writes, and the restarted replica knows %q", store.puts, second)
 		}
 	})
@@ -140,7 +143,8 @@ func TestARecordIsWrittenOnlyOnChange(t *testing.T) {
 func TestReplicasConvergeWithinAnInterval(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := Directory(t.TempDir())
-		one, two := startReplica(t, store, "a"), startReplica(t, store, "b")
+		one := startReplica(t, store, "a")
+		two := startReplica(t, store, "b")
 		pass(interval)
 		if one.String() != "a b" || two.String() != "a b" {
 			t.Errorf("they know %q and %q", one, two)
@@ -200,7 +204,8 @@ func TestAStoreThatHasNeverAnsweredIsAskedAgainAtOnce(t *testing.T) {
 
 func TestAKilledWritersTemporaryFileIsRemoved(t *testing.T) {
 	dir := t.TempDir()
-	abandoned, fresh := filepath.Join(dir, atomicfile.TempPrefix+"1"), filepath.Join(dir, atomicfile.TempPrefix+"2")
+	abandoned := filepath.Join(dir, atomicfile.TempPrefix+"1")
+	fresh := filepath.Join(dir, atomicfile.TempPrefix+"2")
 	write(t, abandoned, "half")
 	write(t, fresh, "half")
 	if err := os.Chtimes(abandoned, time.Time{}, time.Now().Add(-time.Hour)); err != nil {

@@ -95,7 +95,8 @@ func (l *listings) Observe(listing Listing) map[string]error {
 }
 
 func TestALateEventChangesNothing(t *testing.T) {
-	store, seen := newHinting(t), &listings{}
+	store := newHinting(t)
+	seen := &listings{}
 	store.overwrite(t, "new")
 	s := NewSyncer(store, seen, interval, slog.New(slog.DiscardHandler))
 	s.List(t.Context())

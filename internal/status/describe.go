@@ -27,7 +27,8 @@ func Describe(keyring jwks.Status, maxAge time.Duration, firstSet time.Time) Iss
 		if s.Reading.Issuer != "" && s.LastSuccess.IsZero() {
 			unconfirmed = append(unconfirmed, s.Name)
 		}
-		issuer.Sources, disputed = append(issuer.Sources, source), append(disputed, s.Reading.Disputed...)
+		issuer.Sources = append(issuer.Sources, source)
+		disputed = append(disputed, s.Reading.Disputed...)
 	}
 	for _, k := range keyring.Keys {
 		key := Key{

@@ -22,7 +22,8 @@ func (r Report) Print(w io.Writer) error {
 	} else {
 		p.fleet(r.Issuers)
 	}
-	if notes = slices.Concat(labelled("problem", r.Problems), notes, labelled("warning", r.Warnings)); len(notes) > 0 {
+	notes = slices.Concat(labelled("problem", r.Problems), notes, labelled("warning", r.Warnings))
+	if len(notes) > 0 {
 		p.row()
 	}
 	for _, note := range notes {
@@ -76,7 +77,8 @@ func (p printer) keys(issuer Issuer) (notes []string) {
 			}
 		}
 	}
-	if p.row(); len(issuer.Keys) == 0 {
+	p.row()
+	if len(issuer.Keys) == 0 {
 		p.row("No keys.")
 		return nil
 	}
@@ -86,7 +88,8 @@ func (p printer) keys(issuer Issuer) (notes []string) {
 		for _, name := range key.Sources {
 			numbers = append(numbers, fmt.Sprint(slices.Index(sources, name)+1))
 		}
-		published, safe := p.distance(key.PublishedSince), p.distance(key.SafeToSignFrom)
+		published := p.distance(key.PublishedSince)
+		safe := p.distance(key.SafeToSignFrom)
 		if key.MayBeOlder {
 			published = strings.Replace(published, " ago", "+ ago", 1)
 		}
@@ -201,11 +204,14 @@ func (p printer) fleet(issuers []Issuer) {
 	names := [...]string{"down", "degraded", "warning", "ok"}
 	var rows [len(names)][][]string
 	for _, issuer := range issuers {
-		health, note := ok, "-"
+		health := ok
+		note := "-"
 		if troubles := p.troubles(issuer); len(troubles) > 0 {
-			health, note = degraded, troubles[0]
+			health = degraded
+			note = troubles[0]
 		} else if warnings := warnings(issuer); len(warnings) > 0 {
-			health, note = warning, warnings[0]
+			health = warning
+			note = warnings[0]
 		} else if slices.ContainsFunc(issuer.Revocations, func(r Revocation) bool { return !r.Listed }) {
 			note = "a revoked key is on no list; --issuer shows it"
 		}

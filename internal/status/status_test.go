@@ -24,7 +24,8 @@ func expectPrinted(t *testing.T, report Report, want string) {
 }
 
 func TestTheTableShowsWhereARotationStands(t *testing.T) {
-	rsa, ec := harness.RSAKey(t), harness.ECKey(t)
+	rsa := harness.RSAKey(t)
+	ec := harness.ECKey(t)
 	key := func(id string, pair *harness.Key, state jwks.KeyState, age time.Duration, sources ...string) jwks.KeyStatus {
 		k, err := jwks.NewKey(id, pair.Public())
 		if err != nil {
@@ -32,8 +33,10 @@ func TestTheTableShowsWhereARotationStands(t *testing.T) {
 		}
 		return jwks.KeyStatus{Key: k, State: state, Sources: sources, PublishedSince: noon.Add(-age)}
 	}
-	retained, revoked := key("old", rsa, jwks.Retained, 72*time.Hour), key("leaked\x1b[2J", rsa, jwks.Revoked, 0, "file:a")
-	retained.RetainedUntil, revoked.PublishedSince = noon.Add(3*time.Hour), time.Time{}
+	retained := key("old", rsa, jwks.Retained, 72*time.Hour)
+	revoked := key("leaked\x1b[2J", rsa, jwks.Revoked, 0, "file:a")
+	retained.RetainedUntil = noon.Add(3 * time.Hour)
+	revoked.PublishedSince = time.Time{}
 	issuer := Describe(jwks.Status{
 		Ready: true,
 		Keys: []jwks.KeyStatus{
@@ -45,7 +48,9 @@ func TestTheTableShowsWhereARotationStands(t *testing.T) {
 			{Name: "apiserver:b", LastSuccess: noon, Reading: jwks.Reading{Disputed: []string{"partial"}}},
 		},
 	}, 5*time.Minute, noon.Add(-72*time.Hour))
-	issuer.URL, issuer.Adopted, issuer.ServedSince = "https://a.example", true, noon.Add(-time.Hour)
+	issuer.URL = "https://a.example"
+	issuer.Adopted = true
+	issuer.ServedSince = noon.Add(-time.Hour)
 	expectPrinted(t, Report{Issuers: []Issuer{issuer}}, `
 Issuer: https://a.example (adopted from the cluster)
 Last request: none in the last 60m
@@ -67,7 +72,8 @@ warning: key next brings a new algorithm, ES256; go-oidc reads the list of algor
 }
 
 func TestAFleetIsSummarisedWithTheUnhealthyFirst(t *testing.T) {
-	keys, live := []Key{{State: "active"}, {State: "revoked"}}, []Source{{LastSuccess: noon}}
+	keys := []Key{{State: "active"}, {State: "revoked"}}
+	live := []Source{{LastSuccess: noon}}
 	expectPrinted(t, Report{Problems: []string{"one\ntwo"}, Issuers: []Issuer{
 		{URL: "https://ok", Ready: true, Keys: keys, Sources: live},
 		{URL: "https://weak", Ready: true, Keys: keys, Sources: live, Warnings: []string{"short key"}},
@@ -96,7 +102,8 @@ func TestOnlyAReportOfThisVersionIsTaken(t *testing.T) {
 	} {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte(body)) }))
 		_, err := Fetch(t.Context(), server.Listener.Addr().String(), "")
-		if server.Close(); err == nil || !strings.Contains(err.Error(), want) {
+		server.Close()
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gives %v, want %s", body, err, want)
 		}
 	}

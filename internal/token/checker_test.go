@@ -25,7 +25,8 @@ func (k oneKey) Lookup(context.Context, string) (jwks.Key, crypto.PublicKey, err
 func (k oneKey) Trusts(key jwks.Key, _ time.Time) bool { return key == k.key }
 
 func TestTheCacheIsBounded(t *testing.T) {
-	key, checker := harness.ECKey(t), NewChecker()
+	key := harness.ECKey(t)
+	checker := NewChecker()
 	issuers := func(_, _ string) (Keys, error) { return oneKey{testkeys.Must(jwks.NewKey("", key.Public()))}, nil }
 	for _, changes := range []fakeissuer.Object{nil, {"pad": strings.Repeat("x", maxCachedTokenSize)}, {"aud": append(make([]string, 500), fakeissuer.Audience)}, {"aud": "vault"}} {
 		_, err := checker.Check(t.Context(), fakeissuer.Token(t, key, "https://a.example", changes), issuers, Expected{Audiences: []string{fakeissuer.Audience}})

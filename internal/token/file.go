@@ -52,9 +52,11 @@ func Clean(data []byte) (string, error) {
 		return Clean(decoded)
 	}
 	if start := jwtStart.FindStringSubmatchIndex(text); start != nil && strings.Contains(text[start[2]:], ".") {
-		token, rest := text[start[2]:start[3]], text[start[3]:]
+		token := text[start[2]:start[3]]
+		rest := text[start[3]:]
 		for more := jwtMore.FindStringSubmatchIndex(rest); more != nil; more = jwtMore.FindStringSubmatchIndex(rest) {
-			token, rest = token+rest[more[2]:more[3]], rest[more[3]:]
+			token = token + rest[more[2]:more[3]]
+			rest = rest[more[3]:]
 		}
 		if len(jwtBoundary.FindAllString(joined, 2)) > 1 {
 			return "", several

@@ -96,7 +96,8 @@ func Parse(token string) (*JWT, error) {
 		return parsed, &AlgorithmError{Found: string(unexpected.Got)}
 	}
 	fields := &signed.Signatures[0].Header
-	parsed.KeyID, parsed.Algorithm = fields.KeyID, fields.Algorithm
+	parsed.KeyID = fields.KeyID
+	parsed.Algorithm = fields.Algorithm
 	return parsed, nil
 }
 
@@ -122,11 +123,13 @@ const alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789
 
 // CheckLength explains a signature that doesn't hold, if its length shows that the text is at fault and not the key.
 func (t *JWT) CheckLength(public crypto.PublicKey) error {
-	got, want := len(t.signed.Signatures[0].Signature), 0
+	got := len(t.signed.Signatures[0].Signature)
+	want := 0
 	switch key := public.(type) {
 	case *rsa.PublicKey:
 		// That is a whole signature by a key of another usual size.
-		if want = key.Size(); got > 128 && got%128 == 0 {
+		want = key.Size()
+		if got > 128 && got%128 == 0 {
 			return nil
 		}
 	case *ecdsa.PublicKey:

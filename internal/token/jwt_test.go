@@ -27,7 +27,8 @@ func TestATokenIsTakenAsPeoplePasteIt(t *testing.T) {
 
 func TestAParsedTokenHasItsKeyIDAndHoldsOnlyUnderItsSigner(t *testing.T) {
 	var readers sync.WaitGroup
-	key, stranger := harness.ECKey(t), harness.ECKey(t)
+	key := harness.ECKey(t)
+	stranger := harness.ECKey(t)
 	for _, signer := range []*harness.Key{key, stranger} {
 		readers.Go(func() {
 			for i := range 3 {

@@ -13,14 +13,17 @@ const DefaultMaxLifetime = 24 * time.Hour
 // which no offline check can see. The claims must have an expiry.
 func CheckLifetime(claims *Claims, bound time.Duration, now time.Time) *Refusal {
 	// Without an issue time, all that is known is how long it has left.
-	measure, length := "a remaining lifetime", claims.Expiry.Time().Sub(now)
+	measure := "a remaining lifetime"
+	length := claims.Expiry.Time().Sub(now)
 	switch {
 	case claims.IssuedAt == nil:
 	case claims.Kubernetes.WarnAfter != nil:
 		// The apiserver stretches a pod's default token to a year, and marks it so. The kubelet still replaces it every hour.
-		measure, length = "a pod's token with an age", now.Sub(claims.IssuedAt.Time())
+		measure = "a pod's token with an age"
+		length = now.Sub(claims.IssuedAt.Time())
 	default:
-		measure, length = "a lifetime", claims.Expiry.Time().Sub(claims.IssuedAt.Time())
+		measure = "a lifetime"
+		length = claims.Expiry.Time().Sub(claims.IssuedAt.Time())
 	}
 	if length <= bound {
 		return nil

@@ -15,7 +15,8 @@ import (
 func withDiscovery(ctx context.Context, mux http.Handler) (http.Handler, error) {
 	keys, keysErr := jwks.NewKeyring(jwks.KeyringConfig{Sources: []jwks.Source{jwks.File("testdata/sa.pub")}})
 	documents, err := discovery.NewHandler(discovery.Config{Issuers: []string{"https://oidc.example.com"}, Access: discovery.AllowAll})
-	if err = errors.Join(keysErr, err); err != nil {
+	err = errors.Join(keysErr, err)
+	if err != nil {
 		return nil, err
 	}
 	keys.Subscribe(documents.Update)

@@ -89,10 +89,13 @@ func (h *Handler) pick(path route.Path, host string) int {
 	if len(h.renderer.Issuers) == 1 {
 		return 0
 	}
-	hostname, port := route.Hostname(host), route.Port(host)
-	best, bestFit := 0, 0
+	hostname := route.Hostname(host)
+	port := route.Port(host)
+	best := 0
+	bestFit := 0
 	for i := range h.renderer.Issuers {
-		issuer, fit := &h.renderer.Issuers[i], 0
+		issuer := &h.renderer.Issuers[i]
+		fit := 0
 		switch {
 		case issuer.Prefix != path.Prefix:
 			// At the root, the first issuer yields only to one that Host names.
@@ -107,7 +110,8 @@ func (h *Handler) pick(path route.Path, host string) int {
 			fit = 3
 		}
 		if fit > bestFit {
-			best, bestFit = i, fit
+			best = i
+			bestFit = fit
 		}
 	}
 	return best

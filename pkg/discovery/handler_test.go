@@ -171,7 +171,8 @@ func TestRoutes(t *testing.T) {
 		},
 	} {
 		t.Run(c.jwksURI, func(t *testing.T) {
-			h, want := newHandler(c.config), configuration(c.config.Issuers[0], c.jwksURI)
+			h := newHandler(c.config)
+			want := configuration(c.config.Issuers[0], c.jwksURI)
 			for _, prefix := range []string{"", "/", c.prefix, c.prefix + "/"} {
 				for _, end := range []string{"", "/", "?x=1"} {
 					get(h, "https://any.example"+prefix+wellKnown+end, "X-Forwarded-Host: other.example").want(t, want)
@@ -183,7 +184,8 @@ func TestRoutes(t *testing.T) {
 				paths = append(paths, c.override)
 				get(h, c.override+"/").want(t, keySet(jwksBody))
 			}
-			if slices.Sort(paths); !slices.Equal(h.Paths(), slices.Compact(paths)) {
+			slices.Sort(paths)
+			if !slices.Equal(h.Paths(), slices.Compact(paths)) {
 				t.Errorf("the paths are %v", h.Paths())
 			}
 			for _, path := range []string{"/", "/a", "/k" + jwksPath, "/a/b" + wellKnown, "/x/.." + jwksPath, jwksPath + "/x", strings.ToUpper(jwksPath)} {
@@ -227,7 +229,8 @@ func TestExtraMetadataMustBeAListWhereTheSpecificationSaysSo(t *testing.T) {
 
 func TestOtherMethods(t *testing.T) {
 	const allow = "Allow: GET, HEAD, OPTIONS"
-	open, guarded := newHandler(discovery.Config{}), newHandler(discovery.Config{Access: !discovery.AllowAll})
+	open := newHandler(discovery.Config{})
+	guarded := newHandler(discovery.Config{Access: !discovery.AllowAll})
 	for _, path := range []string{wellKnown, jwksPath} {
 		for _, method := range []string{"POST", "PUT", "DELETE", "PATCH", "TRACE", "get"} {
 			do(open, method, path).want(t, refusal(http.StatusMethodNotAllowed).with(anyOrigin, allow))
@@ -348,7 +351,8 @@ func TestWrapPassesOtherRequestsOn(t *testing.T) {
 func TestMiddlewareCanAppendToAnyHeader(t *testing.T) {
 	h := newHandler(discovery.Config{})
 	for _, path := range []string{wellKnown, jwksPath} {
-		one, two := get(h, path), get(h, path)
+		one := get(h, path)
+		two := get(h, path)
 		for name := range one.header {
 			one.header.Add(name, "one")
 			two.header.Add(name, "two")
@@ -367,7 +371,8 @@ func TestMiddlewareCanAppendToAnyHeader(t *testing.T) {
 	}), jwksPath)
 	want := keySet(jwksBody)
 	want.header["Vary"] = []string{"Origin", "Accept"}
-	if got.want(t, want); hosts[1] != "untouched" {
+	got.want(t, want)
+	if hosts[1] != "untouched" {
 		t.Error("the handler wrote into the host's slice")
 	}
 }
@@ -392,8 +397,11 @@ func TestBothDocumentsAreSwappedTogether(t *testing.T) {
 		})
 	}
 	for compared := 0; compared < 2000 && !t.Failed(); {
-		before, between, after := get(h, jwksPath), get(h, wellKnown), get(h, jwksPath)
-		if before.want(t, keySet(before.body)); before.body == after.body {
+		before := get(h, jwksPath)
+		between := get(h, wellKnown)
+		after := get(h, jwksPath)
+		before.want(t, keySet(before.body))
+		if before.body == after.body {
 			algorithm := testkeys.Must(jwks.ParseRemote([]byte(before.body))).Keys.Keys()[0].Algorithm()
 			between.want(t, document(metadata(issuer, issuer+jwksPath, `"`+algorithm+`"`)))
 			compared++

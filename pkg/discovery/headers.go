@@ -34,7 +34,8 @@ func jwksMediaType(accept []string) []string {
 
 // accepts goes by the most specific range that covers an application/ type (RFC 9110, section 12.5.1).
 func accepts(accept []string, mediaType string) bool {
-	accepted, best := false, 0
+	accepted := false
+	best := 0
 	for _, line := range accept {
 		for item := range strings.SplitSeq(line, ",") {
 			name, parameters, _ := strings.Cut(item, ";")
@@ -48,7 +49,8 @@ func accepts(accept []string, mediaType string) bool {
 				specificity = 3
 			}
 			if specificity > best {
-				accepted, best = !hasZeroWeight(parameters), specificity
+				accepted = !hasZeroWeight(parameters)
+				best = specificity
 			}
 		}
 	}
@@ -68,7 +70,8 @@ func hasZeroWeight(parameters string) bool {
 func matchesETag(ifNoneMatch []string, etag string) bool {
 	for _, line := range ifNoneMatch {
 		for tag := range strings.SplitSeq(line, ",") {
-			if tag = strings.TrimSpace(tag); tag == "*" || strings.TrimPrefix(tag, "W/") == etag {
+			tag = strings.TrimSpace(tag)
+			if tag == "*" || strings.TrimPrefix(tag, "W/") == etag {
 				return true
 			}
 		}

@@ -82,11 +82,13 @@ func (s *sink) Write(p []byte) (int, error) { return len(p), nil }
 func commonRequests(tb testing.TB) map[string]func() {
 	h := newHandler(discovery.Config{Issuers: []string{issuer + "/a", "https://other.example/a"}, Registerer: prometheus.NewRegistry()})
 	request := func(path string, code int, header http.Header) func() {
-		w, r := &sink{header: http.Header{}}, httptest.NewRequest(http.MethodGet, "https://other.example:8443/a"+path, nil)
+		w := &sink{header: http.Header{}}
+		r := httptest.NewRequest(http.MethodGet, "https://other.example:8443/a"+path, nil)
 		r.Header = header
 		return func() {
 			clear(w.header)
-			if h.ServeHTTP(w, r); w.code != code {
+			h.ServeHTTP(w, r)
+			if w.code != code {
 				tb.Errorf("%s answered %d", path, w.code)
 			}
 		}

@@ -59,7 +59,8 @@ func TestAKeyIsUsedWhateverTheFormOfItsCertificate(t *testing.T) {
 }
 
 func TestTheMemberAtFaultIsBlamed(t *testing.T) {
-	own, other := certificate(testkeys.EC(1), false), certificate(testkeys.EC(2), false)
+	own := certificate(testkeys.EC(1), false)
+	other := certificate(testkeys.EC(2), false)
 	negative := withNegativeSerial(t, other)
 	for entry, member := range map[string]string{
 		certifiedJWK(other, other):       `"x5c"`,

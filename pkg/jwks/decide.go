@@ -88,7 +88,8 @@ func resolveConflicts(active []*candidate, published Set) (winners []*candidate,
 			end++
 		}
 		rivals := active[:end]
-		if active = active[end:]; len(rivals) == 1 {
+		active = active[end:]
+		if len(rivals) == 1 {
 			winners = append(winners, rivals[0])
 			continue
 		}

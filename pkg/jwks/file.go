@@ -47,7 +47,8 @@ func (f *fileSource) Read(ctx context.Context, previous Set) (Reading, error) {
 	defer f.mu.Unlock()
 	start := time.Now()
 	reading, err := f.look()
-	good, goodErr := reading, err
+	good := reading
+	goodErr := err
 	for !reading.Keys.containsAll(previous) && !f.debouncer.Stable() {
 		if time.Since(start) > filewatch.DebounceTime*6/5 {
 			if goodErr != nil {
@@ -60,8 +61,10 @@ func (f *fileSource) Read(ctx context.Context, previous Set) (Reading, error) {
 			return Reading{}, ctx.Err()
 		case <-time.After(filewatch.PollInterval):
 		}
-		if reading, err = f.look(); err == nil {
-			good, goodErr = reading, nil
+		reading, err = f.look()
+		if err == nil {
+			good = reading
+			goodErr = nil
 		}
 	}
 	if err == nil {
@@ -72,11 +75,13 @@ func (f *fileSource) Read(ctx context.Context, previous Set) (Reading, error) {
 
 // holdBack answers for a file that is still changing: its new keys count, and its removals wait.
 func (f *fileSource) holdBack(good Reading, previous Set, start time.Time) (Reading, error) {
-	keys, missing := good.Keys.Keys(), map[Key]time.Time{}
+	keys := good.Keys.Keys()
+	missing := map[Key]time.Time{}
 	for _, key := range previous.keys {
 		since := cmp.Or(f.missing[key], start)
 		if _, listed := good.Keys.Lookup(key.ID()); !listed && f.debouncer.Restarted.Sub(since) < churnTime {
-			keys, missing[key] = append(keys, key), since
+			keys = append(keys, key)
+			missing[key] = since
 		}
 	}
 	f.missing = missing

@@ -43,7 +43,9 @@ func (s *stub) Name() string { return s.name }
 
 func (s *stub) Read(ctx context.Context, _ jwks.Set) (jwks.Reading, error) {
 	s.mu.Lock()
-	reading, delay, err := s.reading, s.delay, s.err
+	reading := s.reading
+	delay := s.delay
+	err := s.err
 	s.reads = append(s.reads, time.Now())
 	s.mu.Unlock()
 	if delay > 0 {
@@ -59,7 +61,8 @@ func (s *stub) Read(ctx context.Context, _ jwks.Set) (jwks.Reading, error) {
 func (s *stub) list(keys ...jwks.Key) *stub {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.reading.Keys, s.err = testkeys.Set(keys...), nil
+	s.reading.Keys = testkeys.Set(keys...)
+	s.err = nil
 	return s
 }
 
@@ -74,7 +77,8 @@ func (s *stub) fail() *stub {
 func (s *stub) takeReads() (reads []time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	reads, s.reads = s.reads, nil
+	reads = s.reads
+	s.reads = nil
 	return reads
 }
 

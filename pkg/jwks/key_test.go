@@ -47,7 +47,8 @@ func TestNewKeyRefusesWhatIsNoValidPublicKey(t *testing.T) {
 func TestSetIsSortedAndCannotBeChanged(t *testing.T) {
 	keys := []jwks.Key{keyC, keyA, keyC}
 	set := testkeys.Set(keys...)
-	keys[0], set.Keys()[0] = keyB, keyB
+	keys[0] = keyB
+	set.Keys()[0] = keyB
 	if got := set.Keys(); !slices.Equal(got, []jwks.Key{keyA, keyC}) {
 		t.Errorf("the set is %v", testkeys.IDs(set))
 	}

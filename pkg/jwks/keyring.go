@@ -151,7 +151,8 @@ func (k *Keyring) Refresh(ctx context.Context, names ...string) error {
 
 // read applies the sources' answers together, so that no set in between is published.
 func (k *Keyring) read(ctx context.Context, sources ...*source) error {
-	readings, errs := make([]Reading, len(sources)), make([]error, len(sources))
+	readings := make([]Reading, len(sources))
+	errs := make([]error, len(sources))
 	var reads sync.WaitGroup
 	for i, s := range sources {
 		s.reading.Lock()
@@ -175,11 +176,13 @@ func (k *Keyring) read(ctx context.Context, sources ...*source) error {
 			if errs[i] == nil {
 				errs[i] = k.checkRoom(s, readings[i].Keys)
 			}
-			if s.err = errs[i]; s.err != nil {
+			s.err = errs[i]
+			if s.err != nil {
 				s.failures++
 				continue
 			}
-			s.last, s.lastSuccess = readings[i], now
+			s.last = readings[i]
+			s.lastSuccess = now
 			answer := ledger.Listing{Keys: s.last.Keys.publicKeys(), Leaked: slices.Clone(s.last.Leaked), Issuer: s.last.Issuer}
 			k.ledger.Observe(s.name, answer, now)
 		}
@@ -235,7 +238,9 @@ func (k *Keyring) apply(change func(now time.Time), merging bool) {
 	defer k.updating.Unlock()
 
 	k.mu.Lock()
-	now, before, knew := k.now(), k.outcome, k.ledger.Clone()
+	now := k.now()
+	before := k.outcome
+	knew := k.ledger.Clone()
 	change(now)
 	k.outcome = k.decide(now, merging)
 	current := k.outcome

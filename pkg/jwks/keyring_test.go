@@ -29,7 +29,8 @@ func TestNewKeyringRefusesBadConfiguration(t *testing.T) {
 
 func TestKeyringPublishesTheUnionInOneStep(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		one, two := newStub("one", keyA, keyB), newStub("two", keyB, keyC)
+		one := newStub("one", keyA, keyB)
+		two := newStub("two", keyB, keyC)
 		k := newKeyring(0, one, two, newStub("one", testkeys.Key(9)))
 		var seen [][]string
 		k.Subscribe(func(set jwks.Set) { seen = append(seen, testkeys.IDs(set)) })
@@ -52,7 +53,9 @@ func TestKeyringPublishesTheUnionInOneStep(t *testing.T) {
 func TestFailedSourceKeepsItsLastGoodKeys(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		source := newStub("one", keyA)
-		source.reading.Issuer, source.reading.Disputed, source.reading.Warnings = "https://issuer.example", []string{"a"}, []string{"odd"}
+		source.reading.Issuer = "https://issuer.example"
+		source.reading.Disputed = []string{"a"}
+		source.reading.Warnings = []string{"odd"}
 		k := newKeyring(0, source)
 		refresh(t, k)
 		read := time.Now().UTC()
@@ -68,7 +71,8 @@ func TestFailedSourceKeepsItsLastGoodKeys(t *testing.T) {
 			Sources: []jwks.SourceStatus{{Name: "one", Reading: source.reading, Known: true, LastSuccess: read, Err: errDown, Failures: 2}},
 		}
 		scribbled := k.Status()
-		scribbled.Keys[0].Sources[0], scribbled.Sources[0].Reading.Warnings[0] = "", ""
+		scribbled.Keys[0].Sources[0] = ""
+		scribbled.Sources[0].Reading.Warnings[0] = ""
 		if got := k.Status(); !reflect.DeepEqual(got, want) || got.Sources[0].Reading.Warnings[0] != "odd" {
 			t.Errorf("status:\n got %+v\nwant %+v", got, want)
 		}
@@ -96,7 +100,8 @@ func TestASetIsEmptyOnlyOnceItHasHadAKey(t *testing.T) {
 }
 
 func TestRefreshReadsOnlyTheNamedSources(t *testing.T) {
-	one, two := newStub("one", keyA), newStub("two", keyB)
+	one := newStub("one", keyA)
+	two := newStub("two", keyB)
 	k := newKeyring(0, one, two)
 	if err := k.Refresh(t.Context(), "two"); err != nil || len(one.takeReads()) != 0 || len(two.takeReads()) != 1 {
 		t.Errorf("Refresh returned %v, or read the wrong source", err)
@@ -125,7 +130,8 @@ func TestOneIDForTwoKeys(t *testing.T) {
 	})
 	t.Run("later the published one stays", func(t *testing.T) {
 		for _, pair := range [][2]jwks.Key{{keyA, rival}, {rival, keyA}} {
-			one, two := newStub("one", pair[0]), newStub("two")
+			one := newStub("one", pair[0])
+			two := newStub("two")
 			k := newKeyring(time.Hour, one, two)
 			_ = k.Refresh(t.Context())
 			two.list(pair[1], keyB)
@@ -143,7 +149,8 @@ func TestOneIDForTwoKeys(t *testing.T) {
 
 func TestRetentionRunsFromTheLastSourcesDrop(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		one, two := newStub("one", keyA), newStub("two", keyA)
+		one := newStub("one", keyA)
+		two := newStub("two", keyA)
 		k := newKeyring(time.Hour, one, two)
 		refresh(t, k)
 		since := time.Now().UTC()
@@ -169,7 +176,8 @@ func TestRetentionRunsFromTheLastSourcesDrop(t *testing.T) {
 }
 
 func TestRevocationWithdrawsAKeyUnderEveryID(t *testing.T) {
-	alias, derived := testkeys.Named("alias", 1), testkeys.Key(1)
+	alias := testkeys.Named("alias", 1)
+	derived := testkeys.Key(1)
 	for _, id := range []string{"a", "alias", keyA.Fingerprint()} {
 		synctest.Test(t, func(t *testing.T) {
 			one := newStub("one", keyA, keyB)
@@ -214,7 +222,8 @@ func TestUnrevokedKeyReturnsOnlyFromASourceThatAnswers(t *testing.T) {
 func TestKeyLimits(t *testing.T) {
 	keys := testkeys.Range(0, 1001)
 	synctest.Test(t, func(t *testing.T) {
-		one, two := newStub("one", keys[:100]...), newStub("two")
+		one := newStub("one", keys[:100]...)
+		two := newStub("two")
 		k := newKeyring(time.Hour, one, two)
 		refresh(t, k)
 		if got := k.Status().Warnings; got != nil {

@@ -13,7 +13,8 @@ import (
 )
 
 func TestARemoteKeyWithAnyPrivateMemberIsSkipped(t *testing.T) {
-	private, public := jwk(testkeys.EC(1), `"kid":"a",`), jwk(keyA.Public(), `"kid":"a",`)
+	private := jwk(testkeys.EC(1), `"kid":"a",`)
+	public := jwk(keyA.Public(), `"kid":"a",`)
 	rsaKey := testkeys.Must(jwks.NewKey("", testkeys.RSA().Public()))
 	for name, test := range map[string]struct {
 		document string
@@ -46,7 +47,8 @@ func TestPrivateMembersWithNoValueAreNoLeak(t *testing.T) {
 
 func TestALeakedKeyIsNeitherPublishedNorRetained(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		remote, file := newStub("remote", keyA, keyB), newStub("file", keyA)
+		remote := newStub("remote", keyA, keyB)
+		file := newStub("file", keyA)
 		k := newKeyring(24*time.Hour, remote, file)
 		var shared store
 		refresh(t, k)

@@ -106,7 +106,8 @@ func (w *world) start(configured []int, revoked []string) *process {
 
 func (p *process) read(source int, keys mask) {
 	p.stubs[source].list(keys.keys()...)
-	p.live[source], p.answers[source] = true, keys
+	p.live[source] = true
+	p.answers[source] = keys
 	_ = p.Refresh(context.Background(), modelSources[source])
 }
 
@@ -161,7 +162,8 @@ func (m *model) list(source int, keys mask, now time.Time) {
 			m.dropped[i] = now
 		}
 	}
-	m.lastGood[source], m.seen = keys, m.seen|keys
+	m.lastGood[source] = keys
+	m.seen = m.seen | keys
 }
 
 func (m *model) decide(w *world, p *process) mask {
@@ -216,7 +218,8 @@ func TestKeyringFollowsTheModel(t *testing.T) {
 			case roll < 14:
 				step := time.Duration(w.IntN(110)-20) * time.Minute
 				w.note("the clock steps %s", step)
-				w.now, m.setBack = w.now.Add(step), m.setBack-min(step, 0)
+				w.now = w.now.Add(step)
+				m.setBack = m.setBack - min(step, 0)
 				p.SetRevoked(p.revoked) // In place of Run's timer.
 			case roll < 15:
 				configured := [][]int{{0, 1}, {0, 1}, {0}, {1}}[w.IntN(4)]
@@ -253,7 +256,8 @@ func TestReplicasFollowTheModel(t *testing.T) {
 		}
 		w.store.sync(replicas[0].Keyring)
 		for range 12 {
-			r, source := w.IntN(2), w.IntN(2)
+			r := w.IntN(2)
+			source := w.IntN(2)
 			switch p, roll := replicas[r], w.IntN(16); {
 			case roll < 6:
 				read(r, source, w.someKeys())
@@ -271,7 +275,8 @@ func TestReplicasFollowTheModel(t *testing.T) {
 				w.now = w.now.Add(step)
 			case roll < 12:
 				w.note("replica %d restarts", r)
-				replicas[r], restarted = w.start(both, p.revoked), true
+				replicas[r] = w.start(both, p.revoked)
+				restarted = true
 				fallthrough
 			default:
 				w.note("replica %d syncs", r)

@@ -47,7 +47,8 @@ func TestAKeyFileIsReadOrNamedForWhatItIs(t *testing.T) {
 func TestARecordWithAnImpossibleModulusStillOpens(t *testing.T) {
 	bogus := testkeys.Must(jwks.NewKey("", &rsa.PublicKey{N: new(big.Int).SetBytes([]byte(strings.Repeat("c1", 256))), E: 65537}))
 	config := jwks.KeyringConfig{Sources: []jwks.Source{fixed(testkeys.Set(bogus))}}
-	first, second := testkeys.Must(jwks.NewKeyring(config)), testkeys.Must(jwks.NewKeyring(config))
+	first := testkeys.Must(jwks.NewKeyring(config))
+	second := testkeys.Must(jwks.NewKeyring(config))
 	if err := first.Refresh(t.Context()); err != nil {
 		t.Fatal(err)
 	}

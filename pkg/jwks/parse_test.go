@@ -128,7 +128,8 @@ var layouts = map[string]func(string) string{
 func TestEveryLayoutGivesTheSameKeys(t *testing.T) {
 	for name, layout := range layouts {
 		t.Run(name, func(t *testing.T) {
-			one, two := testkeys.Key(1), testkeys.Key(2)
+			one := testkeys.Key(1)
+			two := testkeys.Key(2)
 			wantParsed(t, layout(testkeys.PEM(one, two, one)), one, two)
 		})
 	}
@@ -274,7 +275,8 @@ func TestKeyTooLongForGoJOSEIsMirroredAndRemembered(t *testing.T) {
 }
 
 func TestRemoteKeyThatCannotValidateIsSkipped(t *testing.T) {
-	good, encrypting := jwk(keyA.Public(), `"kid":"a",`), jwk(keyB.Public(), `"use":"enc",`)
+	good := jwk(keyA.Public(), `"kid":"a",`)
+	encrypting := jwk(keyB.Public(), `"use":"enc",`)
 	for _, bad := range []string{
 		encrypting, jwk(keyB.Public(), `"key_ops":["encrypt"],`), jwk(keyB.Public(), `"alg":"ES384",`), jwk(rsaOfSize(512), ""),
 		jwk(ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)).Public(), ""), `{"kty":"oct","k":"c2VjcmV0"}`, `{"kty":"AKP"}`, `{"kty":"RSA"}`, "null", "7",
@@ -359,7 +361,8 @@ func TestRandomFilesGiveAllTheirKeysOrNone(t *testing.T) {
 		var keys []jwks.Key
 		for range 1 + random.IntN(4) {
 			n := random.IntN(len(blocks))
-			file, keys = file+blocks[n][random.IntN(len(blocks[n]))], append(keys, testkeys.Key(n))
+			file = file + blocks[n][random.IntN(len(blocks[n]))]
+			keys = append(keys, testkeys.Key(n))
 		}
 		wantParsed(t, layouts[names[random.IntN(len(names))]](file), keys...)
 

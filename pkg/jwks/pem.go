@@ -78,16 +78,19 @@ func (p *parser) block(block pemBlock) error {
 func splitPEM(data []byte) ([]pemBlock, error) {
 	var blocks []pemBlock
 	var open *pemBlock
-	offset, line := 0, 1
+	offset := 0
+	line := 1
 	for _, match := range pemMarker.FindAllSubmatchIndex(data, -1) {
 		before := data[offset:match[0]]
-		begins, label := data[match[2]] == 'B', string(data[match[4]:match[5]])
+		begins := data[match[2]] == 'B'
+		label := string(data[match[4]:match[5]])
 		if open == nil {
 			if err := checkAround(before, line); err != nil {
 				return nil, err
 			}
 		}
-		offset, line = match[1], line+bytes.Count(before, []byte("\n"))
+		offset = match[1]
+		line = line + bytes.Count(before, []byte("\n"))
 		switch {
 		case open == nil && !begins:
 			return nil, fmt.Errorf("block %d (%s) ends on line %d but has no BEGIN line; copy it again", len(blocks)+1, label, line)
@@ -100,7 +103,8 @@ func splitPEM(data []byte) ([]pemBlock, error) {
 			return nil, open.truncated()
 		default:
 			open.body = before
-			blocks, open = append(blocks, *open), nil
+			blocks = append(blocks, *open)
+			open = nil
 		}
 	}
 	if open != nil {

@@ -99,7 +99,9 @@ func TestBadRecordIsRefusedAndChangesNothing(t *testing.T) {
 func TestRecordIsWrittenOnlyOnChange(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		source := newStub("one", keyA)
-		k, s, calls := newKeyring(time.Hour, source), &store{}, 0
+		k := newKeyring(time.Hour, source)
+		s := &store{}
+		calls := 0
 		k.Subscribe(func(jwks.Set) { calls++ })
 		step := func(name string, want bool) {
 			t.Helper()
@@ -155,8 +157,10 @@ func TestRecordsMergeInAnyOrder(t *testing.T) {
 
 func TestNewReplicaLearnsRetainedKeysAndTheirTimes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		source, s := newStub("one", keyA), &store{}
-		old, fresh := newKeyring(time.Hour, source), newKeyring(time.Hour, source)
+		source := newStub("one", keyA)
+		s := &store{}
+		old := newKeyring(time.Hour, source)
+		fresh := newKeyring(time.Hour, source)
 		refresh(t, old)
 		source.list(keyB)
 		refresh(t, old, fresh)
@@ -170,8 +174,10 @@ func TestNewReplicaLearnsRetainedKeysAndTheirTimes(t *testing.T) {
 
 func TestLaggingReplicaLeavesANewKeyAlone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		source, s := newStub("one", keyA), &store{}
-		ahead, behind := newKeyring(0, source), newKeyring(0, source)
+		source := newStub("one", keyA)
+		s := &store{}
+		ahead := newKeyring(0, source)
+		behind := newKeyring(0, source)
 		refresh(t, ahead, behind)
 		source.list(keyA, keyB)
 		refresh(t, ahead)
@@ -199,7 +205,9 @@ func TestReplicasThatDisagreeStopWritingAndKeepTheirOwnKeys(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				with, without, s := newKeyring(0, newStub("one", keyA, keyB)), other(), &store{}
+				with := newKeyring(0, newStub("one", keyA, keyB))
+				without := other()
+				s := &store{}
 				// At first both read in the same instant.
 				_, _ = with.Refresh(t.Context()), without.Refresh(t.Context())
 				for _, k := range []*jwks.Keyring{with, without, with, without} {
@@ -218,8 +226,10 @@ func TestReplicasThatDisagreeStopWritingAndKeepTheirOwnKeys(t *testing.T) {
 
 func TestReplicaWithOtherSourcesTakesNoLastGoodKeyAway(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		source, s := newStub("one", keyA, keyB), &store{}
-		with, without := newKeyring(0, source), newKeyring(0, newStub("two", keyA))
+		source := newStub("one", keyA, keyB)
+		s := &store{}
+		with := newKeyring(0, source)
+		without := newKeyring(0, newStub("two", keyA))
 		refresh(t, with, without)
 		source.fail()
 		for range 3 {
@@ -233,7 +243,8 @@ func TestReplicaWithOtherSourcesTakesNoLastGoodKeyAway(t *testing.T) {
 
 func TestRecordDoesNotBringBackARevokedKey(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		source, s := newStub("one", keyA, keyB), &store{}
+		source := newStub("one", keyA, keyB)
+		s := &store{}
 		k := newKeyring(time.Hour, source)
 		refresh(t, k)
 		s.sync(k)
@@ -292,7 +303,8 @@ func TestKeysOfARemovedSourceLastOneRetentionAcrossRestarts(t *testing.T) {
 		}
 		wantKeys(t, restart(newStub("new", keyB)), keyB)
 		time.Sleep(31 * 24 * time.Hour)
-		if restart(newStub("new", keyC)); bytes.Contains(s.record, []byte(`"old"`)) {
+		restart(newStub("new", keyC))
+		if bytes.Contains(s.record, []byte(`"old"`)) {
 			t.Error("the record still has the source after a month")
 		}
 	})
@@ -300,8 +312,10 @@ func TestKeysOfARemovedSourceLastOneRetentionAcrossRestarts(t *testing.T) {
 
 func TestAShorterRetentionEndsNoOtherKeyringsRetention(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		source, s := newStub("one", keyA), &store{}
-		long, short := newKeyring(24*time.Hour, source), newKeyring(0, source)
+		source := newStub("one", keyA)
+		s := &store{}
+		long := newKeyring(24*time.Hour, source)
+		short := newKeyring(0, source)
 		refresh(t, long, short)
 		s.mustConverge(t, long, short)
 
@@ -325,8 +339,10 @@ func TestAShorterRetentionEndsNoOtherKeyringsRetention(t *testing.T) {
 
 func TestAKeyThatOnlyAnotherKeyringRetainedIsNewWhenItReturns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		source, s := newStub("one", keyA), &store{}
-		long, short := newKeyring(24*time.Hour, source), newKeyring(0, source)
+		source := newStub("one", keyA)
+		s := &store{}
+		long := newKeyring(24*time.Hour, source)
+		short := newKeyring(0, source)
 		refresh(t, long, short)
 		source.list(keyB)
 		s.mustConverge(t, long, short)
@@ -345,8 +361,10 @@ func TestAKeyThatOnlyAnotherKeyringRetainedIsNewWhenItReturns(t *testing.T) {
 
 func TestOwnReadBeatsARecordFromAClockThatRunsAhead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		source, s := newStub("one", keyA), &store{}
-		ahead, k := newKeyring(0, source), newKeyring(0, source)
+		source := newStub("one", keyA)
+		s := &store{}
+		ahead := newKeyring(0, source)
+		k := newKeyring(0, source)
 		ahead.SetClock(func() time.Time { return time.Now().UTC().Add(time.Hour) })
 		refresh(t, ahead)
 		s.mustConverge(t, ahead, k)

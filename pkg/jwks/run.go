@@ -111,7 +111,8 @@ func (r *run) expireAt(when, now time.Time) {
 	if r.expiry != nil {
 		r.expiry.Stop()
 	}
-	if r.expiry = nil; !when.IsZero() {
+	r.expiry = nil
+	if !when.IsZero() {
 		r.expiry = r.afterFunc(when.Sub(now), func() { r.keyring.update(func(time.Time) {}) })
 	}
 }
@@ -142,7 +143,8 @@ func (k *Keyring) pollOnce(ctx context.Context, s *source, p *poller) {
 		k.mu.Unlock()
 		return
 	}
-	p.reading, p.notified = true, false
+	p.reading = true
+	p.notified = false
 	k.mu.Unlock()
 
 	err := k.read(ctx, s)

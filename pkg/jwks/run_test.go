@@ -41,7 +41,8 @@ func TestRunBacksOffUpToTheInterval(t *testing.T) {
 		run(t, k)
 		for range 2 { // A success starts the backoff afresh.
 			pass(2 * time.Minute)
-			reads, want := source.takeReads(), 250*time.Millisecond
+			reads := source.takeReads()
+			want := 250 * time.Millisecond
 			if len(reads) < 12 {
 				t.Fatalf("only %d reads in two minutes", len(reads))
 			}
@@ -81,7 +82,8 @@ func TestRunEndsEachRetentionOnTime(t *testing.T) {
 func TestFirstKeysWaitTwoSecondsForASlowSource(t *testing.T) {
 	for delay, want := range map[time.Duration][]jwks.Key{time.Second: {keyA, keyB}, time.Hour: {keyA}} {
 		synctest.Test(t, func(t *testing.T) {
-			quick, slow := newStub("quick", keyA), newStub("slow", keyB)
+			quick := newStub("quick", keyA)
+			slow := newStub("slow", keyB)
 			slow.delay = delay
 			k := newKeyring(0, quick, slow)
 			run(t, k)
@@ -157,7 +159,8 @@ func TestRunStopsEverythingAndCanRunAgain(t *testing.T) {
 func TestRunLogsEachChangeOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log bytes.Buffer
-		one, two := newStub("one", keyA), newStub("two")
+		one := newStub("one", keyA)
+		two := newStub("two")
 		k := testkeys.Must(jwks.NewKeyring(jwks.KeyringConfig{
 			Sources: []jwks.Source{one, two}, Retention: 90 * time.Second, Logger: slog.New(slog.NewTextHandler(&log, nil)),
 		}))
@@ -173,7 +176,8 @@ func TestRunLogsEachChangeOnce(t *testing.T) {
 			func() {
 				one.mu.Lock()
 				defer one.mu.Unlock()
-				one.reading.Disputed, one.reading.Warnings = []string{"b"}, []string{"two\nlines"}
+				one.reading.Disputed = []string{"b"}
+				one.reading.Warnings = []string{"two\nlines"}
 			},
 		} {
 			change()

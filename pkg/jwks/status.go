@@ -103,7 +103,8 @@ func (k *Keyring) logChanges() {
 	for _, s := range k.sources {
 		k.logSource(s)
 	}
-	before, current := k.run.logged, k.outcome
+	before := k.run.logged
+	current := k.outcome
 	k.run.logged = logged{conflicts: current.conflicts, warned: len(current.warnings) > 0}
 	if k.owner == nil {
 		k.run.logged.keys = current.statuses(k.retention)

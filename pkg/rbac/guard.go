@@ -212,7 +212,8 @@ func (g *Guard) remembered(key digest, document int) (verdict, bool) {
 func (g *Guard) ask(key digest, token, remoteAddress string) (verdict, error) {
 	// Callers without an IP address share the zero one.
 	peer, _ := netip.ParseAddrPort(remoteAddress)
-	account, deadline := g.triage.account(token), time.Now().Add(queuePatience)
+	account := g.triage.account(token)
+	deadline := time.Now().Add(queuePatience)
 	for {
 		release, err := g.takeTurn(key, token, account, peer.Addr(), deadline)
 		if err != nil {

@@ -279,7 +279,8 @@ func TestReviewsThatGetNoAnswerAreBoundedAndHoldNoRequest(t *testing.T) {
 
 // cachedRequest has a token of the size that a pod's has.
 func cachedRequest(tb testing.TB) (*Guard, *http.Request) {
-	guard, r := newGuard((&script{}).review, nil), request(nearby, "Bearer good-"+strings.Repeat("x", 1200))
+	guard := newGuard((&script{}).review, nil)
+	r := request(nearby, "Bearer good-"+strings.Repeat("x", 1200))
 	if err := guard.Authorize(r, discovery.JWKSPath); err != nil {
 		tb.Fatal(err)
 	}

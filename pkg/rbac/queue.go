@@ -55,7 +55,8 @@ func (q *queue) take(account string, deadline time.Time) error {
 		q.accounts = append(q.accounts, account)
 	}
 	q.waiting[account] = append(q.waiting[account], t)
-	if q.queued++; q.queued > maxQueued {
+	q.queued++
+	if q.queued > maxQueued {
 		longest := slices.MaxFunc(q.accounts, func(a, b string) int { return len(q.waiting[a]) - len(q.waiting[b]) })
 		q.end(longest, q.waiting[longest][len(q.waiting[longest])-1], errNoTurn)
 	}
@@ -77,7 +78,8 @@ func (q *queue) end(account string, t turn, outcome error) {
 	}
 	t <- outcome
 	q.queued--
-	if q.waiting[account] = slices.Delete(q.waiting[account], i, i+1); len(q.waiting[account]) == 0 {
+	q.waiting[account] = slices.Delete(q.waiting[account], i, i+1)
+	if len(q.waiting[account]) == 0 {
 		delete(q.waiting, account)
 		q.accounts = slices.DeleteFunc(q.accounts, func(other string) bool { return other == account })
 	}

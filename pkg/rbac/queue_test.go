@@ -20,7 +20,8 @@ import (
 )
 
 func guardWithKey(t *testing.T, review reviewFunc) (*Guard, *harness.Key) {
-	guard, key := newGuard(review, slog.New(slog.DiscardHandler)), harness.ECKey(t)
+	guard := newGuard(review, slog.New(slog.DiscardHandler))
+	key := harness.ECKey(t)
 	guard.Update(testkeys.Must(jwks.Parse(key.PublicPEM)).Keys)
 	return guard, key
 }
@@ -74,7 +75,8 @@ func TestQueuedTokensKeepToTheRateAndNoAccountHoldsUpAnother(t *testing.T) {
 			})
 		}
 		synctest.Wait()
-		if expect(t, guard, nearby, tokenOf(t, key, "modest", 0), nil); time.Since(start) > 50*time.Millisecond {
+		expect(t, guard, nearby, tokenOf(t, key, "modest", 0), nil)
+		if time.Since(start) > 50*time.Millisecond {
 			t.Errorf("another account waited %s", time.Since(start))
 		}
 		callers.Wait()
@@ -93,7 +95,8 @@ func TestABusyClusterIsLeftAloneForItsRetryAfter(t *testing.T) {
 		var reviews atomic.Int64
 		start := time.Now()
 		guard, key := guardWithKey(t, func(context.Context, string) (verdict, error) {
-			if reviews.Add(1); time.Since(start) < 3*time.Second {
+			reviews.Add(1)
+			if time.Since(start) < 3*time.Second {
 				return verdict{}, fmt.Errorf("creating tokenreviews: %w", apierrors.NewTooManyRequests("busy", 3))
 			}
 			return yes, nil
@@ -105,7 +108,8 @@ func TestABusyClusterIsLeftAloneForItsRetryAfter(t *testing.T) {
 			synctest.Wait()
 		}
 		expect(t, guard, nearby, "an OIDC user's", errPaused)
-		if callers.Wait(); reviews.Load() != 11 || time.Since(start) != 3*time.Second {
+		callers.Wait()
+		if reviews.Load() != 11 || time.Since(start) != 3*time.Second {
 			t.Errorf("%d reviews in %s", reviews.Load(), time.Since(start))
 		}
 	})

@@ -75,7 +75,8 @@ func (r *reviewer) review(ctx context.Context, token string) (verdict, error) {
 		if !answer.Status.Authenticated || len(r.audiences) > 0 && len(r.audiences.Intersect(answer.Status.Audiences)) == 0 {
 			return verdict{rejected: true}, nil
 		}
-		caller, result.audiences = answer.Status.User, answer.Status.Audiences
+		caller = answer.Status.User
+		result.audiences = answer.Status.Audiences
 	}
 	for i, path := range documents {
 		allowed, err := r.mayGet(ctx, caller, path)

@@ -36,7 +36,8 @@ func (g *Guard) Update(keys jwks.Set) {
 
 // account returns the service account of a token that looks valid, and otherwise nothing.
 func (t *triage) account(rawToken string) string {
-	keys, audiences := t.keys.Load(), t.audiences.Load()
+	keys := t.keys.Load()
+	audiences := t.audiences.Load()
 	if keys == nil || len(rawToken) > maxQueuedToken {
 		return ""
 	}

@@ -46,7 +46,8 @@ func TestAllowPassesOnlyTheListedCallers(t *testing.T) {
 		token := clusters[caller.Issuer].Token(verifytest.TokenRequest{
 			Namespace: caller.Namespace, ServiceAccount: caller.ServiceAccount, Audiences: []string{"reports"},
 		})
-		response, request := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
+		response := httptest.NewRecorder()
+		request := httptest.NewRequest(http.MethodGet, "/", nil)
 		request.Header.Set("Authorization", "Bearer "+token)
 		handler.ServeHTTP(response, request)
 		if response.Code != want {

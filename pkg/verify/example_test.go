@@ -35,7 +35,8 @@ func Example() {
 
 	for _, account := range []string{"checkout", "cart"} {
 		token := cluster.Token(verifytest.TokenRequest{Namespace: "shop", ServiceAccount: account, Audiences: []string{"reports"}})
-		response, request := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
+		response := httptest.NewRecorder()
+		request := httptest.NewRequest(http.MethodGet, "/", nil)
 		request.Header.Set("Authorization", "Bearer "+token)
 		handler.ServeHTTP(response, request)
 		fmt.Print(response.Code, " ", response.Body)

@@ -116,7 +116,8 @@ func (c *keyCache) lookup(ctx context.Context, id string) (key, error) {
 func (c *keyCache) decide(ctx context.Context, id string, arrived time.Time, before *keyState) (_ key, wait <-chan struct{}, _ error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s, now := c.state.Load(), time.Now()
+	s := c.state.Load()
+	now := time.Now()
 	k, known := s.keys[id]
 	// Keys are judged at the lookup's arrival, or those of a slow issuer would never be fresh enough.
 	usable := s.fresh(arrived) || c.usable(s, now)
@@ -159,7 +160,8 @@ func (c *keyCache) start(ctx context.Context) <-chan struct{} {
 			c.state.Store(next)
 			close(c.fetching)
 			close(c.changed)
-			c.fetching, c.changed = nil, make(chan struct{})
+			c.fetching = nil
+			c.changed = make(chan struct{})
 		}()
 	}
 	return c.fetching
@@ -177,7 +179,8 @@ func (c *keyCache) fetch(ctx context.Context, previous *keyState) *keyState {
 			c.logger.Warn("can't fetch the issuer's keys", "err", err)
 		}
 		next := *previous
-		next.err, next.failed = err, time.Now()
+		next.err = err
+		next.failed = time.Now()
 		return &next
 	}
 	next := &keyState{keys: map[string]key{}, asked: asked, lifetime: defaultLifetime}
@@ -200,7 +203,8 @@ func (c *keyCache) fetch(ctx context.Context, previous *keyState) *keyState {
 func (c *keyCache) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		c.mu.Lock()
-		s, changed := c.state.Load(), c.changed
+		s := c.state.Load()
+		changed := c.changed
 		due := s.asked.Add(s.lifetime * 3 / 4)
 		if s.err != nil {
 			due = s.failed.Add(coolDown)

@@ -111,7 +111,8 @@ func TestRunSparesCallersTheWaitForKeys(t *testing.T) {
 		for range 3600 {
 			time.Sleep(time.Second)
 			start := time.Now()
-			if expect(t, s.verifier, s.token, nil); time.Since(start) > 0 {
+			expect(t, s.verifier, s.token, nil)
+			if time.Since(start) > 0 {
 				t.Fatalf("a call waited for %s", time.Since(start))
 			}
 		}
@@ -123,7 +124,8 @@ func TestRunSparesCallersTheWaitForKeys(t *testing.T) {
 
 func TestUnknownKeysShareOneFetchAndThenCoolDown(t *testing.T) {
 	withAndWithoutRun(t, func(t *testing.T, run bool) {
-		s, added := newScene(t, run, nil), harness.ECKey(t)
+		s := newScene(t, run, nil)
+		added := harness.ECKey(t)
 		s.Publish(t, s.key, added)
 		s.slowDown(time.Second)
 		var callers sync.WaitGroup
@@ -152,7 +154,8 @@ func TestUnknownKeysShareOneFetchAndThenCoolDown(t *testing.T) {
 
 func TestAKeyPublishedDuringAFetchIsStillFound(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s, added := newScene(t, true, nil), harness.ECKey(t)
+		s := newScene(t, true, nil)
+		added := harness.ECKey(t)
 		s.Change(func(state *fakeissuer.State) {
 			state.JWKS = func(w http.ResponseWriter, r *http.Request) {
 				time.Sleep(2 * time.Second)
@@ -172,7 +175,8 @@ func TestKnownKeysOutlastAnOutageForMaxStale(t *testing.T) {
 			withAndWithoutRun(t, func(t *testing.T, run bool) {
 				var log bytes.Buffer
 				s := newScene(t, run, func(config *Config, _ *fakeissuer.State) {
-					config.MaxStale, config.Logger = maxStale, slog.New(slog.NewTextHandler(&log, nil))
+					config.MaxStale = maxStale
+					config.Logger = slog.New(slog.NewTextHandler(&log, nil))
 				})
 				s.answerWith(fakeissuer.Answer(http.StatusBadGateway, ""))
 				end := time.Now().Add(5*time.Minute + lasts)
@@ -203,7 +207,8 @@ func TestAHungIssuerDelaysOneCallAtMost(t *testing.T) {
 		for range 900 {
 			time.Sleep(time.Second)
 			start := time.Now()
-			if expect(t, s.verifier, s.token, nil); time.Since(start) > 0 {
+			expect(t, s.verifier, s.token, nil)
+			if time.Since(start) > 0 {
 				delayed++
 			}
 		}

@@ -56,7 +56,8 @@ func expect(t *testing.T, v *Verifier, token string, want error) {
 func TestVerifyReturnsTheIdentityFreshAndCached(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		key := harness.ECKey(t)
-		v, token := mustNew(t, configFor(fakeissuer.New(t, blue, key))), fakeissuer.Token(t, key, blue, nil)
+		v := mustNew(t, configFor(fakeissuer.New(t, blue, key)))
+		token := fakeissuer.Token(t, key, blue, nil)
 		want := Identity{
 			Issuer: blue, Namespace: "shop", ServiceAccount: Object{"checkout", "account-uid"},
 			Pod: Object{"checkout-0", "pod-uid"}, Node: Object{"node-1", "node-uid"},
@@ -85,12 +86,16 @@ func TestEachKubernetesAlgorithmVerifies(t *testing.T) {
 }
 
 func TestAnInvalidTokenGivesItsReasonAndIsNotQuoted(t *testing.T) {
-	key, rsaKey, stranger := harness.ECKey(t), harness.RSAKey(t), harness.ECKey(t)
+	key := harness.ECKey(t)
+	rsaKey := harness.RSAKey(t)
+	stranger := harness.ECKey(t)
 	v := mustNew(t, configFor(fakeissuer.New(t, blue, key, rsaKey)))
 	with := func(changes object) string { return fakeissuer.Token(t, key, blue, changes) }
 	payload, _ := json.Marshal(fakeissuer.Claims(blue))
-	good, encode := with(nil), base64.RawURLEncoding.EncodeToString
-	parts, now := strings.Split(good, "."), time.Now().Unix()
+	good := with(nil)
+	encode := base64.RawURLEncoding.EncodeToString
+	parts := strings.Split(good, ".")
+	now := time.Now().Unix()
 	account := object{"name": "a", "uid": "b"}
 
 	for name, test := range map[string]struct {
@@ -147,14 +152,16 @@ func TestAFieldThatVerificationDoesNotUseCannotStopIt(t *testing.T) {
 	key := harness.ECKey(t)
 	issuer := fakeissuer.New(t, blue, key)
 	issuer.Change(func(s *fakeissuer.State) {
-		s.Metadata["claims_supported"], s.Metadata["authorization_endpoint"] = "sub,iss", 1
+		s.Metadata["claims_supported"] = "sub,iss"
+		s.Metadata["authorization_endpoint"] = 1
 	})
 	expect(t, mustNew(t, configFor(issuer)), fakeissuer.Token(t, key, blue, nil), nil)
 }
 
 func TestTimesAllowAMinuteOfSkewAndBindCachedTokens(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		key, now := harness.ECKey(t), time.Now().Unix()
+		key := harness.ECKey(t)
+		now := time.Now().Unix()
 		v := mustNew(t, configFor(fakeissuer.New(t, blue, key)))
 		token := fakeissuer.Token(t, key, blue, object{"nbf": now + 61, "exp": now + 100})
 		expect(t, v, token, ErrNotYetValid)
@@ -183,8 +190,10 @@ func TestOneIssuersKeyNeverSignsForAnother(t *testing.T) {
 }
 
 func TestATokensIssuerIsNeverFetched(t *testing.T) {
-	key, ca := harness.ECKey(t), harness.NewCA(t)
-	trusted, other := fakeissuer.Start(t, ca.Issue(t).TLS, key), fakeissuer.Start(t, ca.Issue(t).TLS, key)
+	key := harness.ECKey(t)
+	ca := harness.NewCA(t)
+	trusted := fakeissuer.Start(t, ca.Issue(t).TLS, key)
+	other := fakeissuer.Start(t, ca.Issue(t).TLS, key)
 	config := configFor()
 	config.Issuers = []Issuer{{URL: trusted.URL, RootCAs: ca.Pool()}}
 	v := mustNew(t, config)
@@ -223,7 +232,8 @@ func TestMiddlewareAdmitsOnlyValidBearerTokens(t *testing.T) {
 		code                        int
 		body, challenge, retryAfter string
 	}
-	admitted, missing := answer{200, "checkout-0", "", ""}, answer{401, "one bearer token is required\n", `Bearer realm="kubernetes"`, ""}
+	admitted := answer{200, "checkout-0", "", ""}
+	missing := answer{401, "one bearer token is required\n", `Bearer realm="kubernetes"`, ""}
 	for name, test := range map[string]struct {
 		headers []string
 		want    answer
@@ -236,7 +246,8 @@ func TestMiddlewareAdmitsOnlyValidBearerTokens(t *testing.T) {
 		"invalid":        {[]string{"Bearer " + fakeissuer.Token(t, key, "https://red.example", nil)}, answer{401, "the token's issuer is not trusted\n", missing.challenge + `, error="invalid_token", error_description="the token's issuer is not trusted"`, ""}},
 		"issuer down":    {[]string{"Bearer " + fakeissuer.Token(t, key, green, nil)}, answer{503, "the issuer's keys are unavailable\n", "", "5"}},
 	} {
-		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
+		w := httptest.NewRecorder()
+		r := httptest.NewRequest(http.MethodGet, "/", nil)
 		r.Header["Authorization"] = test.headers
 		handler.ServeHTTP(w, r)
 		if got := (answer{w.Code, w.Body.String(), w.Header().Get("WWW-Authenticate"), w.Header().Get("Retry-After")}); got != test.want {
@@ -251,7 +262,8 @@ func TestMiddlewareAdmitsOnlyValidBearerTokens(t *testing.T) {
 func TestAuthenticatorGivesKubernetesOwnUserInfo(t *testing.T) {
 	key := harness.ECKey(t)
 	auth, _ := mustNew(t, configFor(fakeissuer.New(t, blue, key))).Authenticator()
-	ref, groups := object{"name": "name", "uid": "uid"}, []string{"apps"}
+	ref := object{"name": "name", "uid": "uid"}
+	groups := []string{"apps"}
 	attested := object{"admissionReviewAPIGroups": groups}
 	for name, test := range map[string]struct {
 		bound object
@@ -262,8 +274,11 @@ func TestAuthenticatorGivesKubernetesOwnUserInfo(t *testing.T) {
 		"a validating webhook": {object{"validatingwebhookconfiguration": ref, "attestations": attested}, serviceaccount.ServiceAccountInfo{ValidatingWebhookConfigurationName: "name", ValidatingWebhookConfigurationUID: "uid", AttestationAdmissionReviewAPIGroups: groups}},
 		"a mutating webhook":   {object{"mutatingwebhookconfiguration": ref, "attestations": attested}, serviceaccount.ServiceAccountInfo{MutatingWebhookConfigurationName: "name", MutatingWebhookConfigurationUID: "uid", AttestationAdmissionReviewAPIGroups: groups}},
 	} {
-		test.bound["namespace"], test.bound["serviceaccount"] = "shop", ref
-		test.want.Namespace, test.want.Name, test.want.UID = "shop", "name", "uid"
+		test.bound["namespace"] = "shop"
+		test.bound["serviceaccount"] = ref
+		test.want.Namespace = "shop"
+		test.want.Name = "name"
+		test.want.UID = "uid"
 		want := test.want.UserInfo().(*user.DefaultInfo)
 		want.Groups = append(want.Groups, user.AllAuthenticated)
 		got, ok, err := auth.AuthenticateToken(t.Context(), fakeissuer.Token(t, key, blue, object{"kubernetes.io": test.bound, "jti": nil}))
@@ -274,7 +289,8 @@ func TestAuthenticatorGivesKubernetesOwnUserInfo(t *testing.T) {
 }
 
 func TestAuthenticatorNarrowsAudiencesAndPassesOnOthersTokens(t *testing.T) {
-	key, rsaKey := harness.ECKey(t), harness.RSAKey(t)
+	key := harness.ECKey(t)
+	rsaKey := harness.RSAKey(t)
 	auth, _ := mustNew(t, configFor(fakeissuer.New(t, blue, key))).Authenticator()
 	token := func(audiences ...string) string { return fakeissuer.Token(t, key, blue, object{"aud": audiences}) }
 	for name, test := range map[string]struct {

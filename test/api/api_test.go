@@ -24,7 +24,8 @@ func TestTheExportedAPIMatchesTheBaseline(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	baseline, current := strings.FieldsFunc(string(committed), func(r rune) bool { return r == '\n' || r == '\r' }), exportedAPI(t)
+	baseline := strings.FieldsFunc(string(committed), func(r rune) bool { return r == '\n' || r == '\r' })
+	current := exportedAPI(t)
 	for _, line := range baseline {
 		if !slices.Contains(current, line) {
 			t.Errorf("this breaks programs that use: %s", line)

@@ -38,7 +38,9 @@ func TestTheChartsReferenceHasEveryValue(t *testing.T) {
 // valueRows gives a row to each value that has a comment, and looks inside the others.
 func valueRows(t *testing.T, prefix string, mapping *yaml.Node) (rows string) {
 	for n := 0; n < len(mapping.Content); n += 2 {
-		name, comment, node := prefix+mapping.Content[n].Value, mapping.Content[n].HeadComment, mapping.Content[n+1]
+		name := prefix + mapping.Content[n].Value
+		comment := mapping.Content[n].HeadComment
+		node := mapping.Content[n+1]
 		if comment == "" && len(node.Content) > 0 {
 			rows += valueRows(t, name+".", node)
 			continue

@@ -62,12 +62,15 @@ func idleCores(process *harness.Process) float64 {
 func BenchmarkFleetOfFiles(b *testing.B) {
 	ca := harness.NewCA(b)
 	rows := []string{"issuers\tready s\tpeak MiB\tidle cores\tkey change s\tedit s\tpeak MiB with it"}
-	ready, peak, edited := map[int]float64{}, map[int]float64{}, map[int]float64{}
+	ready := map[int]float64{}
+	peak := map[int]float64{}
+	edited := map[int]float64{}
 	for _, issuers := range []int{1, 10_000, 100_000} {
 		flags, keyFile := writeFleet(b, ca, issuers, "file: {path: %s}", func(int) []byte { return madeUpKey() })
 		server, took := timeStart(b, flags...)
 		// Every file is read before the ports open, so the last issuer is served at once.
-		client, url := ca.Client(server.Address), fleetIssuer(issuers-1)+route.JWKSPath
+		client := ca.Client(server.Address)
+		url := fleetIssuer(issuers-1) + route.JWKSPath
 		before := harness.Get(b, client, url)
 		if before.Code != http.StatusOK {
 			b.Fatalf("the last issuer answers %d", before.Code)
@@ -83,7 +86,8 @@ func BenchmarkFleetOfFiles(b *testing.B) {
 			}
 			return nil
 		})
-		ready[issuers], peak[issuers] = took.Seconds(), memory(server.Process, "VmHWM")
+		ready[issuers] = took.Seconds()
+		peak[issuers] = memory(server.Process, "VmHWM")
 		row := fmt.Sprintf("%d\t%.2f\t%.0f\t%.2f\t%.1f", issuers, ready[issuers], peak[issuers], idle, time.Since(changed).Seconds())
 
 		file := strings.TrimPrefix(flags[len(flags)-1], "--config=")
@@ -115,7 +119,9 @@ func BenchmarkSpreadRequests(b *testing.B) {
 			script:  fmt.Sprintf(spreadRequests, issuers, fleetHost),
 		})
 	}
-	one, thousand, largest := targets[0], targets[1], targets[2]
+	one := targets[0]
+	thousand := targets[1]
+	largest := targets[2]
 	compare(b, "Requests spread over the issuers", targets...)
 	atMost("peak MiB with 10,000 under load", memory(largest.process, "VmHWM"), 256)
 	atMost("CPU with 1,000 issuers over CPU with one", ratio(thousand.cpu, one.cpu), 1.2)
@@ -204,7 +210,8 @@ func BenchmarkFleetOfClusters(b *testing.B) {
 			report := must(status.Fetch(b.Context(), server.AdminAddress, ""))
 			for _, issuer := range report.Issuers {
 				if issuer.Ready {
-					ready, oldest = ready+1, max(oldest, report.Time.Sub(issuer.Sources[0].LastSuccess))
+					ready = ready + 1
+					oldest = max(oldest, report.Time.Sub(issuer.Sources[0].LastSuccess))
 				}
 			}
 			return ready, oldest
@@ -224,10 +231,12 @@ func BenchmarkFleetOfClusters(b *testing.B) {
 			oldest = max(oldest, now)
 			time.Sleep(time.Second)
 		}
-		peak, disagreeing := memory(server.Process, "VmHWM"), time.Now()
+		peak := memory(server.Process, "VmHWM")
+		disagreeing := time.Now()
 		mocks.oneOfThree.Store(new(must(must(jwks.Parse(append(key, madeUpKey()...))).Keys.MarshalJSON())))
 		for !strings.Contains(server.Admin(b, "/status?issuer="+fleetIssuer(1)).Body, `"disputed":true`) {
-			if time.Sleep(time.Second); time.Since(disagreeing) > 3*time.Minute {
+			time.Sleep(time.Second)
+			if time.Since(disagreeing) > 3*time.Minute {
 				b.Fatal("the replica that disagrees isn't found")
 			}
 		}

@@ -26,8 +26,10 @@ func herdRow(b *testing.B, load, server string, result herd.Result, process *har
 
 // BenchmarkHerd sends each herd at a new server, and at nginx. The clients run in this process, on the same cores.
 func BenchmarkHerd(b *testing.B) {
-	ca, keys := harness.NewCA(b), rsaKeys(b)
-	certificate, rows := ca.Issue(b), []string{herdHeading}
+	ca := harness.NewCA(b)
+	keys := rsaKeys(b)
+	certificate := ca.Issue(b)
+	rows := []string{herdHeading}
 	for _, load := range []struct {
 		name  string
 		herd  herd.Herd
@@ -40,7 +42,9 @@ func BenchmarkHerd(b *testing.B) {
 	} {
 		server := harness.Serve(b, append(append(serveFlags(b, certificate, keys), "--authorization-mode=AlwaysAllow"), load.flags...)...)
 		h := load.herd
-		h.CA, h.Address, h.URL = ca, server.Address, jwksAt(server.Address)
+		h.CA = ca
+		h.Address = server.Address
+		h.URL = jwksAt(server.Address)
 		body := harness.Get(b, ca.Client(h.Address), h.URL).Body
 		rows = append(rows, herdRow(b, load.name, "issuer-discovery", h.Run(), server.Process))
 		if stalled := server.Metric(b, `issuer_discovery_connections_closed_total{reason="stalled"}`); stalled > 0 {
@@ -49,7 +53,8 @@ func BenchmarkHerd(b *testing.B) {
 		server.Kill()
 
 		nginx, address := startNginx(b, certificate, harness.TempFile(b, "jwks", []byte(body)))
-		h.Address, h.URL = address, jwksAt(address)
+		h.Address = address
+		h.URL = jwksAt(address)
 		nginx.Await(b, "nginx", func() error { return harness.Expect(http.StatusOK, ca.Client(address), h.URL) })
 		rows = append(rows, herdRow(b, load.name, "nginx", h.Run(), nginx))
 		nginx.Kill()
@@ -90,7 +95,8 @@ func BenchmarkHerdOfTokens(b *testing.B) {
 			if kind.flooded {
 				stop = h.Flood(b, api)
 			}
-			own, apiserver := cpuTime(process), cpuTime(api.Process)
+			own := cpuTime(process)
+			apiserver := cpuTime(api.Process)
 			result := h.Run()
 			used := fmt.Sprintf("\t%.1f\t%.1f", (cpuTime(process) - own).Seconds(), (cpuTime(api.Process) - apiserver).Seconds())
 			if forged := stop(); kind.flooded {
@@ -110,7 +116,8 @@ func BenchmarkHerdOfTokens(b *testing.B) {
 
 // BenchmarkRetryAfter counts the requests that reach a source in the five seconds for which it has asked to be left alone.
 func BenchmarkRetryAfter(b *testing.B) {
-	ca, rows := harness.NewCA(b), []string{"source\trequests in the first read\tlater within 5 s"}
+	ca := harness.NewCA(b)
+	rows := []string{"source\trequests in the first read\tlater within 5 s"}
 	var requests atomic.Int64
 	busy := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		requests.Add(1)

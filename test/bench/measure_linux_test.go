@@ -112,7 +112,10 @@ func compare(b *testing.B, title string, targets ...*target) {
 	}
 	for _, t := range targets {
 		t.load(b, 2*time.Second)
-		t.cpu, t.rate, t.p99, t.rss = nil, nil, nil, nil
+		t.cpu = nil
+		t.rate = nil
+		t.p99 = nil
+		t.rss = nil
 	}
 	for range *rounds {
 		for _, t := range targets {

@@ -23,7 +23,8 @@ func BenchmarkNamespaces(b *testing.B) {
 		}
 		return h.createEdge(ctx, namespaces[n], "edge")
 	})
-	leaked, kept := harness.ECKey(b), harness.ECKey(b)
+	leaked := harness.ECKey(b)
+	kept := harness.ECKey(b)
 	keyFile := harness.KeyFile(b, leaked, kept)
 	entry := func(revoked string) string {
 		return fmt.Sprintf("{url: %q, sources: [{file: {path: %q}}], revokedKeyIDs: [%s]}", fleetIssuer(0), keyFile, revoked)

@@ -20,7 +20,8 @@ func BenchmarkObjects(b *testing.B) {
 	const objects, issuer = 5000, "https://" + fleetHost + "/kube-public/"
 	api := harness.StartAPIServer(b, harness.APIServerConfig{Audit: true})
 	workload := harness.StartAPIServer(b, harness.APIServerConfig{Issuers: []string{issuer + "new"}})
-	token, private := workload.Token(b, harness.TokenRequest{Audiences: []string{"vault"}}), harness.RSAKey(b).PrivatePEM
+	token := workload.Token(b, harness.TokenRequest{Audiences: []string{"vault"}})
+	private := harness.RSAKey(b).PrivatePEM
 	workload.Stop()
 	create := func(namespace, name string, public []byte) error {
 		_, err := api.Client.CoreV1().Secrets(namespace).Create(b.Context(), &corev1.Secret{
@@ -46,7 +47,8 @@ func BenchmarkObjects(b *testing.B) {
 		}
 		return count
 	}
-	rows, stateDir := []string{"state\tall served s\tpeak MiB\tidle cores\trequests for Secrets\ta new one verifies s"}, "--state-dir="+b.TempDir()
+	rows := []string{"state\tall served s\tpeak MiB\tidle cores\trequests for Secrets\ta new one verifies s"}
+	stateDir := "--state-dir=" + b.TempDir()
 	for _, run := range [][]string{{"none"}, {"an empty directory", stateDir}, {"that directory again", stateDir}} {
 		before := requests()
 		server, took := timeStart(b, append(append(api.CA.Issue(b, fleetHost).Flags(), run[1:]...), "--authorization-mode=AlwaysAllow", "--config="+file, "--kubeconfig="+api.Kubeconfig(b, api.AdminToken))...)
@@ -54,7 +56,9 @@ func BenchmarkObjects(b *testing.B) {
 			b.Fatalf("%v issuers are healthy", healthy)
 		}
 		time.Sleep(10 * time.Second)
-		idle, client, created := idleCores(server.Process), api.CA.Client(server.Address), time.Now()
+		idle := idleCores(server.Process)
+		client := api.CA.Client(server.Address)
+		created := time.Now()
 		if err := create("kube-public", "new", workload.Key.PublicPEM); err != nil {
 			b.Fatal(err)
 		}

@@ -52,7 +52,8 @@ func BenchmarkReviews(b *testing.B) {
 	revoked := harness.TempFile(b, "revoked", nil)
 	server := harness.Serve(b, append(serveFlags(b, api.CA.Issue(b), keys), "--authorization-mode=AlwaysAllow", "--revoked-keys-file="+revoked,
 		"--review-address="+harness.FreeAddress(b), "--review-policy-file="+harness.TempFile(b, "policies.yaml", []byte(reviewPolicies)))...)
-	policy, delegate := "https://"+server.ReviewAddress+"/policies/all", api.Delegate(b)
+	policy := "https://" + server.ReviewAddress + "/policies/all"
+	delegate := api.Delegate(b)
 
 	speedup := func(title string, tokens []string) float64 {
 		file := harness.TempFile(b, "tokens", []byte(strings.Join(tokens, "\n")))
@@ -63,7 +64,8 @@ func BenchmarkReviews(b *testing.B) {
 				script:  fmt.Sprintf(reviewScript, file, harness.TempFile(b, "place", []byte("0"))),
 			}
 		}
-		ours, stock := reviewer("issuer-discovery", server.Process, policy), reviewer("kube-apiserver", api.Process, api.URL)
+		ours := reviewer("issuer-discovery", server.Process, policy)
+		stock := reviewer("kube-apiserver", api.Process, api.URL)
 		compare(b, title, ours, stock)
 		return ratio(stock.cpu, ours.cpu)
 	}

@@ -96,7 +96,8 @@ func BenchmarkRevocationServe(b *testing.B) {
 			resident := memory(server.Process, "VmRSS")
 			client := ca.Client(server.Address)
 			var cpu []float64
-			seconds, added = nil, nil
+			seconds = nil
+			added = nil
 			for i, id := range leaked {
 				resetPeak(b, server.Process)
 				memoryBefore := memory(server.Process, "VmHWM")

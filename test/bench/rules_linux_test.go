@@ -22,9 +22,11 @@ func BenchmarkRules(b *testing.B) {
 	var creating errgroup.Group
 	creating.SetLimit(8)
 	for n := range many {
-		namespace, public := "default", madeUpKey()
+		namespace := "default"
+		public := madeUpKey()
 		if n == many-1 {
-			namespace, public = "kube-public", key.PublicPEM
+			namespace = "kube-public"
+			public = key.PublicPEM
 		}
 		creating.Go(func() error {
 			_, err := api.Client.CoreV1().ConfigMaps(namespace).Create(b.Context(), &corev1.ConfigMap{

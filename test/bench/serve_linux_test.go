@@ -62,7 +62,8 @@ func jwksAt(address string) string { return "https://" + address + route.JWKSPat
 func BenchmarkServe(b *testing.B) {
 	keys := rsaKeys(b)
 	api := harness.StartAPIServer(b, harness.APIServerConfig{SigningKey: keys[0], Keys: keys})
-	token, certificate := api.Token(b, harness.TokenRequest{}), api.CA.Issue(b)
+	token := api.Token(b, harness.TokenRequest{})
+	certificate := api.CA.Issue(b)
 	bearer := []string{"Authorization: Bearer " + token}
 	body := harness.Get(b, api.HTTPClient(token), jwksAt(api.Address)).Body
 	file := harness.TempFile(b, "jwks", []byte(body))
@@ -80,7 +81,8 @@ func BenchmarkServe(b *testing.B) {
 		command := harness.Command{Path: harness.Floor(b), Args: append(flags, address, certificate.CertFile, certificate.KeyFile, file)}
 		return &target{name: name, url: jwksAt(address), process: command.Start(b)}
 	}
-	floor, complete := startFloor("bare net/http"), startFloor("net/http, our headers and timeouts", "-complete")
+	floor := startFloor("bare net/http")
+	complete := startFloor("net/http, our headers and timeouts", "-complete")
 	targets := []*target{floor, open, complete, nginx, guarded, stock}
 	for _, path := range strings.Fields(*baselines) {
 		server := harness.Command{Path: path, Args: append(append([]string{"serve"}, serveFlags(b, certificate, keys)...), "--authorization-mode=AlwaysAllow")}.Listen(b)
@@ -158,7 +160,8 @@ func BenchmarkSoak(b *testing.B) {
 		server.Admin(b, "/metrics")
 	}
 	fifth := len(soaked.rss) / 5
-	first, last := median(soaked.rss[:fifth]), median(soaked.rss[len(soaked.rss)-fifth:])
+	first := median(soaked.rss[:fifth])
+	last := median(soaked.rss[len(soaked.rss)-fifth:])
 	fmt.Printf("\nSoak of %s at %.0f requests/s: %.1f MiB resident in the first fifth, %.1f in the last\n", *soakTime, median(soaked.rate), first, last)
 	atMost("last over first", last/first, 1.05)
 	atMost("peak resident MiB", memory(server.Process, "VmHWM"), 64)

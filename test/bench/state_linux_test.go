@@ -206,7 +206,8 @@ func BenchmarkStateInADirectory(b *testing.B) {
 	for n, f := range fleets {
 		row := fmt.Sprint(f.issuers)
 		for _, field := range []string{"VmHWM", "VmRSS"} {
-			without, with := memory(f.without.Process, field), memory(f.stored.Process, field)
+			without := memory(f.without.Process, field)
+			with := memory(f.stored.Process, field)
 			row += fmt.Sprintf("\t%.0f\t%.0f\t%.1f", without, with, (with-without)*1024/float64(f.issuers))
 		}
 		rows = append(rows, fmt.Sprintf("%s\t%.3f", row, (added(f)-before[n]).Seconds()/rest.Seconds()))

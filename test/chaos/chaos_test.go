@@ -69,10 +69,13 @@ func (w *world) run(rotations int) {
 	parties := w.startRelyingParties()
 	defer parties.stop()
 
-	nextOutage, nextIncident := deal(w.random, w.outages()), deal(w.random, incidents())
-	nextEdit, nextHandover := deal(w.random, edits()), deal(w.random, handovers())
+	nextOutage := deal(w.random, w.outages())
+	nextIncident := deal(w.random, incidents())
+	nextEdit := deal(w.random, edits())
+	nextHandover := deal(w.random, handovers())
 	nextRestore := deal(w.random, restores())
-	injected, done := map[string]int{}, 0
+	injected := map[string]int{}
+	done := 0
 	for done < rotations {
 		outage := nextOutage()
 		injected[outage.name]++
@@ -88,7 +91,8 @@ func (w *world) run(rotations int) {
 		for n := 1; n <= length; n++ {
 			w.step = outage.name
 			w.offerNextKey()
-			if done++; done%2 == 0 {
+			done++
+			if done%2 == 0 {
 				inject(nextIncident())
 			} else if w.config {
 				inject(nextEdit())
@@ -130,7 +134,8 @@ func deal[T any](random *rand.Rand, deck []T) func() T {
 	dealt := 0
 	return func() T {
 		i := dealt % len(deck)
-		if dealt++; i == 0 {
+		dealt++
+		if i == 0 {
 			random.Shuffle(len(deck), func(a, b int) { deck[a], deck[b] = deck[b], deck[a] })
 		}
 		return deck[i]

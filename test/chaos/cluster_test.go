@@ -30,9 +30,11 @@ func stateVerbs() []string { return []string{"list", "watch", "create", "update"
 // joinCluster makes a namespace in a real kube-apiserver, and an account with only the rights that the docs
 // ask for. It returns the flags that use them.
 func (w *world) joinCluster() []string {
-	w.cluster, w.namespace = harness.SharedAPIServer(w.t), w.name+"-"+strings.ToLower(rand.Text())
+	w.cluster = harness.SharedAPIServer(w.t)
+	w.namespace = w.name + "-" + strings.ToLower(rand.Text())
 	token := w.token(account)
-	ctx, rbac := w.t.Context(), w.cluster.Client.RbacV1()
+	ctx := w.t.Context()
+	rbac := w.cluster.Client.RbacV1()
 	subjects := []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: w.namespace, Name: account}}
 	if w.rbac {
 		_, err := rbac.ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{

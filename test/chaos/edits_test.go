@@ -91,7 +91,8 @@ func (w *world) moveKeyFiles() {
 		for _, s := range t.sources {
 			path := w.newPath()
 			w.check(os.Link(s.path, path))
-			old, s.path = append(old, s.path), path
+			old = append(old, s.path)
+			s.path = path
 		}
 	}
 	w.apply()
@@ -147,7 +148,10 @@ func (w *world) revokeDuringChurn() {
 func handovers() []incident {
 	return []incident{
 		{"handover: tenants with ids swap URLs", func(w *world) {
-			a, b := w.newNeighbors(func(a, b *tenant) { a.id, b.id = w.newName("tenant"), w.newName("tenant") })
+			a, b := w.newNeighbors(func(a, b *tenant) {
+				a.id = w.newName("tenant")
+				b.id = w.newName("tenant")
+			})
 			a.urls, b.urls = b.urls, a.urls
 			w.apply()
 		}},
@@ -155,7 +159,8 @@ func handovers() []incident {
 			a, b := w.newNeighbors(func(_, _ *tenant) {})
 			a.urls, b.urls = b.urls, a.urls
 			// Without an id, a tenant's memory doesn't follow it to another URL.
-			a.sources[0].retained, b.sources[0].retained = nil, nil
+			a.sources[0].retained = nil
+			b.sources[0].retained = nil
 			w.apply()
 		}},
 		{"handover: an alias becomes a new tenant's URL", func(w *world) {
@@ -166,7 +171,9 @@ func handovers() []incident {
 		{"handover: a source goes to another tenant", func(w *world) {
 			a, b := w.newNeighbors(func(a, _ *tenant) { a.sources = append(a.sources, w.newSource()) })
 			moved := a.sources[1]
-			a.sources, b.sources, moved.retained = a.sources[:1], append(b.sources, moved), nil
+			a.sources = a.sources[:1]
+			b.sources = append(b.sources, moved)
+			moved.retained = nil
 			w.apply()
 		}},
 		{"handover: a removed tenant's URL is reused", func(w *world) {

@@ -219,7 +219,8 @@ func (w *world) terminate() {
 	w.check(err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	if w.check(err); !bytes.Contains(body, []byte(w.signer.ID)) {
+	w.check(err)
+	if !bytes.Contains(body, []byte(w.signer.ID)) {
 		w.check(fmt.Errorf("the request under way got %s: %s", response.Status, body))
 	}
 	if code := w.victim.Wait(w.t).Code; code != 0 {

@@ -82,13 +82,15 @@ func (p *relyingParties) whilePaused(do func()) {
 func (p *relyingParties) check(r *replica, client *http.Client, url string) error {
 	p.working.RLock()
 	defer p.working.RUnlock()
-	term, before := r.term.Load(), p.truth.now(url)
+	term := r.term.Load()
+	before := p.truth.now(url)
 	configuration, err := harness.Fetch(client, http.MethodGet, url+route.ConfigurationPath)
 	last := configuration
 	if err == nil && last.Code == http.StatusOK {
 		last, err = harness.Fetch(client, http.MethodGet, url+route.JWKSPath)
 	}
-	after, up := p.truth.now(url), term%2 == 1 && term == r.term.Load()
+	after := p.truth.now(url)
+	up := term%2 == 1 && term == r.term.Load()
 	owed := before.tokens
 	maps.DeleteFunc(owed, func(id, token string) bool { return after.tokens[id] != token })
 	switch unavailable := last.Code == http.StatusServiceUnavailable; {
@@ -121,7 +123,8 @@ func parseDocuments(url, configuration, jwks string) (algorithms []string, keys 
 func (p *relyingParties) checkServed(keys jose.JSONWebKeySet, before moment) error {
 	var ids []string
 	for _, key := range keys.Keys {
-		if ids = append(ids, key.KeyID); p.truth.wasRevoked(key.KeyID, before) {
+		ids = append(ids, key.KeyID)
+		if p.truth.wasRevoked(key.KeyID, before) {
 			return fmt.Errorf("the revoked key %s is served", key.KeyID)
 		}
 	}

@@ -141,7 +141,8 @@ func (tr *truth) beginWrite(limit time.Duration) {
 
 func (tr *truth) endWriteInTime() (inTime bool) {
 	tr.locked(func() {
-		if inTime = !tr.late(); inTime {
+		inTime = !tr.late()
+		if inTime {
 			tr.deadline = time.Time{}
 		}
 	})
@@ -149,5 +150,8 @@ func (tr *truth) endWriteInTime() (inTime bool) {
 }
 
 func (tr *truth) endLateWrite() {
-	tr.locked(func() { tr.deadline, tr.lateWrites = time.Time{}, tr.lateWrites+1 })
+	tr.locked(func() {
+		tr.deadline = time.Time{}
+		tr.lateWrites = tr.lateWrites + 1
+	})
 }

@@ -84,7 +84,9 @@ func (w *world) client(r *replica) *http.Client { return w.asCaller(w.ca.Client(
 
 func newWorld(t *testing.T, s setup, random *rand.Rand) *world {
 	w := &world{setup: s, t: t, random: random, step: "the start", ca: harness.NewCA(t), dir: t.TempDir()}
-	w.truth.tokens, w.truth.revoked, w.truth.origins = map[signer]string{}, map[string]int{}, map[string]*source{}
+	w.truth.tokens = map[signer]string{}
+	w.truth.revoked = map[string]int{}
+	w.truth.origins = map[string]*source{}
 	w.certificate = w.ca.Issue(t, issuerHost)
 	w.keyFile, w.revokedFile = w.newSource(), harness.TempFile(t, "revoked", w.revocations())
 	w.rotating = &tenant{urls: []string{issuer}, sources: []*source{w.keyFile}}

@@ -62,7 +62,8 @@ func (s shell) console(block string) (actual string) {
 		if parts == nil || !strings.HasPrefix(block, "$ ") {
 			s.t.Fatalf("this is not a command: %s", block)
 		}
-		command, shown := parts[1], parts[2]
+		command := parts[1]
+		shown := parts[2]
 		block = block[len("$ "+command+shown):]
 		actual += "$ " + command + s.expect(command, shown)
 	}
@@ -84,7 +85,8 @@ func (s shell) expect(command, shown string) (printed string) {
 	default:
 		// The server may not have noticed the last command's change yet.
 		harness.Eventually(s.t, "the page's output from "+command, func() error {
-			if printed = s.output(command); generalize(printed) != generalize(shown) {
+			printed = s.output(command)
+			if generalize(printed) != generalize(shown) {
 				return fmt.Errorf("it printed:\n%s\nand the page has:\n%s", printed, shown)
 			}
 			return nil

@@ -82,7 +82,8 @@ func theConformanceClientPasses(r release) {
 
 // retain has a release with a key file retain one key and list another.
 func (r release) retain(version, values string) (retained, listed *harness.Key) {
-	retained, listed = harness.ECKey(r.t), harness.ECKey(r.t)
+	retained = harness.ECKey(r.t)
+	listed = harness.ECKey(r.t)
 	r.configMap("keys", "other.pub", string(retained.PublicPEM))
 	r.install(version, withKeyFile+values)
 	r.awaitKeys("", r.Key, retained)
@@ -110,7 +111,8 @@ func anUpgradeLosesNothing(r release) {
 }
 
 func aFleetReloadsAndARevocationOutlastsARollback(r release) {
-	other, pods := harness.ECKey(r.t), r.kubectl+" get pods --selector app.kubernetes.io/component=server --output name"
+	other := harness.ECKey(r.t)
+	pods := r.kubectl + " get pods --selector app.kubernetes.io/component=server --output name"
 	r.configMap("keys", "other.pub", string(other.PublicPEM))
 	r.configMap("revoked", "revoked-keys", "")
 	values := open + mountKeys + "replicas: 1\nrevokedKeysConfigMap: revoked\nconfig:\n  issuers:\n  - {url: " + r.url + "/other, sources: [{file: {path: /keys/other.pub}}]}\n"
@@ -163,7 +165,8 @@ func keysLastThroughARestartWhileTheAPIServerIsDown(r release) {
 }
 
 func noTokenIsRefusedThroughARotation(r release) {
-	old, next := r.Key, harness.RSAKey(r.t)
+	old := r.Key
+	next := harness.RSAKey(r.t)
 	r.install("today", quick)
 	r.startOrders()
 	signer := func(pod string) string {

@@ -121,7 +121,8 @@ func loadImages(t *testing.T) {
 			ctr --namespace k8s.io images import image.tar
 			rm image.tar
 		done`)
-	build.Dir, build.Env = t.TempDir(), append(os.Environ(), "ROOT="+harness.Root(t), "BIN="+harness.BinDir(t))
+	build.Dir = t.TempDir()
+	build.Env = append(os.Environ(), "ROOT="+harness.Root(t), "BIN="+harness.BinDir(t))
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("building the images: %v\n%s", err, output)
 	}

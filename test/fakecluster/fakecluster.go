@@ -119,7 +119,8 @@ func (c *Cluster) SetDown(down bool) {
 	for _, w := range c.watches {
 		w.Stop()
 	}
-	c.down, c.watches = down, nil
+	c.down = down
+	c.watches = nil
 }
 
 // BreakWatches sends each watch an error.
@@ -141,13 +142,15 @@ func (c *Cluster) Put(namespace, name string, data []byte, revoked string) {
 	}
 	// Neither call can fail, since the object is known to be there or not.
 	if old, err := c.tracker.Get(secrets, namespace, name); err == nil {
-		secret.UID, secret.CreationTimestamp = old.(*corev1.Secret).UID, old.(*corev1.Secret).CreationTimestamp
+		secret.UID = old.(*corev1.Secret).UID
+		secret.CreationTimestamp = old.(*corev1.Secret).CreationTimestamp
 		_ = c.tracker.Update(secrets, secret, namespace)
 		c.announce(watch.Modified, secret)
 		return
 	}
 	c.uids++
-	secret.UID, secret.CreationTimestamp = types.UID(fmt.Sprint("uid-", c.uids)), metav1.Unix(int64(c.uids), 0)
+	secret.UID = types.UID(fmt.Sprint("uid-", c.uids))
+	secret.CreationTimestamp = metav1.Unix(int64(c.uids), 0)
 	_ = c.tracker.Create(secrets, secret, namespace)
 	c.announce(watch.Added, secret)
 }

@@ -69,7 +69,8 @@ func New(t testing.TB, url string, keys ...*harness.Key) *Issuer {
 func Start(t testing.TB, certificate tls.Certificate, keys ...*harness.Key) *Issuer {
 	server := httptest.NewUnstartedServer(nil)
 	issuer := New(t, "https://"+server.Listener.Addr().String(), keys...)
-	server.Config.Handler, server.Config.ErrorLog = issuer, log.New(io.Discard, "", 0)
+	server.Config.Handler = issuer
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
 	server.StartTLS()
 	t.Cleanup(server.Close)
@@ -109,9 +110,11 @@ func isDiscovery(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/
 func (i *Issuer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	i.mu.Lock()
 	i.requests = append(i.requests, r)
-	document, override := Object{"keys": i.state.Keys}, i.state.JWKS
+	document := Object{"keys": i.state.Keys}
+	override := i.state.JWKS
 	if isDiscovery(r) {
-		document, override = i.state.Metadata, i.state.Discovery
+		document = i.state.Metadata
+		override = i.state.Discovery
 	}
 	body, _ := json.Marshal(document)
 	for name, values := range i.state.Header {
@@ -185,7 +188,8 @@ func Token(t testing.TB, key *harness.Key, issuer string, changes Object) string
 	t.Helper()
 	claims := Claims(issuer)
 	for name, value := range changes {
-		if claims[name] = value; value == nil {
+		claims[name] = value
+		if value == nil {
 			delete(claims, name)
 		}
 	}

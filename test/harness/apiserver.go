@@ -60,7 +60,8 @@ type APIServer struct {
 // NewAPIServer returns an apiserver that has an address, but isn't started.
 func (c *Cluster) NewAPIServer(t testing.TB) *APIServer {
 	t.Helper()
-	dir, address := t.TempDir(), FreeAddress(t)
+	dir := t.TempDir()
+	address := FreeAddress(t)
 	s := &APIServer{
 		Cluster: c, Address: address, URL: "https://" + address,
 		KeyFile: filepath.Join(dir, "sa.pub"), auditLog: filepath.Join(dir, "audit.log"),

@@ -52,7 +52,8 @@ func (b *Balancer) SetBackends(backends ...string) {
 
 func (b *Balancer) dial(ctx context.Context) net.Conn {
 	b.mu.Lock()
-	backends, first := b.backends, b.next
+	backends := b.backends
+	first := b.next
 	b.next++
 	b.mu.Unlock()
 	for i := range backends {

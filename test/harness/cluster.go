@@ -51,7 +51,8 @@ func NewCluster(t testing.TB) *Cluster {
 func newCluster(t testing.TB) *Cluster {
 	t.Helper()
 	Tool(t, "kube-apiserver")
-	clients, peers := "http://"+FreeAddress(t), "http://"+FreeAddress(t)
+	clients := "http://" + FreeAddress(t)
+	peers := "http://" + FreeAddress(t)
 	etcd := Command{Path: Tool(t, "etcd"), Args: []string{
 		"--data-dir=" + t.TempDir(), "--unsafe-no-fsync", "--log-level=error",
 		"--listen-client-urls=" + clients, "--advertise-client-urls=" + clients,

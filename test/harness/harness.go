@@ -33,7 +33,8 @@ var suite struct {
 // Main runs a package's tests, and then removes what they shared.
 func Main(m *testing.M) {
 	var err error
-	if suite.dir, err = os.MkdirTemp("", "issuer-discovery-test-"); err != nil {
+	suite.dir, err = os.MkdirTemp("", "issuer-discovery-test-")
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}

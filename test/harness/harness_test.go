@@ -19,7 +19,8 @@ func TestTheBalancerTakesTurnsAndPassesOverADeadBackend(t *testing.T) {
 		t.Cleanup(backend.Close)
 		backends = append(backends, backend)
 	}
-	a, b := backends[0].Listener.Addr().String(), backends[1].Listener.Addr().String()
+	a := backends[0].Listener.Addr().String()
+	b := backends[1].Listener.Addr().String()
 	balancer := harness.NewBalancer(t, a, b)
 	client := harness.NewCA(t).Client(balancer.Address)
 	expect := func(want string) {

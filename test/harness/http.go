@@ -25,7 +25,8 @@ func (h Hosts) DialContext(ctx context.Context, network, address string) (net.Co
 	} else if mapped, ok := h["*"]; ok {
 		address = mapped
 	}
-	if host, _, _ = net.SplitHostPort(address); !net.ParseIP(host).IsLoopback() {
+	host, _, _ = net.SplitHostPort(address)
+	if !net.ParseIP(host).IsLoopback() {
 		return nil, fmt.Errorf("%s is not on loopback, and the test maps it to nothing", address)
 	}
 	return (&net.Dialer{}).DialContext(ctx, network, address)
@@ -125,7 +126,8 @@ func WaitForKeys(t testing.TB, client *http.Client, url string, keys ...*Key) {
 	slices.Sort(want)
 	Eventually(t, "the published keys", func() error {
 		got, err := KeyIDs(client, url)
-		if slices.Sort(got); err == nil && !slices.Equal(got, want) {
+		slices.Sort(got)
+		if err == nil && !slices.Equal(got, want) {
 			return fmt.Errorf("%s lists %q, not %q", url, got, want)
 		}
 		return err

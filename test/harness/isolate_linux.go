@@ -29,8 +29,10 @@ func Isolate(names ...string) {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: unix.CLONE_NEWNS, Cloneflags: unix.CLONE_NEWNET, Pdeathsig: syscall.SIGKILL}
 		if uid, gid := os.Getuid(), os.Getgid(); uid != 0 {
 			a := cmd.SysProcAttr
-			a.Cloneflags, a.AmbientCaps = a.Cloneflags|unix.CLONE_NEWUSER, []uintptr{unix.CAP_NET_ADMIN, unix.CAP_SYS_ADMIN, unix.CAP_NET_BIND_SERVICE}
-			a.UidMappings, a.GidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}}, []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}}
+			a.Cloneflags = a.Cloneflags | unix.CLONE_NEWUSER
+			a.AmbientCaps = []uintptr{unix.CAP_NET_ADMIN, unix.CAP_SYS_ADMIN, unix.CAP_NET_BIND_SERVICE}
+			a.UidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}}
+			a.GidMappings = []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}}
 		}
 		return cmd
 	}
@@ -39,7 +41,9 @@ func Isolate(names ...string) {
 	}
 	runtime.LockOSThread() // To Linux the parent is the thread.
 	inside := attempt("/proc/self/exe", os.Args[1:]...)
-	inside.Env, inside.Stdout, inside.Stderr = append(os.Environ(), isolatedVariable+"=true"), os.Stdout, os.Stderr
+	inside.Env = append(os.Environ(), isolatedVariable+"=true")
+	inside.Stdout = os.Stdout
+	inside.Stderr = os.Stderr
 	_ = inside.Run() // ProcessState has the outcome.
 	os.Exit(inside.ProcessState.ExitCode())
 }

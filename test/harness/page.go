@@ -24,9 +24,12 @@ func Blocks(t testing.TB, page string) (blocks []Block) {
 	for line := range strings.Lines(string(content)) {
 		switch language, fence := strings.CutPrefix(strings.TrimSpace(line), "```"); {
 		case fence && inside:
-			blocks, inside = append(blocks, block), false
+			blocks = append(blocks, block)
+			inside = false
 		case fence:
-			block.Language, block.Text, inside = language, "", true
+			block.Language = language
+			block.Text = ""
+			inside = true
 		case inside:
 			block.Text += line
 		case strings.HasPrefix(line, "#"):

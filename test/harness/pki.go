@@ -86,7 +86,8 @@ func NewCA(t testing.TB) *CA {
 	t.Helper()
 	key := ECKey(t)
 	template := certificateTemplate("test CA " + key.ID[:8])
-	template.IsCA, template.KeyUsage = true, x509.KeyUsageCertSign
+	template.IsCA = true
+	template.KeyUsage = x509.KeyUsageCertSign
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key.Signer)
 	check(t, err)
 	ca := &CA{PEM: encodePEM("CERTIFICATE", der), key: key}

@@ -58,7 +58,9 @@ func (c Command) Start(t testing.TB) *Process {
 	p := &Process{cmd: exec.Command(c.Path, c.Args...), done: make(chan struct{})}
 	p.cmd.Env = append(cleanEnvironment(t), c.Env...)
 	p.cmd.Dir = c.Dir
-	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = strings.NewReader(c.Stdin), &p.stdout, &p.stderr
+	p.cmd.Stdin = strings.NewReader(c.Stdin)
+	p.cmd.Stdout = &p.stdout
+	p.cmd.Stderr = &p.stderr
 	p.cmd.SysProcAttr = diesWithParent()
 	// A grandchild may hold the pipes open.
 	p.cmd.WaitDelay = 10 * time.Second

@@ -60,7 +60,9 @@ func (s *Server) start(t testing.TB) {
 		for line := range strings.Lines(s.Log()) {
 			var entry struct{ Msg, Documents, Reviews, Admin string }
 			if json.Unmarshal([]byte(line), &entry) == nil && entry.Msg == "listening" {
-				s.Address, s.ReviewAddress, s.AdminAddress = entry.Documents, entry.Reviews, entry.Admin
+				s.Address = entry.Documents
+				s.ReviewAddress = entry.Reviews
+				s.AdminAddress = entry.Admin
 				return nil
 			}
 		}

@@ -38,7 +38,8 @@ func (s *APIServer) ServiceAccount(t testing.TB, namespace, name string) {
 // Token returns a token from the TokenRequest API, after creating whatever the request names.
 func (s *APIServer) Token(t testing.TB, request TokenRequest) string {
 	t.Helper()
-	namespace, account := cmp.Or(request.Namespace, "default"), cmp.Or(request.ServiceAccount, "workload")
+	namespace := cmp.Or(request.Namespace, "default")
+	account := cmp.Or(request.ServiceAccount, "workload")
 	s.ServiceAccount(t, namespace, account)
 	core := s.Client.CoreV1()
 	spec := authenticationv1.TokenRequestSpec{

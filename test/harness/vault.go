@@ -17,7 +17,8 @@ type Vault struct {
 func StartVault(t testing.TB) *Vault {
 	t.Helper()
 	NeedIsolation(t) // It has every cloud's SDK in it.
-	program, address := Program(t, "vault"), FreeAddress(t)
+	program := Program(t, "vault")
+	address := FreeAddress(t)
 	v := &Vault{URL: "http://" + address}
 	v.env = []string{"VAULT_ADDR=" + v.URL, "VAULT_TOKEN=root", "PATH=" + filepath.Dir(program) + string(os.PathListSeparator) + os.Getenv("PATH")}
 	server := Command{Path: program, Args: []string{"server", "-dev", "-dev-root-token-id=root", "-dev-listen-address=" + address}}.Start(t)

@@ -54,7 +54,8 @@ func (h Herd) Run() (result Result) {
 	var dials atomic.Int64
 	var mu sync.Mutex
 	var clients sync.WaitGroup
-	roots, start := h.CA.Pool(), time.Now()
+	roots := h.CA.Pool()
+	start := time.Now()
 	for n := range h.Clients {
 		transport := &http.Transport{
 			TLSClientConfig: &tls.Config{RootCAs: roots}, Protocols: h.Protocols(), MaxConnsPerHost: 1,
@@ -83,7 +84,8 @@ func (h Herd) Run() (result Result) {
 		}
 	}
 	clients.Wait()
-	result.Dials, result.Took = int(dials.Load()), time.Since(start)
+	result.Dials = int(dials.Load())
+	result.Took = time.Since(start)
 	return result
 }
 

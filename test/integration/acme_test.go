@@ -30,7 +30,10 @@ type pebble struct {
 
 func startPebble(t *testing.T, lifetimeSeconds int, settings ...string) pebble {
 	harness.NeedIsolation(t)
-	ca, directory, management, server := harness.NewCA(t), harness.FreeAddress(t), harness.FreeAddress(t), harness.FreeAddress(t)
+	ca := harness.NewCA(t)
+	directory := harness.FreeAddress(t)
+	management := harness.FreeAddress(t)
+	server := harness.FreeAddress(t)
 	_, port, _ := net.SplitHostPort(server)
 	certificate := ca.Issue(t)
 	config := fmt.Appendf(nil, `{"pebble": {"listenAddress": %q, "managementListenAddress": %q, "certificate": %q, "privateKey": %q, "tlsPort": %s, "certificateValidityPeriod": %d%s}}`,
@@ -70,7 +73,8 @@ func (p pebble) awaitCertificate(t *testing.T, host string) (leaf *x509.Certific
 
 func TestACMEOrdersOnceForEachHostOfAFleetAndForNoOtherName(t *testing.T) {
 	t.Parallel()
-	ca, keyFile := startPebble(t, 90*24*3600), harness.KeyFile(t, harness.ECKey(t))
+	ca := startPebble(t, 90*24*3600)
+	keyFile := harness.KeyFile(t, harness.ECKey(t))
 	entry := func(host, more string) string {
 		return fmt.Sprintf("url: 'https://%s%s', sources: [{file: {path: %q}}]%s", host, ca.port, keyFile, more)
 	}
@@ -110,7 +114,8 @@ func TestACMERenewsAndKeepsItsCertificateWhileTheCAIsDown(t *testing.T) {
 	first := ca.awaitCertificate(t, acmeBlue)
 	var renewed *x509.Certificate
 	server.Await(t, "a renewal", func() (err error) {
-		if renewed, err = ca.handshake(acmeBlue); err == nil && renewed.Equal(first) {
+		renewed, err = ca.handshake(acmeBlue)
+		if err == nil && renewed.Equal(first) {
 			return fmt.Errorf("the certificate still ends at %v", first.NotAfter)
 		}
 		return err

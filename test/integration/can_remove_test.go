@@ -13,12 +13,15 @@ import (
 
 func TestCanRemoveSaysNoWhileAnythingUsesTheKeyOrItMayNotLook(t *testing.T) {
 	t.Parallel()
-	cluster, next := harness.NewCluster(t), harness.ECKey(t)
-	old, balancer := cluster.Key, harness.NewBalancer(t)
+	cluster := harness.NewCluster(t)
+	next := harness.ECKey(t)
+	old := cluster.Key
+	balancer := harness.NewBalancer(t)
 	signing := func(key *harness.Key) harness.APIServerConfig {
 		return harness.APIServerConfig{SigningKey: key, Keys: []*harness.Key{old, next}}
 	}
-	lagging, api := cluster.StartAPIServer(t, signing(old)), cluster.StartAPIServer(t, signing(next))
+	lagging := cluster.StartAPIServer(t, signing(old))
+	api := cluster.StartAPIServer(t, signing(next))
 	balancer.SetBackends(api.Address, cluster.StartAPIServer(t, signing(next)).Address, lagging.Address)
 	api.ServiceAccount(t, "default", "default")
 	ask := func(token string, flags ...string) harness.Result {

@@ -91,7 +91,8 @@ func TestEveryAlertLinksToItsOwnSectionOfTheManual(t *testing.T) {
 	rbacCheck(t, err)
 	alerts, _ := chartAlerts(t)
 	for _, alert := range alerts {
-		name, link := strings.TrimPrefix(alert.Alert, "IssuerDiscovery"), alert.Annotations["runbook_url"]
+		name := strings.TrimPrefix(alert.Alert, "IssuerDiscovery")
+		link := alert.Annotations["runbook_url"]
 		if !strings.HasSuffix(link, "/docs/alerts.md#"+strings.ToLower(name)) || !strings.Contains(string(page), "\n## "+name+"\n") {
 			t.Errorf("%s links to %q, and needs the section %s in docs/alerts.md", alert.Alert, link, name)
 		}
@@ -134,7 +135,8 @@ func TestAlertsAndTheDashboardUseOnlyMetricsAndLabelsThatAreExported(t *testing.
 	alerts, _ := chartAlerts(t)
 
 	// A guard whose cluster is down gives the 5xx that one rule looks for.
-	ca, key := harness.NewCA(t), harness.ECKey(t)
+	ca := harness.NewCA(t)
+	key := harness.ECKey(t)
 	down := &harness.APIServer{Cluster: &harness.Cluster{CA: ca, Key: key}, Address: harness.FreeAddress(t)}
 	server := rbacServe(t, down, "--kubeconfig="+down.Kubeconfig(t, "unused"))
 	for _, path := range []string{discovery.ConfigurationPath, discovery.JWKSPath} {

@@ -236,7 +236,10 @@ func TestTheDashboardShowsOneIssuersRotationWithItsChangesMarked(t *testing.T) {
 	for _, query := range dashboardQueries(t) {
 		queries[query.Alert] = append(queries[query.Alert], chosen.Replace(query.Expr))
 	}
-	keys, changed, added, fleet := queries["Rotation"][0], queries["Rotation"][1], queries["Rotation"][2], queries["Key changes"][0]
+	keys := queries["Rotation"][0]
+	changed := queries["Rotation"][1]
+	added := queries["Rotation"][2]
+	fleet := queries["Key changes"][0]
 	// A key is added in minute 10, and the old one is retained in minute 20. In minute 30, a pod restarts with no store.
 	c := newPromCase("a rotation")
 	for _, pod := range []string{"a", "b"} {

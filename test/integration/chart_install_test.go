@@ -87,7 +87,8 @@ func TestChartKeepsItsCertificatesAcrossUpgrades(t *testing.T) {
 			t.Errorf("the notes lack %q:\n%s", want, notes)
 		}
 	}
-	roots, first := release.roots(t), release.secret(t, "issuer-discovery-tls")
+	roots := release.roots(t)
+	first := release.secret(t, "issuer-discovery-tls")
 
 	release.upgrade(t, "replicas: 3")
 	if !maps.EqualFunc(first, release.secret(t, "issuer-discovery-tls"), bytes.Equal) {

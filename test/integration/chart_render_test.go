@@ -208,7 +208,8 @@ func TestChartValuesHaveTheirEffect(t *testing.T) {
 func TestChartRevokesAKeyWithoutReplacingPods(t *testing.T) {
 	t.Parallel()
 	for _, values := range []string{"publisher: {enabled: true, destination: s3://b}\n", chartOpen + chartFleet + "publisher: {enabled: true}\n"} {
-		before, after := chartRender(t, values), chartRender(t, values+"revokedKeyIDs: [leaked]")
+		before := chartRender(t, values)
+		after := chartRender(t, values+"revokedKeyIDs: [leaked]")
 		for _, key := range []string{"Deployment/", "Deployment/-publisher"} {
 			if before[key] != after[key] {
 				t.Errorf("the first revocation changes\n%s\ninto\n%s", before[key], after[key])

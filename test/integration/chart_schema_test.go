@@ -56,9 +56,11 @@ func (s *chartSchema) fields(name string, part *chartSchema) (lines []string) {
 
 func TestChartSchemaHasTheFieldsOfTheConfigurationSchema(t *testing.T) {
 	t.Parallel()
-	values, file := chartReadSchema(t, "deploy/chart/values.schema.json"), chartReadSchema(t, "docs/configuration.schema.json")
+	values := chartReadSchema(t, "deploy/chart/values.schema.json")
+	file := chartReadSchema(t, "docs/configuration.schema.json")
 	for list, deepest := range map[string]string{"issuers": "[].sources[].jwks.url", "issuerTemplates": "[].objects.key"} {
-		got, want := values.fields(list, values.Properties["config"].Properties[list]), file.fields(list, file.Properties[list])
+		got := values.fields(list, values.Properties["config"].Properties[list])
+		want := file.fields(list, file.Properties[list])
 		if !slices.Equal(got, want) || !slices.Contains(got, list+deepest) {
 			t.Errorf("values.schema.json has\n%s\n\nconfiguration.schema.json has\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 		}

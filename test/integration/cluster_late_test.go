@@ -29,7 +29,8 @@ func TestClusterThatStartsLateAndStopsEarly(t *testing.T) {
 
 	api.Start(t, harness.APIServerConfig{Issuers: []string{rbacURL}})
 	server.WaitReady(t)
-	known, unseen := server.client(api.Token(t, harness.TokenRequest{})), server.client(api.Token(t, harness.TokenRequest{}))
+	known := server.client(api.Token(t, harness.TokenRequest{}))
+	unseen := server.client(api.Token(t, harness.TokenRequest{}))
 	harness.WaitForKeys(t, known, rbacURL+discovery.JWKSPath, api.Key)
 
 	api.Stop()

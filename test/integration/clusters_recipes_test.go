@@ -120,7 +120,8 @@ issuers:
 `))
 	server := harness.Serve(t, append(openServeFlags(t, api.CA, "oidc.example.com"), "--config="+fleet, "--refresh-interval=250ms")...)
 	client := api.CA.Client(server.Address)
-	old, next := api.Key, harness.ECKey(t)
+	old := api.Key
+	next := harness.ECKey(t)
 	harness.WaitForKeys(t, client, url+"/openid/v1/jwks", old)
 
 	api.Start(t, harness.APIServerConfig{Issuers: []string{kubeadmIssuer}, SigningKey: next})
@@ -134,7 +135,8 @@ issuers:
 func TestTheVaultRecipeForATokenIssuerAdmitsOnlyItsCluster(t *testing.T) {
 	t.Parallel()
 	vault := harness.StartVault(t)
-	ca, key := harness.NewCA(t), harness.ECKey(t)
+	ca := harness.NewCA(t)
+	key := harness.ECKey(t)
 	address := harness.FreeAddress(t)
 	url := "https://" + address + "/plant-7"
 	fleet := fmt.Appendf(nil, `{apiVersion: issuer-discovery/v1, kind: Configuration,

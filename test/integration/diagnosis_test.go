@@ -22,7 +22,8 @@ func TestAPastedTokenVerifiesOrTheMessageSaysWhatIsWrongWithTheText(t *testing.T
 	t.Parallel()
 	key := harness.RSAKey(t)
 	// A saved JWKS may have keys of other types, as a served one may.
-	token, saved := fakeissuer.Token(t, key, publicIssuer, nil), harness.TempFile(t, "jwks.json", []byte(strings.Replace(string(publishJWKS(t, key)), "[", `[{"kty":"FOO"},`, 1)))
+	token := fakeissuer.Token(t, key, publicIssuer, nil)
+	saved := harness.TempFile(t, "jwks.json", []byte(strings.Replace(string(publishJWKS(t, key)), "[", `[{"kty":"FOO"},`, 1)))
 	wrap := func(text, with string) string { return regexp.MustCompile(".{76}").ReplaceAllString(text, "${0}"+with) }
 	for text, want := range map[string]string{
 		token + "%": "^valid", token + "%\nuser@host ~ % ": "^valid", "$ kubectl create token app\n" + token + "\n$ ": "^valid",
@@ -39,7 +40,8 @@ func TestAPastedTokenVerifiesOrTheMessageSaysWhatIsWrongWithTheText(t *testing.T
 func TestTheOperatorSeesWhoAsksAndWhatCannotWork(t *testing.T) {
 	t.Parallel()
 	const old, unexpanded = "https://old.example.com", publicIssuer + "/${CLUSTER}"
-	ca, key := harness.NewCA(t), harness.ECKey(t)
+	ca := harness.NewCA(t)
+	key := harness.ECKey(t)
 	server := harness.Serve(t, append(openServeFlags(t, ca, publishedHost, "127.0.0.1"), "--access-log", publishKeyFlag(t, key),
 		"--service-account-issuer="+publicIssuer, "--service-account-issuer="+old, "--service-account-issuer="+unexpanded)...)
 	issuer := func() status.Issuer {
@@ -75,7 +77,8 @@ func TestTheOperatorSeesWhoAsksAndWhatCannotWork(t *testing.T) {
 
 func TestAtATerminalDoctorHasColourAndKeysFits(t *testing.T) {
 	t.Parallel()
-	ca, address := harness.NewCA(t), harness.FreeAddress(t)
+	ca := harness.NewCA(t)
+	address := harness.FreeAddress(t)
 	server := harness.Serve(t, append(openServeFlags(t, ca), "--listen-address="+address, "--service-account-issuer=https://"+address, publishKeyFlag(t, harness.ECKey(t), harness.RSAKey(t)))...)
 	if runtime.GOOS != "linux" {
 		harness.Unavailable(t, "script takes other flags here")

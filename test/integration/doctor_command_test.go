@@ -49,7 +49,8 @@ func TestDoctorOnAnAPIServerWithAPublicIssuer(t *testing.T) {
 func TestDoctorOnOurOwnServer(t *testing.T) {
 	t.Parallel()
 	api := harness.SharedAPIServer(t)
-	kubeconfig, token := api.Kubeconfig(t, api.AdminToken), doctorFile(t, api.Token(t, harness.TokenRequest{}))
+	kubeconfig := api.Kubeconfig(t, api.AdminToken)
+	token := doctorFile(t, api.Token(t, harness.TokenRequest{}))
 	// examine serves the cluster's issuer with some flags, and runs doctor on it with others.
 	examine := func(serve []string, flags ...string) harness.Result {
 		address := harness.FreeAddress(t)
@@ -77,7 +78,8 @@ func TestDoctorAndVerifyPassOnTheDevServer(t *testing.T) {
 		server.Await(t, "the "+command+" command to be printed", func() error {
 			_, rest, _ := strings.Cut(server.Stdout(), " "+command+" ")
 			line, _, whole := strings.Cut(rest, "\n")
-			if args = strings.Fields(command + " " + line); !whole {
+			args = strings.Fields(command + " " + line)
+			if !whole {
 				return errors.New("not yet")
 			}
 			return nil

@@ -18,7 +18,8 @@ func TestEachListenerServesOnlyItsOwnPaths(t *testing.T) {
 		"/livez": {404, 200}, "/readyz": {404, 200}, "/metrics": {404, 200}, "/status": {404, 200},
 		"/": {404, 404}, "/debug/pprof/": {404, 404}, "/debug/vars": {404, 404},
 	} {
-		documents, admin := harness.Get(t, ca.Client(server.Address), "https://"+tlsHost+path), server.Admin(t, path)
+		documents := harness.Get(t, ca.Client(server.Address), "https://"+tlsHost+path)
+		admin := server.Admin(t, path)
 		if documents.Code != want.documents || admin.Code != want.admin || admin.Header.Get("Cache-Control") != "no-store" {
 			t.Errorf("%s: got %d and %+v, want %+v", path, documents.Code, admin, want)
 		}
@@ -52,7 +53,8 @@ const notFoundRequests = `issuer_discovery_requests_total{code="404",document="o
 
 func TestALoadBalancersHealthCheckFollowsReadinessAndHidesNoDocument(t *testing.T) {
 	t.Parallel()
-	ca, key := harness.NewCA(t), harness.ECKey(t)
+	ca := harness.NewCA(t)
+	key := harness.ECKey(t)
 	flags := append(publicFlags(t, ca, publishKeyFlag(t, key)), "--health-check-path=/", "--shutdown-delay=1m")
 	server := harness.Serve(t, flags...)
 	rbacCheck(t, harness.Expect(http.StatusOK, ca.Client(server.Address), publicIssuer+"/"))
@@ -71,7 +73,8 @@ func TestALoadBalancersHealthCheckFollowsReadinessAndHidesNoDocument(t *testing.
 
 func TestInAFleetTheHealthCheckYieldsOnlyToADocumentOfThatHost(t *testing.T) {
 	t.Parallel()
-	ca, key := harness.NewCA(t), harness.ECKey(t)
+	ca := harness.NewCA(t)
+	key := harness.ECKey(t)
 	file := harness.TempFile(t, "fleet.yaml", publishConfiguration(
 		"url: 'https://blue.example', jwksURI: 'https://blue.example/', sources: [{file: {path: '"+harness.KeyFile(t, key)+"'}}]",
 	))

@@ -13,11 +13,17 @@ import (
 
 func TestATypoStopsNoRevocationAndIsReported(t *testing.T) {
 	t.Parallel()
-	ca, kept, leaked, shared := harness.NewCA(t), harness.ECKey(t), harness.ECKey(t), harness.ECKey(t)
-	blue, green := publishEntry("/blue", harness.KeyFile(t, kept, leaked, shared)), publishEntry("/green", harness.KeyFile(t, shared))
-	file, revoked := harness.TempFile(t, "fleet.yaml", publishConfiguration(blue, green)), harness.TempFile(t, "revoked", nil)
+	ca := harness.NewCA(t)
+	kept := harness.ECKey(t)
+	leaked := harness.ECKey(t)
+	shared := harness.ECKey(t)
+	blue := publishEntry("/blue", harness.KeyFile(t, kept, leaked, shared))
+	green := publishEntry("/green", harness.KeyFile(t, shared))
+	file := harness.TempFile(t, "fleet.yaml", publishConfiguration(blue, green))
+	revoked := harness.TempFile(t, "revoked", nil)
 	server := harness.Serve(t, append(openServeFlags(t, ca, publishedHost), "--config="+file, "--revoked-keys-file="+revoked)...)
-	client, check := ca.Client(server.Address), harness.Command{Args: []string{"keys", "--check", "--admin-address=" + server.AdminAddress}}
+	client := ca.Client(server.Address)
+	check := harness.Command{Args: []string{"keys", "--check", "--admin-address=" + server.AdminAddress}}
 	publishRun(t, check, 0, "2 with warnings")
 
 	harness.ReplaceFile(t, file, publishConfiguration(blue+fmt.Sprintf(", revokedKeyIDs: [%q]", leaked.ID), green+", keyRetension: 1h"))
@@ -49,7 +55,8 @@ func TestValidateReportsEveryErrorAndWarningWithItsLine(t *testing.T) {
 	fleet := func(entries ...string) string {
 		return "--config=" + harness.TempFile(t, "fleet.yaml", publishConfiguration(entries...))
 	}
-	a, b := publishEntry("/a", keyFile), publishEntry("/b", keyFile)
+	a := publishEntry("/a", keyFile)
+	b := publishEntry("/b", keyFile)
 	missing := fleet(a, publishEntry("/b", "missing.pub"), "url: 'https://c.example', sources: [{apiserver: {kubeconfig: gone}}]")
 	var many []string
 	for n := range 40 {

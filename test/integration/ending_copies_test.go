@@ -67,7 +67,8 @@ func TestDroppingAnAdditionalURLEmptiesNoCopy(t *testing.T) {
 func TestAfterAChangeOfIssuerTheOldURLsCopyIsCurrentUntilThatURLIsDropped(t *testing.T) {
 	t.Parallel()
 	inRunsAndWatching(t, func(t *testing.T, f *editedFleet, apply func(...string)) {
-		first, second := harness.ECKey(t), harness.ECKey(t)
+		first := harness.ECKey(t)
+		second := harness.ECKey(t)
 		keyFile := harness.KeyFile(t, first)
 		apply(publishEntry("/old", keyFile, "publishTo: old"))
 		harness.ReplaceFile(t, keyFile, harness.PublicPEM(first, second))
@@ -83,8 +84,10 @@ func TestAfterAChangeOfIssuerTheOldURLsCopyIsCurrentUntilThatURLIsDropped(t *tes
 func TestTwoEntriesCanSwapTheirDestinations(t *testing.T) {
 	t.Parallel()
 	inRunsAndWatching(t, func(t *testing.T, f *editedFleet, apply func(...string)) {
-		blue, green := harness.ECKey(t), harness.ECKey(t)
-		blueFile, greenFile := harness.KeyFile(t, blue), harness.KeyFile(t, green)
+		blue := harness.ECKey(t)
+		green := harness.ECKey(t)
+		blueFile := harness.KeyFile(t, blue)
+		greenFile := harness.KeyFile(t, green)
 		apply(publishEntry("/blue", blueFile, "publishTo: left"), publishEntry("/green", greenFile, "publishTo: right"))
 		apply(publishEntry("/blue", blueFile, "publishTo: right"), publishEntry("/green", greenFile, "publishTo: left"))
 		f.awaitCopy("left", green)
@@ -105,7 +108,8 @@ func TestTheLastCopyOfAFileStillEnds(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			inRunsAndWatching(t, func(t *testing.T, f *editedFleet, apply func(...string)) {
-				old, next := harness.ECKey(t), harness.ECKey(t)
+				old := harness.ECKey(t)
+				next := harness.ECKey(t)
 				keyFile := harness.KeyFile(t, old)
 				f.lasting = publishEntry("/lasting", harness.KeyFile(t, harness.ECKey(t)))
 				apply(publishEntry("/blue", keyFile, "publishTo: blue"))
@@ -166,7 +170,9 @@ func TestKeysForgetHandsACopyOverAndKeepsItsRevocations(t *testing.T) {
 				forget := harness.Command{Args: slices.Concat([]string{"keys", "forget", "--issuer=" + publishedIssuer}, f.flags)}
 				publishRun(t, forget, 1, "nothing is stored")
 
-				kept, listed, inEntry := harness.ECKey(t), harness.ECKey(t), harness.ECKey(t)
+				kept := harness.ECKey(t)
+				listed := harness.ECKey(t)
+				inEntry := harness.ECKey(t)
 				keyFile := harness.KeyFile(t, kept, listed, inEntry)
 				other := publishEntry("/blue-2", harness.KeyFile(t, harness.ECKey(t)), "publishTo: other")
 				f.write(publishEntry("/blue", keyFile, "publishTo: blue", fmt.Sprintf("revokedKeyIDs: [%q]", inEntry.ID)), other)

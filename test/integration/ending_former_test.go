@@ -11,7 +11,9 @@ import (
 func TestAFormerCopyStaysCurrentAfterARevocationByARunThatCannotStart(t *testing.T) {
 	t.Parallel()
 	f := newEditedFleet(t)
-	leaked, kept, next := harness.ECKey(t), harness.ECKey(t), harness.ECKey(t)
+	leaked := harness.ECKey(t)
+	kept := harness.ECKey(t)
+	next := harness.ECKey(t)
 	keyFile := harness.KeyFile(t, leaked, kept)
 	for _, destination := range []string{"former", "present"} {
 		f.write(publishEntry("/blue", keyFile, "publishTo: "+destination))
@@ -57,7 +59,8 @@ func TestACopyThatIsMissingForOneRunStillEnds(t *testing.T) {
 func TestACopyThatWaitsForItsNextIssuerLosesThePresentOnesRevokedKeys(t *testing.T) {
 	t.Parallel()
 	f := newEditedFleet(t)
-	leaked, kept := harness.ECKey(t), harness.ECKey(t)
+	leaked := harness.ECKey(t)
+	kept := harness.ECKey(t)
 	keyFile := harness.KeyFile(t, leaked, kept)
 	f.write(publishEntry("/blue", keyFile, "publishTo: first"))
 	publishRun(t, f.publish(), 0)

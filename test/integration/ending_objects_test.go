@@ -86,7 +86,8 @@ func (w *watchedSecrets) wantBlueNotEnded(keys ...*harness.Key) {
 func TestASecretThatIsDeletedForAMoveNeverEndsButStillLosesRevokedKeys(t *testing.T) {
 	t.Parallel()
 	w := newWatchedSecrets(t)
-	kept, leaked := harness.ECKey(t), harness.ECKey(t)
+	kept := harness.ECKey(t)
+	leaked := harness.ECKey(t)
 	w.put("blue", harness.PublicPEM(kept, leaked), nil, "")
 	w.start(endNow)
 	w.awaitEverywhere("blue", kept, leaked)
@@ -123,7 +124,8 @@ func TestASecretThatIsDeletedForAMoveNeverEndsButStillLosesRevokedKeys(t *testin
 func TestASecretThatLosesItsLabelEndsAtOnce(t *testing.T) {
 	t.Parallel()
 	w := newWatchedSecrets(t)
-	blue, green := w.create("blue"), w.create("green")
+	blue := w.create("blue")
+	green := w.create("green")
 	w.start(endLater)
 	w.awaitEverywhere("blue", blue)
 	w.awaitEverywhere("green", green)
@@ -151,7 +153,8 @@ func TestObjectsThatAnEditLeavesOutEndOnlyAfterTheDelay(t *testing.T) {
 			t.Run(name+", "+way, func(t *testing.T) {
 				t.Parallel()
 				w := newWatchedSecrets(t)
-				blue, green := w.create("blue"), w.create("green")
+				blue := w.create("blue")
+				green := w.create("green")
 				w.start(endLater)
 				w.awaitEverywhere("blue", blue)
 				w.awaitEverywhere("green", green)
@@ -187,7 +190,8 @@ func TestAFileWithOnlyATemplateIsTheSameFleetOnceItsSelectorIsNarrowed(t *testin
 	w := newWatchedSecrets(t)
 	w.fleet.lasting = ""
 	w.selectBy(clusterLabel)
-	blue, green := w.create("blue"), w.create("green")
+	blue := w.create("blue")
+	green := w.create("green")
 	publishRun(t, w.fleet.publish(), 0)
 
 	w.selectBy(clusterLabel + "=green")

@@ -92,7 +92,8 @@ func TestKeysWaitSaysGoneOnceAnIssuerHasEnded(t *testing.T) {
 	for name, host := range issuerHosts {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			ca, key := harness.NewCA(t), harness.ECKey(t)
+			ca := harness.NewCA(t)
+			key := harness.ECKey(t)
 			address := harness.FreeAddress(t)
 			issuer := "https://" + address + "/blue"
 			f := newEditedFleet(t)
@@ -128,7 +129,8 @@ func TestAnIssuerThatIsRemovedOrHasEndedPassesNoReview(t *testing.T) {
 	for delay, jwksCode := range map[string]int{endLater: http.StatusNotFound, endNow: http.StatusOK} {
 		t.Run(delay, func(t *testing.T) {
 			t.Parallel()
-			ca, key := harness.NewCA(t), harness.ECKey(t)
+			ca := harness.NewCA(t)
+			key := harness.ECKey(t)
 			entry := entryAt(publishedIssuer, harness.KeyFile(t, key))
 			f := newEditedFleet(t)
 			f.write(entry)

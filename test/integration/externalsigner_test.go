@@ -105,7 +105,9 @@ func TestAnExternalSignersKeysAreServedLive(t *testing.T) {
 		keys[i] = harness.ECKey(t)
 		keys[i].ID = fmt.Sprintf("kms/tokens/versions/%d", i)
 	}
-	excluded, first, second := keys[0], keys[1], keys[2]
+	excluded := keys[0]
+	first := keys[1]
+	second := keys[2]
 	signer := &externalSigner{excluded: excluded}
 	signer.set(first)
 	api := cluster.StartAPIServer(t, harness.APIServerConfig{SigningEndpoint: signer.listen(t), Mounted: true})
@@ -116,7 +118,8 @@ func TestAnExternalSignersKeysAreServedLive(t *testing.T) {
 	if header := harness.Get(t, client, defaultIssuerJWKS).Header; header.Get("ETag") == "" || header.Get("Cache-Control") != "private, max-age=0" {
 		t.Errorf("got the headers %v, want our ETag and no caching", header)
 	}
-	relyingParty, firstToken := discoverWithGoOIDC(t, client, harness.Issuer), relyingToken(t, api)
+	relyingParty := discoverWithGoOIDC(t, client, harness.Issuer)
+	firstToken := relyingToken(t, api)
 	relyingParty.accepts(t, "the first key's token", firstToken)
 
 	signer.set(first, second)

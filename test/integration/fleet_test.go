@@ -26,14 +26,16 @@ func TestTwoClustersBehindOneServerStayApart(t *testing.T) {
 		entries[i] = fmt.Sprintf("- url: %s\n  sources: [{apiserver: {kubeconfig: %q}}]\n", issuer, kubeconfig)
 		tokens[i] = relyingToken(t, apis[i])
 	}
-	ca, file := harness.NewCA(t), harness.TempFile(t, "fleet.yaml", []byte(header+entries[0]+entries[1]))
+	ca := harness.NewCA(t)
+	file := harness.TempFile(t, "fleet.yaml", []byte(header+entries[0]+entries[1]))
 	server := harness.Serve(t, append(openServeFlags(t, ca, "oidc.example.com"), "--config="+file, "--refresh-interval=500ms")...)
 	client := ca.Client(server.Address)
 	summary := func() string { return harness.Run(t, "keys", "--admin-address="+server.AdminAddress).Stdout }
 	awaitText(t, "2 issuers: 0 down, 0 degraded, 0 with warnings, 2 ok", summary)
 
 	for i, issuer := range issuers {
-		own, foreign := tokens[i], tokens[1-i]
+		own := tokens[i]
+		foreign := tokens[1-i]
 		discoverWithGoOIDC(t, client, issuer).accepts(t, "the cluster's own token", own)
 
 		anyIssuer := &oidc.Config{ClientID: relyingAudience, SkipIssuerCheck: true, SupportedSigningAlgs: []string{oidc.ES256}}

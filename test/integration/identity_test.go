@@ -139,7 +139,8 @@ func startTenants(t *testing.T, way string, entries []string) *tenants {
 	f := &tenants{t: t, dir: t.TempDir(), keys: map[string]*harness.Key{}, restart: strings.HasSuffix(way, "restarted")}
 	store := []string{"--state-dir=" + t.TempDir()}
 	if strings.HasPrefix(way, "ConfigMaps") {
-		api, namespace := harness.SharedAPIServer(t), fmt.Sprint("tenants-", namespaces.Add(1))
+		api := harness.SharedAPIServer(t)
+		namespace := fmt.Sprint("tenants-", namespaces.Add(1))
 		api.ServiceAccount(t, namespace, "unused")
 		store = []string{"--state-namespace=" + namespace, "--kubeconfig=" + api.Kubeconfig(t, api.AdminToken)}
 	}

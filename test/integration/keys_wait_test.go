@@ -16,7 +16,9 @@ import (
 // Some relying parties would refuse each of these keys, and others would accept it.
 func TestAKeyWithAFaultyEntryIsNeitherSafeNorGoneNorCalledUnpublished(t *testing.T) {
 	t.Parallel()
-	ca, key, other := harness.NewCA(t), harness.RSAKey(t), harness.RSAKey(t)
+	ca := harness.NewCA(t)
+	key := harness.RSAKey(t)
+	other := harness.RSAKey(t)
 	sound := fakeissuer.JWK(t, key.ID, key.Public())
 	with := func(changes fakeissuer.Object) func(*fakeissuer.State) {
 		return func(s *fakeissuer.State) { maps.Copy(s.Keys[0], changes) }
@@ -42,7 +44,8 @@ func TestAKeyWithAFaultyEntryIsNeitherSafeNorGoneNorCalledUnpublished(t *testing
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			issuer, trust := fakeissuer.Start(t, ca.Issue(t).TLS, key, other), "--certificate-authority="+ca.File
+			issuer := fakeissuer.Start(t, ca.Issue(t).TLS, key, other)
+			trust := "--certificate-authority=" + ca.File
 			issuer.Change(c.fault)
 			wait := func(want string, flags ...string) {
 				t.Helper()
@@ -67,7 +70,8 @@ var unpublished = regexp.MustCompile(`" is not published|revoked or removed`)
 
 func TestGoneIsNotSaidBesideAnEntryThatCannotBeRead(t *testing.T) {
 	t.Parallel()
-	ca, key := harness.NewCA(t), harness.ECKey(t)
+	ca := harness.NewCA(t)
+	key := harness.ECKey(t)
 	issuer := fakeissuer.Start(t, ca.Issue(t).TLS)
 	issuer.Change(func(s *fakeissuer.State) {
 		s.JWKS = fakeissuer.Answer(http.StatusOK, strings.Replace(string(publishJWKS(t, harness.ECKey(t))), "[", `[{"kid":"`+key.ID+`","use":"sig","use":"sig"},`, 1))
@@ -77,7 +81,8 @@ func TestGoneIsNotSaidBesideAnEntryThatCannotBeRead(t *testing.T) {
 
 func TestGoneIsNotSaidOfAMistypedID(t *testing.T) {
 	t.Parallel()
-	ca, key := harness.NewCA(t), harness.ECKey(t)
+	ca := harness.NewCA(t)
+	key := harness.ECKey(t)
 	gone := []string{"keys", "wait", "--gone", "--for=0s", "--issuer=" + fakeissuer.Start(t, ca.Issue(t).TLS, key).URL, "--certificate-authority=" + ca.File}
 	for _, id := range []string{`"` + key.ID + `"`, key.ID + "\r", key.ID + " "} {
 		expectPrinted(t, harness.Run(t, append(gone, "--kid="+id)...), 2, "quotes or white space")

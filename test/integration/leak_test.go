@@ -9,7 +9,9 @@ import (
 
 func TestAKeyThatIsServedWithItsPrivateHalfLeavesTheServerAndTheCopy(t *testing.T) {
 	t.Parallel()
-	ca, leaked, sound := harness.NewCA(t), harness.ECKey(t), harness.ECKey(t)
+	ca := harness.NewCA(t)
+	leaked := harness.ECKey(t)
+	sound := harness.ECKey(t)
 	upstream := fakeissuer.Start(t, ca.Issue(t).TLS, leaked, sound)
 	follow := []string{"--from-jwks-url=" + upstream.URL + "/openid/v1/jwks", "--jwks-certificate-authority=" + ca.File}
 	server := harness.Serve(t, append(append(openServeFlags(t, ca, "oidc.example.com"), follow...),

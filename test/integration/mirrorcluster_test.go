@@ -30,7 +30,8 @@ func TestTheMirrorWaitsForALateAPIServerAndFollowsItsIssuer(t *testing.T) {
 	t.Parallel()
 	const issuer, changed = "https://oidc.example.com/late", "https://oidc.example.com/changed"
 	api := harness.StartAPIServer(t, harness.APIServerConfig{Issuers: []string{issuer}})
-	kubeconfig, token := api.Kubeconfig(t, api.Token(t, harness.TokenRequest{ServiceAccount: "mirror"})), relyingToken(t, api)
+	kubeconfig := api.Kubeconfig(t, api.Token(t, harness.TokenRequest{ServiceAccount: "mirror"}))
+	token := relyingToken(t, api)
 	api.Stop()
 
 	server := harness.Command{Args: append([]string{"serve", "--kubeconfig=" + kubeconfig, "--refresh-interval=250ms"},
@@ -82,7 +83,8 @@ func TestTheMirrorNeedsOnlyAPlainServiceAccount(t *testing.T) {
 		"--from-apiserver", "--kubeconfig="+api.Kubeconfig(t, token), "--service-account-issuer="+harness.Issuer)...)
 	client := api.CA.Client(server.Address)
 	harness.WaitForKeys(t, client, defaultIssuerJWKS, api.Key)
-	relyingParty, audiences := discoverWithGoOIDC(t, client, harness.Issuer), []string{relyingAudience}
+	relyingParty := discoverWithGoOIDC(t, client, harness.Issuer)
+	audiences := []string{relyingAudience}
 	relyingParty.accepts(t, "an unbound token", relyingToken(t, api))
 	relyingParty.accepts(t, "a pod's token", api.Token(t, harness.TokenRequest{Audiences: audiences, Pod: "plain-mirror", Node: "plain-mirror"}))
 	relyingParty.accepts(t, "a node's token", api.Token(t, harness.TokenRequest{Audiences: audiences, Node: "plain-mirror"}))
@@ -103,7 +105,8 @@ func TestTheMirrorTakesNoKeysFromAClusterOfAnotherIssuer(t *testing.T) {
 
 func TestASecondKubeAPIServerAuthenticatesTheFirstsTokensThroughUs(t *testing.T) {
 	t.Parallel()
-	first, address := harness.SharedAPIServer(t), harness.FreeAddress(t)
+	first := harness.SharedAPIServer(t)
+	address := harness.FreeAddress(t)
 	harness.Serve(t, append(openServeFlags(t, first.CA),
 		"--kubeconfig="+first.Kubeconfig(t, first.AdminToken), "--listen-address="+address, "--external-address="+address)...)
 

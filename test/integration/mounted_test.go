@@ -37,7 +37,8 @@ func TestMountedInKubeAPIServer(t *testing.T) {
 	config := harness.APIServerConfig{SigningKey: harness.RSAKey(t), Issuers: []string{harness.Issuer, mountedPathIssuer, api.URL}, Audit: true}
 	api.Start(t, config)
 	account := api.HTTPClient(api.Token(t, harness.TokenRequest{}))
-	stranger, nobody := api.HTTPClient(api.StrangerToken), api.HTTPClient("")
+	stranger := api.HTTPClient(api.StrangerToken)
+	nobody := api.HTTPClient("")
 	stock := map[string]string{}
 	for _, url := range []string{defaultIssuerConfiguration, defaultIssuerJWKS} {
 		stock[url] = expectMountedCode(t, http.StatusOK, "a service account", account, http.MethodGet, url).Body
@@ -140,7 +141,8 @@ func TestAnECKeysBodiesEqualTheStockServers(t *testing.T) {
 	server := harness.Serve(t, append(openServeFlags(t, api.CA, "kubernetes.default.svc"),
 		"--service-account-issuer="+harness.Issuer, "--service-account-key-file="+api.KeyFile, "--external-address="+api.Address)...)
 	for _, url := range []string{defaultIssuerConfiguration, defaultIssuerJWKS} {
-		got, want := harness.Get(t, api.CA.Client(server.Address), url), harness.Get(t, api.HTTPClient(api.AdminToken), url)
+		got := harness.Get(t, api.CA.Client(server.Address), url)
+		want := harness.Get(t, api.HTTPClient(api.AdminToken), url)
 		if got.Code != http.StatusOK || got.Body != want.Body || got.Header.Get("Content-Type") != want.Header.Get("Content-Type") {
 			t.Errorf("%s is\n%v\nbut kube-apiserver's is\n%v", url, got, want)
 		}
@@ -155,7 +157,8 @@ func TestKubeAPIServerRefusesAMountThatCannotWork(t *testing.T) {
 		t.Fatal(err)
 	}
 	// An issuer under each of the top-level routes that the real server has.
-	issuers, want := []string{harness.Issuer}, []string{"would shadow the server's /api;"}
+	issuers := []string{harness.Issuer}
+	want := []string{"would shadow the server's /api;"}
 	for _, path := range index.Paths {
 		if top := strings.Split(path, "/")[1]; top != ".well-known" && top != "openid" {
 			issuers = append(issuers, harness.Issuer+"/"+top)

@@ -82,7 +82,8 @@ func privateForms(t *testing.T, key *harness.Key) map[string][]byte {
 
 func privateTestKeys(t *testing.T) (map[string]*harness.Key, secretScanner) {
 	t.Helper()
-	rsaKey, ecKey := harness.RSAKey(t), harness.ECKey(t)
+	rsaKey := harness.RSAKey(t)
+	ecKey := harness.ECKey(t)
 	rsaPrivate := rsaKey.Signer.(*rsa.PrivateKey)
 	scalar, err := ecKey.Signer.(*ecdsa.PrivateKey).Bytes()
 	if err != nil {
@@ -104,7 +105,8 @@ func TestAPrivateKeyFileIsServedWithoutItsPrivateHalf(t *testing.T) {
 				if !scanner.finds(string(content)) && form != "UTF-16" {
 					t.Fatal("the scanner misses the key in its own file")
 				}
-				file, stateDir := harness.TempFile(t, "sa.key", content), t.TempDir()
+				file := harness.TempFile(t, "sa.key", content)
+				stateDir := t.TempDir()
 				server := harness.Serve(t, slices.Concat(flags, []string{"--service-account-key-file=" + file, "--state-dir=" + stateDir})...)
 				client := ca.Client(server.Address)
 				harness.WaitForKeys(t, client, defaultIssuerJWKS, key)
@@ -124,7 +126,8 @@ func TestAPrivateKeyFileIsServedWithoutItsPrivateHalf(t *testing.T) {
 					records, _ := filepath.Glob(filepath.Join(stateDir, "*"))
 					for _, path := range records {
 						record, _ := os.ReadFile(path)
-						if scanner.expectNone(t, "the state", string(record)); bytes.Contains(record, []byte(key.ID)) {
+						scanner.expectNone(t, "the state", string(record))
+						if bytes.Contains(record, []byte(key.ID)) {
 							return nil
 						}
 					}
@@ -148,7 +151,8 @@ func TestARefusedPrivateKeyIsNotQuoted(t *testing.T) {
 		"OpenSSH":         pem.EncodeToMemory(&pem.Block{Type: "OPENSSH PRIVATE KEY", Bytes: append([]byte("openssh-key-v1\x00"), edKey...)}),
 	}
 	edForms := privateForms(t, &harness.Key{Signer: edKey, PrivatePEM: refused["OpenSSH"]})
-	refused["Ed25519 PEM"], refused["Ed25519 JWK"] = edForms["PKCS8 PEM"], edForms["JWK"]
+	refused["Ed25519 PEM"] = edForms["PKCS8 PEM"]
+	refused["Ed25519 JWK"] = edForms["JWK"]
 	for kind, key := range keys {
 		forms := privateForms(t, key)
 		refused[kind+" in base64"] = []byte(base64.StdEncoding.EncodeToString(key.PrivatePEM))

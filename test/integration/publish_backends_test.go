@@ -61,7 +61,8 @@ func proxyTo(t *testing.T, address string, keepHost bool) *httputil.ReverseProxy
 	target, err := url.Parse(address)
 	publishMust(t, err)
 	return &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
-		if r.SetURL(target); keepHost {
+		r.SetURL(target)
+		if keepHost {
 			r.Out.Host = r.In.Host // It is signed.
 		}
 	}}

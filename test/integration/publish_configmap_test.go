@@ -141,7 +141,9 @@ func TestAStockEdgeKeepsItsConfigMapWithoutState(t *testing.T) {
 	t.Parallel()
 	h := newHubNamespace(t)
 	h.create(t, "plant", corev1.ConfigMap{})
-	old, next, others := harness.ECKey(t), harness.ECKey(t), harness.ECKey(t)
+	old := harness.ECKey(t)
+	next := harness.ECKey(t)
+	others := harness.ECKey(t)
 	edge := harness.StartAPIServer(t, harness.APIServerConfig{Issuers: []string{kubeadmIssuer}, SigningKey: old})
 	flags := []string{"--from-apiserver", "--kubeconfig=" + edge.Kubeconfig(t, edge.AdminToken)}
 	hubFlag := "--destination-kubeconfig=" + h.grant(t, "plant")

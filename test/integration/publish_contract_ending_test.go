@@ -39,7 +39,8 @@ func jwksBelow(prefix string) string { return publicIssuer + prefix + "/" + copi
 
 func keepsARemovedCopyButForRevokedKeys(t *testing.T, b backend, website *http.Client) {
 	const prefix = "/removed"
-	kept, leaked := harness.ECKey(t), harness.ECKey(t)
+	kept := harness.ECKey(t)
+	leaked := harness.ECKey(t)
 	f := b.fleet(t)
 	entry := publishEntry(prefix, harness.KeyFile(t, kept, leaked), b.publishTo(prefix))
 	f.write(entry)
@@ -102,7 +103,8 @@ func emptiesAnEndedCopyOnce(t *testing.T, b backend, website *http.Client) {
 
 func keepsAFormerDestinationCurrent(t *testing.T, b backend, website *http.Client) {
 	const former, present = "/former", "/present"
-	old, next := harness.ECKey(t), harness.RSAKey(t)
+	old := harness.ECKey(t)
+	next := harness.RSAKey(t)
 	keyFile := harness.KeyFile(t, old)
 	f := b.fleet(t)
 	f.write(publishEntry(former, keyFile, b.publishTo(former)))
@@ -132,7 +134,8 @@ func keepsAFormerDestinationCurrent(t *testing.T, b backend, website *http.Clien
 func keepsTheJWKSThatItFinds(t *testing.T, b backend, website *http.Client) {
 	const prefix = "/hand-made"
 	const jwksURI = publicIssuer + prefix + "/keys.json"
-	old, next := harness.ECKey(t), harness.ECKey(t)
+	old := harness.ECKey(t)
+	next := harness.ECKey(t)
 	// A run without a store leaves nothing behind but the files, as a person would.
 	publishRun(t, b.publish(prefix, publishKeyFlag(t, old), "--service-account-jwks-uri="+jwksURI), 0)
 
@@ -152,7 +155,8 @@ func keepsTheJWKSThatItFinds(t *testing.T, b backend, website *http.Client) {
 
 func refusesAnotherIssuersCopy(t *testing.T, b backend, website *http.Client) {
 	const prefix = "/taken"
-	blue, green := harness.ECKey(t), harness.ECKey(t)
+	blue := harness.ECKey(t)
+	green := harness.ECKey(t)
 	publishRun(t, b.publish(prefix, publishKeyFlag(t, blue)), 0)
 
 	mistaken := b.publish(prefix, publishKeyFlag(t, green))

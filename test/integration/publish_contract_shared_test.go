@@ -14,7 +14,9 @@ const sharedNameField = "tokenIssuer: " + kubeadmIssuer
 func followsATokenIssuer(t *testing.T, b backend, website *http.Client) {
 	const prefix = "/shared"
 	const jwksURI = publicIssuer + prefix + "/keys.json"
-	first, second, leaked := harness.ECKey(t), harness.ECKey(t), harness.ECKey(t)
+	first := harness.ECKey(t)
+	second := harness.ECKey(t)
+	leaked := harness.ECKey(t)
 	f := b.fleet(t)
 	publishAs := func(issuer string, key *harness.Key, fields ...string) {
 		t.Helper()
@@ -38,8 +40,10 @@ func followsATokenIssuer(t *testing.T, b backend, website *http.Client) {
 
 func sparesAnotherClusterWithTheTokenIssuer(t *testing.T, b backend, website *http.Client) {
 	const prefix = "/contested"
-	blue, green := harness.ECKey(t), harness.ECKey(t)
-	blues, greens := b.fleet(t), b.fleet(t)
+	blue := harness.ECKey(t)
+	green := harness.ECKey(t)
+	blues := b.fleet(t)
+	greens := b.fleet(t)
 	blues.write(publishEntry(prefix, harness.KeyFile(t, blue), sharedNameField, b.publishTo(prefix)))
 	greens.write(publishEntry("/green", harness.KeyFile(t, green), sharedNameField, b.publishTo(prefix)))
 	publishRun(t, blues.publish(), 0)

@@ -59,12 +59,14 @@ func holdsWhatIsServed(t *testing.T, b backend, website *http.Client) {
 	}
 	issuer := publicIssuer + prefix
 	hasHeaders := b.front != nil && !b.isConfigMap
-	ca, key := harness.NewCA(t), publishKeyFlag(t, harness.ECKey(t))
+	ca := harness.NewCA(t)
+	key := publishKeyFlag(t, harness.ECKey(t))
 	publishRun(t, b.publish(prefix, key, "--check"), 1, "drifted", "missing")
 	publishRun(t, b.publish(prefix, key), 0, wrote)
 	server := harness.Serve(t, append(openServeFlags(t, ca, publishedHost), "--service-account-issuer="+issuer, key)...)
 	for _, name := range []string{copiedJWKS, copiedConfiguration} {
-		got, want := harness.Get(t, website, issuer+"/"+name), harness.Get(t, ca.Client(server.Address), issuer+"/"+name)
+		got := harness.Get(t, website, issuer+"/"+name)
+		want := harness.Get(t, ca.Client(server.Address), issuer+"/"+name)
 		if got.Body != want.Body || hasHeaders && (got.Header.Get("Content-Type") != want.Header.Get("Content-Type") || got.Header.Get("Cache-Control") != want.Header.Get("Cache-Control")) {
 			t.Errorf("the copy has %+v, and the server %+v", got, want)
 		}
@@ -83,8 +85,10 @@ func holdsWhatIsServed(t *testing.T, b backend, website *http.Client) {
 }
 
 func followsARotation(t *testing.T, b backend, website *http.Client) {
-	old, next := harness.ECKey(t), harness.ECKey(t)
-	keyFile, revoked := harness.KeyFile(t, old), harness.TempFile(t, "revoked", nil)
+	old := harness.ECKey(t)
+	next := harness.ECKey(t)
+	keyFile := harness.KeyFile(t, old)
+	revoked := harness.TempFile(t, "revoked", nil)
 	config := harness.TempFile(t, "issuers.yaml", publishConfiguration(publishEntry("/blue", keyFile, fmt.Sprintf("publishTo: %q", b.root+"/blue"))))
 	args := []string{"publish", "--watch", "--config=" + config, "--revoked-keys-file=" + revoked, publishStoreFlag(t)}
 	harness.Command{Args: append(args, b.flags...), Env: b.env}.Listen(t).WaitReady(t)
@@ -120,7 +124,9 @@ func hold(t *testing.T) (block func(), meanwhile func(func())) {
 }
 
 func keepsNewerKeysFromASlowSource(t *testing.T, b backend, website *http.Client) {
-	old, next, ca := harness.ECKey(t), harness.ECKey(t), harness.NewCA(t)
+	old := harness.ECKey(t)
+	next := harness.ECKey(t)
+	ca := harness.NewCA(t)
 	var body, block atomic.Value
 	source := publishTLS(t, ca.Issue(t), http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		answer := body.Load().([]byte)
@@ -160,7 +166,8 @@ func keepsNewerKeysFromASlowWrite(t *testing.T, b backend, website *http.Client)
 			}
 			return false
 		})
-		slow, next := b.publish("/write", publishKeyFlag(t, harness.ECKey(t))).Start(t), harness.ECKey(t)
+		slow := b.publish("/write", publishKeyFlag(t, harness.ECKey(t))).Start(t)
+		next := harness.ECKey(t)
 		meanwhile(func() { publishRun(t, b.publish("/write", publishKeyFlag(t, next)), 0) })
 		expectPrinted(t, slow.Wait(t), 1, "another writer has changed it")
 		harness.WaitForKeys(t, website, publicIssuer+"/write/"+copiedJWKS, next)

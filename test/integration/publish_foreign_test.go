@@ -30,7 +30,9 @@ func checkKeysOf(watcher *harness.Server, flags ...string) harness.Command {
 // reportsAForeignKeyUntilItIsRevoked is a clause of TestEveryStoreKeepsTheContract.
 func reportsAForeignKeyUntilItIsRevoked(t *testing.T, b backend, website *http.Client) {
 	const prefix = "/planted"
-	own, first, second := harness.ECKey(t), harness.ECKey(t), harness.ECKey(t)
+	own := harness.ECKey(t)
+	first := harness.ECKey(t)
+	second := harness.ECKey(t)
 	revoked := harness.TempFile(t, "revoked", nil)
 	flags := []string{publishKeyFlag(t, own), publishStoreFlag(t), "--revoked-keys-file=" + revoked}
 	with := func(more ...string) harness.Command { return b.publish(prefix, append(more, flags...)...) }
@@ -100,7 +102,8 @@ func TestAKeyThatIsPlantedInAStrayIsReportedUntilItIsRevoked(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			own, planted := harness.ECKey(t), harness.ECKey(t)
+			own := harness.ECKey(t)
+			planted := harness.ECKey(t)
 			keyFile := harness.KeyFile(t, own)
 			f := newEditedFleet(t)
 			f.write(publishEntry("/blue", keyFile, "publishTo: first"))

@@ -34,7 +34,8 @@ func holdLease(t *testing.T, path string) (release func()) {
 func TestDirectoriesThatHangAreReportedAndHoldUpNeitherOtherCopiesNorTheExit(t *testing.T) {
 	t.Parallel()
 	const hanging = 300
-	kept, leaked := harness.ECKey(t), harness.ECKey(t)
+	kept := harness.ECKey(t)
+	leaked := harness.ECKey(t)
 	keys := harness.KeyFile(t, kept, leaked)
 	root := t.TempDir()
 	var dirs, entries []string

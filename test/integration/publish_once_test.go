@@ -17,7 +17,8 @@ import (
 
 func TestPublishWritesTheServedBytesOnce(t *testing.T) {
 	t.Parallel()
-	dir, ca := t.TempDir(), harness.NewCA(t)
+	dir := t.TempDir()
+	ca := harness.NewCA(t)
 	flags := []string{publishKeyFlag(t, harness.ECKey(t), harness.ECKey(t)), `--extra-metadata=claims_supported=["sub"]`}
 	publishRun(t, publishTo(dir, flags...), 0, "updated", "added key")
 	wantCopiedFiles(t, dir, copiedConfiguration, copiedJWKS)
@@ -30,7 +31,9 @@ func TestPublishWritesTheServedBytesOnce(t *testing.T) {
 	}
 
 	// A link to the file shows whether it is later replaced, or rewritten in place.
-	path, link, first := filepath.Join(dir, copiedJWKS), t.TempDir(), publishRead(t, dir, copiedJWKS)
+	path := filepath.Join(dir, copiedJWKS)
+	link := t.TempDir()
+	first := publishRead(t, dir, copiedJWKS)
 	publishMust(t, os.Link(path, filepath.Join(link, "jwks")))
 	before, _ := os.Stat(path)
 	publishRun(t, publishTo(dir, flags...), 0, ": current\n")
@@ -55,7 +58,8 @@ func TestPublishMakesACopyThatOthersCanReadWhateverTheUmask(t *testing.T) {
 	publishRun(t, harness.Command{Path: "sh", Args: args}, 0)
 	for name, want := range map[string]os.FileMode{".": 0o755, "openid": 0o755, "openid/v1": 0o755, copiedJWKS: 0o644} {
 		info, err := os.Stat(filepath.Join(dir, name))
-		if publishMust(t, err); info.Mode().Perm() != want {
+		publishMust(t, err)
+		if info.Mode().Perm() != want {
 			t.Errorf("%s has the mode %v, want %v", name, info.Mode(), want)
 		}
 	}
@@ -63,8 +67,11 @@ func TestPublishMakesACopyThatOthersCanReadWhateverTheUmask(t *testing.T) {
 
 func TestPublishCheckNamesDriftAndWritesNothing(t *testing.T) {
 	t.Parallel()
-	dir, state := t.TempDir(), t.TempDir()
-	kept, dropped, added := harness.ECKey(t), harness.ECKey(t), harness.ECKey(t)
+	dir := t.TempDir()
+	state := t.TempDir()
+	kept := harness.ECKey(t)
+	dropped := harness.ECKey(t)
+	added := harness.ECKey(t)
 	check := publishTo(dir, publishKeyFlag(t, kept, added), "--check", "--state-dir="+state)
 	publishRun(t, check, 1, "missing key "+kept.ID, copiedConfiguration+": missing")
 	wantCopiedFiles(t, dir)
@@ -96,9 +103,12 @@ func TestPublishCheckNamesDriftAndWritesNothing(t *testing.T) {
 
 func TestPublishWithAFailedSourceTakesOutOnlyRevokedKeys(t *testing.T) {
 	t.Parallel()
-	a, b, c := harness.ECKey(t), harness.ECKey(t), harness.ECKey(t)
+	a := harness.ECKey(t)
+	b := harness.ECKey(t)
+	c := harness.ECKey(t)
 	type keys = []*harness.Key
-	down, missing := publishDownFlag(t), "--service-account-key-file=missing.pub"
+	down := publishDownFlag(t)
+	missing := "--service-account-key-file=missing.pub"
 	for name, test := range map[string]struct {
 		copied []byte
 		flags  []string
@@ -156,7 +166,10 @@ func TestPublishWritesNoEmptySetForWantOfKeys(t *testing.T) {
 
 func TestPublishTrustsTheCopyOverOlderState(t *testing.T) {
 	t.Parallel()
-	dir, source, a, b := t.TempDir(), startPublishSource(t), harness.ECKey(t), harness.ECKey(t)
+	dir := t.TempDir()
+	source := startPublishSource(t)
+	a := harness.ECKey(t)
+	b := harness.ECKey(t)
 	withState := publishTo(dir, source.flags("--state-dir="+t.TempDir())...)
 	source.list(t, a)
 	publishRun(t, withState, 0)
@@ -176,7 +189,10 @@ func TestPublishTrustsTheCopyOverOlderState(t *testing.T) {
 
 func TestPublishRetainsKeysFromRunToRun(t *testing.T) {
 	t.Parallel()
-	dir, state, old, next := t.TempDir(), t.TempDir(), harness.ECKey(t), harness.ECKey(t)
+	dir := t.TempDir()
+	state := t.TempDir()
+	old := harness.ECKey(t)
+	next := harness.ECKey(t)
 	file := harness.KeyFile(t, old)
 	run := func(code int, retention, state string, want ...*harness.Key) {
 		t.Helper()
@@ -193,7 +209,9 @@ func TestPublishRetainsKeysFromRunToRun(t *testing.T) {
 
 func TestPublishPutsTheJWKSWhereTheDocumentSays(t *testing.T) {
 	t.Parallel()
-	dir, a, b := t.TempDir(), harness.ECKey(t), harness.ECKey(t)
+	dir := t.TempDir()
+	a := harness.ECKey(t)
+	b := harness.ECKey(t)
 	publishRun(t, publishTo(dir, publishKeyFlag(t, a), "--service-account-jwks-uri="+publishedIssuer+"/keys.json", "--service-account-issuer=https://old.example.com"),
 		0, `warning: "https://old.example.com" is not published`)
 	wantCopiedFiles(t, dir, copiedConfiguration, "keys.json")
@@ -207,8 +225,12 @@ func TestPublishPutsTheJWKSWhereTheDocumentSays(t *testing.T) {
 
 func TestPublishKeepsAFormerJWKSCurrentInLaterRuns(t *testing.T) {
 	t.Parallel()
-	dir, a, b, c := t.TempDir(), harness.ECKey(t), harness.ECKey(t), harness.ECKey(t)
-	keys, state := publishKeyFlag(t, a, b, c), "--state-dir="+t.TempDir()
+	dir := t.TempDir()
+	a := harness.ECKey(t)
+	b := harness.ECKey(t)
+	c := harness.ECKey(t)
+	keys := publishKeyFlag(t, a, b, c)
+	state := "--state-dir=" + t.TempDir()
 	at := func(name string) string { return "--service-account-jwks-uri=" + publishedIssuer + "/" + name }
 	publishRun(t, publishTo(dir, keys, at("first.json")), 0)
 	publishRun(t, publishTo(dir, keys, at("second.json"), state, publishRevokeFlag(t, a.ID)), 0, `moves from "first.json"`)
@@ -233,9 +255,12 @@ func TestPublishClearsAwayWhatAKilledWriterLeft(t *testing.T) {
 
 func TestPublishCarriesNoKeysOverToANewClusterAtTheSameURL(t *testing.T) {
 	t.Parallel()
-	old, ours, state := harness.ECKey(t), harness.ECKey(t), "--state-dir="+t.TempDir()
+	old := harness.ECKey(t)
+	ours := harness.ECKey(t)
+	state := "--state-dir=" + t.TempDir()
 	file := harness.TempFile(t, "issuers.yaml", publishConfiguration(publishEntry("/blue", harness.KeyFile(t, old), "id: old", "publishTo: out")))
-	run, dir := harness.Command{Args: []string{"publish", "--config=" + file, state}}, filepath.Join(filepath.Dir(file), "out")
+	run := harness.Command{Args: []string{"publish", "--config=" + file, state}}
+	dir := filepath.Join(filepath.Dir(file), "out")
 	publishRun(t, run, 0)
 	harness.ReplaceFile(t, file, publishConfiguration(fmt.Sprintf(
 		"id: new, url: %q, publishTo: out, sources: [{file: {path: %q}}, {file: {path: missing}}]", publishedIssuer, harness.KeyFile(t, ours))))
@@ -249,7 +274,8 @@ func TestPublishCarriesNoKeysOverToANewClusterAtTheSameURL(t *testing.T) {
 
 func TestPublishTakesARevokedKeyOutThoughAnotherEntryIsInvalid(t *testing.T) {
 	t.Parallel()
-	kept, leaked := harness.ECKey(t), harness.ECKey(t)
+	kept := harness.ECKey(t)
+	leaked := harness.ECKey(t)
 	entry := publishEntry("/blue", harness.KeyFile(t, kept, leaked), "publishTo: out")
 	file := harness.TempFile(t, "issuers.yaml", publishConfiguration(entry))
 	store := publishStoreFlag(t)
@@ -261,8 +287,12 @@ func TestPublishTakesARevokedKeyOutThoughAnotherEntryIsInvalid(t *testing.T) {
 
 func TestPublishKeepsAJWKSAtTheStandardNameCurrent(t *testing.T) {
 	t.Parallel()
-	dir, a, b, c := t.TempDir(), harness.ECKey(t), harness.ECKey(t), harness.ECKey(t)
-	moved, all := "--service-account-jwks-uri="+publishedIssuer+"/keys.json", publishKeyFlag(t, a, b, c)
+	dir := t.TempDir()
+	a := harness.ECKey(t)
+	b := harness.ECKey(t)
+	c := harness.ECKey(t)
+	moved := "--service-account-jwks-uri=" + publishedIssuer + "/keys.json"
+	all := publishKeyFlag(t, a, b, c)
 	publishRun(t, publishTo(dir, publishKeyFlag(t, a, b)), 0)
 	publishRun(t, publishTo(dir, moved, all), 0, `moves from "openid/v1/jwks"`)
 	wantCopy(t, dir, a, b, c)
@@ -283,7 +313,9 @@ func TestPublishKeepsAJWKSAtTheStandardNameCurrent(t *testing.T) {
 
 func TestPublishCarriesNoKeyOverFromAnotherIssuersCopy(t *testing.T) {
 	t.Parallel()
-	dir, theirs, ours := t.TempDir(), harness.ECKey(t), harness.ECKey(t)
+	dir := t.TempDir()
+	theirs := harness.ECKey(t)
+	ours := harness.ECKey(t)
 	publishRun(t, harness.Command{Args: []string{"publish", dir, "--service-account-issuer=https://green.example.com", publishKeyFlag(t, theirs)}}, 0)
 	replace := []string{"--replace", publishKeyFlag(t, ours)}
 	publishRun(t, publishTo(dir, append(replace, publishDownFlag(t))...), 1, `holds the documents of "https://green.example.com"`)
@@ -306,7 +338,9 @@ func TestPublishAdoptsAClustersIssuerButReplacesNoOther(t *testing.T) {
 		t.Errorf("the document is %s", document)
 	}
 
-	production, a, b := t.TempDir(), harness.ECKey(t), harness.ECKey(t)
+	production := t.TempDir()
+	a := harness.ECKey(t)
+	b := harness.ECKey(t)
 	publishRun(t, publishTo(production, publishKeyFlag(t, a, b), "--service-account-jwks-uri="+publishedIssuer+"/keys.json"), 0)
 	publishRun(t, adopt(production, api.Address), 1, "check the kubeconfig's context")
 	publishRun(t, adopt(production, api.Address, publishedFlag, "--service-account-jwks-uri="+publishedIssuer+"/keys.json"), 1, "its keys are not taken")
@@ -322,7 +356,8 @@ func TestPublishAdoptsAClustersIssuerButReplacesNoOther(t *testing.T) {
 
 func TestPublishGivesEachIssuerOfAFileItsOwnCopy(t *testing.T) {
 	t.Parallel()
-	root, blue := harness.ECKey(t), harness.ECKey(t)
+	root := harness.ECKey(t)
+	blue := harness.ECKey(t)
 	file := harness.TempFile(t, "issuers.yaml", publishConfiguration(
 		publishEntry("", harness.KeyFile(t, root), "publishTo: public"),
 		publishEntry("/broken", "missing.pub", "publishTo: public/broken"),

@@ -22,13 +22,15 @@ const (
 func TestPublishWatchFollowsAClusterAndRepairsItsBucket(t *testing.T) {
 	t.Parallel()
 	store := startSeaweedFS(t)
-	old, next := harness.ECKey(t), harness.ECKey(t)
+	old := harness.ECKey(t)
+	next := harness.ECKey(t)
 	api := harness.NewCluster(t).NewAPIServer(t)
 	restart := func(signer *harness.Key, keys ...*harness.Key) {
 		api.Start(t, harness.APIServerConfig{Issuers: []string{publishedIssuer}, SigningKey: signer, Keys: keys})
 	}
 	restart(old, old)
-	oldToken, website := relyingToken(t, api), store.website(t)
+	oldToken := relyingToken(t, api)
+	website := store.website(t)
 	flags := []string{blueDestination, publishedFlag, "--s3-path-style", "--from-apiserver", "--kubeconfig=" + api.Kubeconfig(t, api.AdminToken), "--cache-max-age=1m"}
 	watcher := store.publish(append(flags, "--watch", "--refresh-interval=250ms")...).Listen(t)
 	watcher.WaitReady(t)
@@ -135,7 +137,8 @@ func TestPublishWorksWithoutListBucketButOverwritesNoKeysThatItCannotSee(t *test
 func TestPublishWithAnAdoptedIssuerOnlyCreatesWhatItCannotRead(t *testing.T) {
 	t.Parallel()
 	api := harness.SharedAPIServer(t)
-	store, production := startFakeStore(t), harness.ECKey(t)
+	store := startFakeStore(t)
+	production := harness.ECKey(t)
 	publishRun(t, store.publish(blueDestination, publishedFlag, publishKeyFlag(t, production)), 0)
 	store.setFault(func(w http.ResponseWriter, r *http.Request) bool {
 		return r.Method == http.MethodGet && refuseAsStore(w, http.StatusForbidden, "AccessDenied")
@@ -160,7 +163,8 @@ func TestPublishWithAnAdoptedIssuerOnlyCreatesWhatItCannotRead(t *testing.T) {
 
 func TestPublishSaysHowToFixWhatAStoreRefuses(t *testing.T) {
 	t.Parallel()
-	store, key := startFakeStore(t), publishKeyFlag(t, harness.ECKey(t))
+	store := startFakeStore(t)
+	key := publishKeyFlag(t, harness.ECKey(t))
 	publishRun(t, store.publish("s3://other", publishedFlag, key), 1, "NoSuchBucket", "create the bucket")
 
 	checksums := store.publish(blueDestination, publishedFlag, key)
@@ -220,7 +224,8 @@ func TestPublishPathStyleMovesTheBucketOutOfTheHostName(t *testing.T) {
 		// The store is its own proxy, so that no name is resolved.
 		command := objectStore{"http://store.test"}.publish(blueDestination, publishedFlag, publishKeyFlag(t, harness.ECKey(t)), flag)
 		command.Env = append(command.Env, "HTTP_PROXY="+store.endpoint)
-		if publishRun(t, command, 1); asked.Load() != want {
+		publishRun(t, command, 1)
+		if asked.Load() != want {
 			t.Errorf("with %s the request is for %v, want %s", flag, asked.Load(), want)
 		}
 	}
@@ -240,7 +245,9 @@ func TestPublishToADirectoryReadsNoAWSConfiguration(t *testing.T) {
 func TestPublishWaitsForNoOtherIssuersDestination(t *testing.T) {
 	t.Parallel()
 	key := harness.ECKey(t)
-	store, keyFile, release := startFakeStore(t), harness.KeyFile(t, key), make(chan struct{})
+	store := startFakeStore(t)
+	keyFile := harness.KeyFile(t, key)
+	release := make(chan struct{})
 	var entries []string
 	for i := range 20 {
 		entries = append(entries, publishEntry(fmt.Sprint("/slow", i), keyFile, fmt.Sprintf(`publishTo: "s3://oidc/slow%d"`, i)))

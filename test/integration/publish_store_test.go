@@ -111,7 +111,8 @@ func (s *fakeStore) serve(w http.ResponseWriter, r *http.Request, objects http.H
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if r.Method == http.MethodPut {
-		if s.writes = append(s.writes, strings.TrimPrefix(r.URL.Path, "/"+storeBucket+"/")); s.cacheControl != nil {
+		s.writes = append(s.writes, strings.TrimPrefix(r.URL.Path, "/"+storeBucket+"/"))
+		if s.cacheControl != nil {
 			s.cacheControl[r.URL.Path] = r.Header.Get("Cache-Control")
 		}
 	} else if value := s.cacheControl[r.URL.Path]; value != "" {

@@ -18,7 +18,8 @@ func TestPublishRefusesGreensFlagsWithBluesDestinationUntilToldToReplace(t *test
 		t.Run(way, func(t *testing.T) {
 			t.Parallel()
 			dir := t.TempDir()
-			blue, green := harness.ECKey(t), harness.ECKey(t)
+			blue := harness.ECKey(t)
+			green := harness.ECKey(t)
 			var store []string
 			if way != "no store" {
 				store = []string{publishStoreFlag(t)}
@@ -60,7 +61,8 @@ func TestPublishRefusesGreensFlagsWithBluesDestinationUntilToldToReplace(t *test
 
 func TestPublishRefusesTheCopyOfAnotherFleetThatSharesItsStore(t *testing.T) {
 	t.Parallel()
-	blue, green := harness.ECKey(t), harness.ECKey(t)
+	blue := harness.ECKey(t)
+	green := harness.ECKey(t)
 	blues := newEditedFleet(t)
 	blues.write(publishEntry("/blue", harness.KeyFile(t, blue), "publishTo: blue"))
 	publishRun(t, blues.publish(endNow), 0)
@@ -82,7 +84,8 @@ func TestPublishRefusesTheCopyOfAnotherFleetThatSharesItsStore(t *testing.T) {
 func TestPublishTellsClustersWithTheStockIssuerApart(t *testing.T) {
 	t.Parallel()
 	stock := []string{"https://kubernetes.default.svc.cluster.local"}
-	blueKey, greenKey := harness.ECKey(t), harness.ECKey(t)
+	blueKey := harness.ECKey(t)
+	greenKey := harness.ECKey(t)
 	cluster := harness.NewCluster(t)
 	blue := cluster.StartAPIServer(t, harness.APIServerConfig{Issuers: stock, SigningKey: blueKey})
 	green := cluster.StartAPIServer(t, harness.APIServerConfig{Issuers: stock, SigningKey: greenKey})
@@ -141,7 +144,9 @@ func TestPublishTellsClustersWithTheStockIssuerApart(t *testing.T) {
 func TestPublishWithAFileAndNoStoreIsExitTwoAndOnlyRemovesRevokedKeys(t *testing.T) {
 	t.Parallel()
 	const fix = "add --state-dir or --state-namespace"
-	kept, leaked, added := harness.ECKey(t), harness.ECKey(t), harness.ECKey(t)
+	kept := harness.ECKey(t)
+	leaked := harness.ECKey(t)
+	added := harness.ECKey(t)
 	f := newEditedFleet(t)
 	f.flags = nil
 	f.write(publishEntry("/blue", harness.KeyFile(t, kept, leaked, added), "publishTo: blue"))
@@ -173,7 +178,8 @@ func writeByHand(t *testing.T, dir, jwksName string, keys ...*harness.Key) {
 func TestPublishKeepsAHandMadeJWKSURIFromRunToRunWithoutAStore(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	old, next := harness.ECKey(t), harness.ECKey(t)
+	old := harness.ECKey(t)
+	next := harness.ECKey(t)
 	writeByHand(t, dir, "keys.json", old)
 	publishRun(t, publishTo(dir, publishKeyFlag(t, old, next)), 0)
 	publishMust(t, copyLists(dir, "keys.json", old, next))
@@ -184,7 +190,8 @@ func TestPublishKeepsAHandMadeJWKSURIFromRunToRunWithoutAStore(t *testing.T) {
 
 func TestPublishRepairsALaterChangeOfTheJWKSURI(t *testing.T) {
 	t.Parallel()
-	key, planted := harness.ECKey(t), harness.ECKey(t)
+	key := harness.ECKey(t)
+	planted := harness.ECKey(t)
 	for _, first := range []string{"keys.json", copiedJWKS} {
 		advertised := `"jwks_uri":"` + publishedIssuer + "/" + first + `"`
 		t.Run(first+", by the state", func(t *testing.T) {
@@ -215,7 +222,9 @@ func TestPublishRepairsALaterChangeOfTheJWKSURI(t *testing.T) {
 
 func TestPublishLeavesAloneAFormerFileThatSomeoneElseHasRewrittenUntilTheirKeyIsRevoked(t *testing.T) {
 	t.Parallel()
-	old, next, theirs := harness.ECKey(t), harness.ECKey(t), harness.ECKey(t)
+	old := harness.ECKey(t)
+	next := harness.ECKey(t)
+	theirs := harness.ECKey(t)
 	at := func(name string) string { return fmt.Sprintf("publishTo: out, jwksURI: %q", publishedIssuer+"/"+name) }
 	for name, c := range map[string]struct{ before, after, former string }{
 		"a former jwks_uri":    {at("first.json"), at("second.json"), "out/first.json"},

@@ -17,8 +17,11 @@ const publishQuickly = "--refresh-interval=50ms"
 
 func TestPublishWatchFollowsKeysAndRevocationsWithoutWaitingForTheInterval(t *testing.T) {
 	t.Parallel()
-	dir, a, b := t.TempDir(), harness.ECKey(t), harness.ECKey(t)
-	keys, revoked := harness.KeyFile(t, a), harness.TempFile(t, "revoked", nil)
+	dir := t.TempDir()
+	a := harness.ECKey(t)
+	b := harness.ECKey(t)
+	keys := harness.KeyFile(t, a)
+	revoked := harness.TempFile(t, "revoked", nil)
 	watcher := publishTo(dir, "--watch", "--refresh-interval=1h", "--service-account-key-file="+keys, "--revoked-keys-file="+revoked, "-v=1").Listen(t)
 	watcher.WaitReady(t)
 	wantCopy(t, dir, a)
@@ -38,10 +41,15 @@ func TestPublishWatchFollowsKeysAndRevocationsWithoutWaitingForTheInterval(t *te
 
 func TestPublishWatchRepairsTheCopyWhileItsSourceIsDown(t *testing.T) {
 	t.Parallel()
-	dir, source := t.TempDir(), startPublishSource(t)
-	a, b, c, planted := harness.ECKey(t), harness.ECKey(t), harness.ECKey(t), harness.ECKey(t)
+	dir := t.TempDir()
+	source := startPublishSource(t)
+	a := harness.ECKey(t)
+	b := harness.ECKey(t)
+	c := harness.ECKey(t)
+	planted := harness.ECKey(t)
 	publishRun(t, publishTo(dir, publishKeyFlag(t, a, b, c)), 0)
-	document, revoked := publishRead(t, dir, copiedConfiguration), harness.TempFile(t, "revoked", nil)
+	document := publishRead(t, dir, copiedConfiguration)
+	revoked := harness.TempFile(t, "revoked", nil)
 	watcher := publishTo(dir, source.flags("--watch", publishQuickly, "--revoked-keys-file="+revoked)...).Listen(t)
 	repairs := func(keys ...*harness.Key) {
 		t.Helper()
@@ -106,12 +114,16 @@ func TestPublishWatchReportsAFailingStoreAndRecovers(t *testing.T) {
 
 func TestPublishWatchFollowsTheConfigurationFile(t *testing.T) {
 	t.Parallel()
-	blue, green, revoked, source := harness.ECKey(t), harness.ECKey(t), harness.ECKey(t), startPublishSource(t)
+	blue := harness.ECKey(t)
+	green := harness.ECKey(t)
+	revoked := harness.ECKey(t)
+	source := startPublishSource(t)
 	source.list(t, blue, revoked)
 	blueEntry := fmt.Sprintf("url: %q, publishTo: blue, sources: [{jwks: {url: %q, certificateAuthority: %q}}]", publishedIssuer, source.url, source.ca)
 	greenKeys := harness.KeyFile(t, green)
 	file := harness.TempFile(t, "issuers.yaml", publishConfiguration(blueEntry, publishEntry("/green", greenKeys)))
-	blueDir, greenDir := filepath.Join(filepath.Dir(file), "blue"), filepath.Join(filepath.Dir(file), "green")
+	blueDir := filepath.Join(filepath.Dir(file), "blue")
+	greenDir := filepath.Join(filepath.Dir(file), "green")
 	watcher := harness.Command{Args: []string{"publish", "--watch", publishQuickly, "--config=" + file, publishStoreFlag(t)}}.Listen(t)
 	edit := func(entries ...string) { harness.ReplaceFile(t, file, publishConfiguration(entries...)) }
 	awaitCopy(t, watcher, blueDir, blue, revoked)
@@ -137,7 +149,8 @@ func TestPublishWatchFollowsTheConfigurationFile(t *testing.T) {
 
 func TestPublishWatchLeavesNoRevokedKeyWhereTheJWKSWas(t *testing.T) {
 	t.Parallel()
-	a, b := harness.ECKey(t), harness.ECKey(t)
+	a := harness.ECKey(t)
+	b := harness.ECKey(t)
 	keys := harness.KeyFile(t, a, b)
 	entry := func(name string, fields ...string) []byte {
 		return publishConfiguration(publishEntry("/blue", keys, append(fields, "publishTo: out", fmt.Sprintf("jwksURI: %q", publishedIssuer+"/"+name))...))

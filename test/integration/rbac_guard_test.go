@@ -65,7 +65,8 @@ func TestGuardAnswersAsTheClusterDecides(t *testing.T) {
 	t.Parallel()
 	api := harness.SharedAPIServer(t)
 	delegate := rbacDelegate(t, api)
-	stock, narrowed := rbacServe(t, api, delegate, "-v=9"), rbacServe(t, api, delegate, "--api-audiences=discovery,other")
+	stock := rbacServe(t, api, delegate, "-v=9")
+	narrowed := rbacServe(t, api, delegate, "--api-audiences=discovery,other")
 	stock.awaitCluster(t)
 	workload := api.Token(t, harness.TokenRequest{})
 
@@ -109,7 +110,8 @@ func TestGuardSparesTheAPIServerAFloodOfBadTokens(t *testing.T) {
 	rbacExpect(t, http.StatusOK, known)
 
 	transport := server.client("").Transport.(*http.Transport)
-	transport.DisableKeepAlives, transport.MaxIdleConnsPerHost = false, 64
+	transport.DisableKeepAlives = false
+	transport.MaxIdleConnsPerHost = 64
 	defer transport.CloseIdleConnections()
 	// Each caller goes on until one has been turned away unasked, which is 503.
 	var callers sync.WaitGroup

@@ -101,7 +101,8 @@ func TestRBACReportsBadInputTogetherAndPrintsGroupsAsText(t *testing.T) {
 func TestRBACApply(t *testing.T) {
 	t.Parallel()
 	api := harness.StartAPIServer(t, harness.APIServerConfig{})
-	roles, bindings := api.Client.RbacV1().ClusterRoles(), api.Client.RbacV1().ClusterRoleBindings()
+	roles := api.Client.RbacV1().ClusterRoles()
+	bindings := api.Client.RbacV1().ClusterRoleBindings()
 	stock := rbacStock(t, api)
 	admin := "--kubeconfig=" + api.Kubeconfig(t, api.AdminToken)
 

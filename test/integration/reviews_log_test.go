@@ -38,7 +38,8 @@ func TestTheAccessLogNamesOnlyCallersWhoseTokensVerified(t *testing.T) {
 		auth        = "/policies/orders/auth"
 		tokenReview = "/policies/orders/apis/authentication.k8s.io/v1/tokenreviews"
 	)
-	ca, key := harness.NewCA(t), harness.ECKey(t)
+	ca := harness.NewCA(t)
+	key := harness.ECKey(t)
 	server := serveReviews(t, ca, policiesHeader+policy, "--access-log", "--service-account-issuer="+publicIssuer, publishKeyFlag(t, key))
 	server.WaitReady(t)
 	client := ca.Client(server.ReviewAddress)

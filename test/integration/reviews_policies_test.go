@@ -71,7 +71,9 @@ func TestADeletedAccountsTenYearTokenPassesOnlyAPolicyThatAllowsItsLifetime(t *t
 	issue := func(lifetime time.Duration) string {
 		return api.Token(t, harness.TokenRequest{ServiceAccount: "departed", Audiences: []string{"orders"}, Lifetime: lifetime})
 	}
-	tenYears, day, tenMinutes := issue(87600*time.Hour), issue(24*time.Hour), issue(10*time.Minute)
+	tenYears := issue(87600 * time.Hour)
+	day := issue(24 * time.Hour)
+	tenMinutes := issue(10 * time.Minute)
 	rbacCheck(t, api.Client.CoreV1().ServiceAccounts("default").Delete(t.Context(), "departed", metav1.DeleteOptions{}))
 
 	// The yes comes first, so that a remembered token is judged again.

@@ -74,10 +74,13 @@ func TestTheProxyRecipesAdmitOnlyAllowedCallers(t *testing.T) {
 	}
 	for name, proxy := range proxies {
 		t.Run(name, func(t *testing.T) {
-			ca, key, revoked := harness.NewCA(t), harness.ECKey(t), harness.TempFile(t, "revoked", nil)
+			ca := harness.NewCA(t)
+			key := harness.ECKey(t)
+			revoked := harness.TempFile(t, "revoked", nil)
 			server := serveReviews(t, ca, harness.Recipe(t, reviewsPage, "Write a policy", "yaml")+policyForAll("open", "orders", ""),
 				"--service-account-issuer="+issuer, publishKeyFlag(t, key), "--revoked-keys-file="+revoked)
-			backend, address := httptest.NewServer(http.HandlerFunc(identityEcho)), harness.FreeAddress(t)
+			backend := httptest.NewServer(http.HandlerFunc(identityEcho))
+			address := harness.FreeAddress(t)
 			defer backend.Close()
 			local := func(ca *harness.CA) []string {
 				return []string{reviewsHost + ":443", server.ReviewAddress, reviewsCA, ca.File, "127.0.0.1:8080", backend.Listener.Addr().String()}
@@ -89,12 +92,14 @@ func TestTheProxyRecipesAdmitOnlyAllowedCallers(t *testing.T) {
 					"namespace": namespace, "serviceaccount": fakeissuer.Object{"name": "checkout", "uid": "u"},
 				}})
 			}
-			good, stranger := bearer(key, "shop"), bearer(key, "other")
+			good := bearer(key, "shop")
+			stranger := bearer(key, "other")
 			// expect returns an error unless the answer has one of the codes, and the backend saw the true identity or nothing.
 			expect := func(path string, headers http.Header, codes ...int) error {
 				request, err := http.NewRequest(http.MethodPost, "http://"+address, strings.NewReader("body"))
 				rbacCheck(t, err)
-				request.URL.Opaque, request.Header = path, headers
+				request.URL.Opaque = path
+				request.Header = headers
 				response, err := ca.ClientFor(nil).Do(request)
 				if err != nil {
 					return err

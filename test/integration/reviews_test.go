@@ -56,12 +56,15 @@ func TestAReviewEqualsTheAPIServersAndAgreesWithVerify(t *testing.T) {
 	api := harness.SharedAPIServer(t)
 	server := serveReviews(t, api.CA, policiesHeader+policyForAll("all", "orders, billing", ""), "--kubeconfig="+api.Kubeconfig(t, api.AdminToken))
 	issue := func(request harness.TokenRequest, audiences ...string) string {
-		request.Namespace, request.Audiences = "reviewed", audiences
+		request.Namespace = "reviewed"
+		request.Audiences = audiences
 		return api.Token(t, request)
 	}
-	plain, now := issue(harness.TokenRequest{}, "orders"), time.Now()
+	plain := issue(harness.TokenRequest{}, "orders")
+	now := time.Now()
 	podBound := issue(harness.TokenRequest{Pod: "reviewed-0", Node: "reviewed-node"}, "orders")
-	parts, otherParts := strings.Split(plain, "."), strings.Split(podBound, ".")
+	parts := strings.Split(plain, ".")
+	otherParts := strings.Split(podBound, ".")
 	tokens := map[string]struct {
 		token string
 		good  bool
@@ -180,7 +183,8 @@ func TestAnotherAPIServerAndVaultAcceptATokenThroughAReview(t *testing.T) {
 
 func TestPoliciesFollowEditsAndTheClustersThatATemplateFinds(t *testing.T) {
 	t.Parallel()
-	api, key := harness.SharedAPIServer(t), harness.ECKey(t)
+	api := harness.SharedAPIServer(t)
+	key := harness.ECKey(t)
 	api.ServiceAccount(t, "reviewed-clusters", "default")
 	const issuer = publicIssuer + "/reviewed-clusters/blue"
 	fleet := harness.TempFile(t, "fleet.yaml", []byte(`apiVersion: issuer-discovery/v1
@@ -190,7 +194,8 @@ issuerTemplates:
   url: `+publicIssuer+"/{namespace}/{name}\n"))
 	policies := harness.Recipe(t, reviewsPage, "Write a policy", "yaml", publicIssuer+"/blue", issuer)
 	server := serveReviews(t, api.CA, policies, "--config="+fleet, "--kubeconfig="+api.Kubeconfig(t, api.AdminToken))
-	file, token := server.Flag("--review-policy-file"), fakeissuer.Token(t, key, issuer, fakeissuer.Object{"aud": "orders"})
+	file := server.Flag("--review-policy-file")
+	token := fakeissuer.Token(t, key, issuer, fakeissuer.Object{"aud": "orders"})
 	await := func(what string, code int) {
 		t.Helper()
 		server.Await(t, what, func() error { return askAuth(api.CA, server, code, "orders", token) })

@@ -28,7 +28,9 @@ func TestARevocationReachesEveryReplicaAndLastsUntilThePrintedCommandUndoesIt(t 
 	for _, store := range []string{"a directory", "ConfigMaps"} {
 		t.Run(store, func(t *testing.T) {
 			t.Parallel()
-			ca, leaked, kept := harness.NewCA(t), harness.ECKey(t), harness.ECKey(t)
+			ca := harness.NewCA(t)
+			leaked := harness.ECKey(t)
+			kept := harness.ECKey(t)
 			common := []string{publishKeyFlag(t, leaked, kept), "--refresh-interval=100ms"}
 			var cluster []string
 			if store == "ConfigMaps" {
@@ -79,7 +81,8 @@ func TestUnrevokeGuessesNeitherAKeyNorAStore(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	store := "--state-dir=" + filepath.Join(dir, "state")
-	blue, green := harness.ECKey(t), harness.ECKey(t)
+	blue := harness.ECKey(t)
+	green := harness.ECKey(t)
 	publishWrite(t, dir, "blue.json", publishJWKS(t, publishAlias(blue, "key-1")))
 	publishWrite(t, dir, "green.json", publishJWKS(t, publishAlias(green, "key-1")))
 	publishWrite(t, dir, "fleet.yaml", publishConfiguration(
@@ -102,7 +105,10 @@ func TestUnrevokeGuessesNeitherAKeyNorAStore(t *testing.T) {
 
 func TestARoutinePublishBringsNoRevokedKeyBack(t *testing.T) {
 	t.Parallel()
-	dir, leaked, kept, onlyCopied := t.TempDir(), harness.ECKey(t), harness.ECKey(t), harness.ECKey(t)
+	dir := t.TempDir()
+	leaked := harness.ECKey(t)
+	kept := harness.ECKey(t)
+	onlyCopied := harness.ECKey(t)
 	store := "--state-dir=" + t.TempDir()
 	publishWrite(t, dir, copiedJWKS, publishJWKS(t, leaked, kept, onlyCopied))
 	publishRun(t, publishTo(dir, store, publishKeyFlag(t, leaked, kept), publishRevokeFlag(t, leaked.ID, onlyCopied.ID)), 0)
@@ -114,8 +120,10 @@ func TestARoutinePublishBringsNoRevokedKeyBack(t *testing.T) {
 // heldSource is a JWKS URL that answers only once it is released. asked is closed at its first request.
 func heldSource(t *testing.T, keys ...*harness.Key) (source *publishSource, asked <-chan struct{}, release func()) {
 	t.Helper()
-	ca, body := harness.NewCA(t), publishJWKS(t, keys...)
-	first, released := make(chan struct{}), make(chan struct{})
+	ca := harness.NewCA(t)
+	body := publishJWKS(t, keys...)
+	first := make(chan struct{})
+	released := make(chan struct{})
 	noteRequest := sync.OnceFunc(func() { close(first) })
 	address := publishTLS(t, ca.Issue(t), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		noteRequest()
@@ -130,7 +138,9 @@ func heldSource(t *testing.T, keys ...*harness.Key) (source *publishSource, aske
 
 func TestARunThatBeganBeforeAnEmergencyOneDoesNotUndoIt(t *testing.T) {
 	t.Parallel()
-	dir, leaked, kept := t.TempDir(), harness.ECKey(t), harness.ECKey(t)
+	dir := t.TempDir()
+	leaked := harness.ECKey(t)
+	kept := harness.ECKey(t)
 	store := "--state-dir=" + t.TempDir()
 	slow, asked, release := heldSource(t, leaked, kept)
 	routine := publishTo(dir, slow.flags(store)...).Start(t)
@@ -143,8 +153,11 @@ func TestARunThatBeganBeforeAnEmergencyOneDoesNotUndoIt(t *testing.T) {
 
 func TestARunThatIsKilledAfterItHasRevokedAKeyHasStoredThat(t *testing.T) {
 	t.Parallel()
-	dir, leaked, kept := t.TempDir(), harness.ECKey(t), harness.ECKey(t)
-	copied, keyFile := filepath.Join(dir, "blue"), harness.KeyFile(t, leaked, kept)
+	dir := t.TempDir()
+	leaked := harness.ECKey(t)
+	kept := harness.ECKey(t)
+	copied := filepath.Join(dir, "blue")
+	keyFile := harness.KeyFile(t, leaked, kept)
 	store := "--state-dir=" + t.TempDir()
 	routine := publishTo(copied, store, "--service-account-key-file="+keyFile)
 	publishRun(t, routine, 0)
@@ -164,7 +177,9 @@ func TestARunThatIsKilledAfterItHasRevokedAKeyHasStoredThat(t *testing.T) {
 
 func TestPublishRevokesBesideABadLineAndRemembersThat(t *testing.T) {
 	t.Parallel()
-	dir, leaked, kept := t.TempDir(), harness.ECKey(t), harness.ECKey(t)
+	dir := t.TempDir()
+	leaked := harness.ECKey(t)
+	kept := harness.ECKey(t)
 	routine := []string{"--state-dir=" + t.TempDir(), publishKeyFlag(t, leaked, kept)}
 	publishRun(t, publishTo(dir, routine...), 0)
 	publishRun(t, publishTo(dir, append(routine, publishRevokeFlag(t, kept.ID+" -> new", leaked.ID))...), 2, "line 1 has more than one word")
@@ -182,7 +197,10 @@ func TestPublishRevokesInTheCopyOfAnInvalidEntry(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			dir, listed, inEntry, kept := t.TempDir(), harness.ECKey(t), harness.ECKey(t), harness.ECKey(t)
+			dir := t.TempDir()
+			listed := harness.ECKey(t)
+			inEntry := harness.ECKey(t)
+			kept := harness.ECKey(t)
 			entry := publishEntry("/blue", harness.KeyFile(t, listed, inEntry, kept), "publishTo: copy")
 			store := "--state-dir=" + t.TempDir()
 			publish := func(entry string, flags ...string) harness.Command {
@@ -202,7 +220,9 @@ func TestPublishRevokesInTheCopyOfAnInvalidEntry(t *testing.T) {
 
 func TestPublishRevokesInTheCopiesOfAnInvalidTemplate(t *testing.T) {
 	t.Parallel()
-	dir, leaked, kept := t.TempDir(), harness.ECKey(t), harness.ECKey(t)
+	dir := t.TempDir()
+	leaked := harness.ECKey(t)
+	kept := harness.ECKey(t)
 	m := newManagement(t, harness.SharedAPIServer(t), "publishTo: "+dir+"/{name}")
 	m.put("blue", harness.PublicPEM(leaked, kept), nil, "")
 	flags := append(m.flags("issuer-discovery-publisher"), "--state-dir="+t.TempDir())
@@ -217,7 +237,10 @@ func TestPublishRevokesInTheCopiesOfAnInvalidTemplate(t *testing.T) {
 func TestPublishRevokesAtOnceButAddsNoKeyBeforeItsStoreHasAnswered(t *testing.T) {
 	t.Parallel()
 	for _, mode := range []string{"--watch", "--output=text"} {
-		dir, leaked, kept, added := t.TempDir(), harness.ECKey(t), harness.ECKey(t), harness.ECKey(t)
+		dir := t.TempDir()
+		leaked := harness.ECKey(t)
+		kept := harness.ECKey(t)
+		added := harness.ECKey(t)
 		publishRun(t, publishTo(dir, publishKeyFlag(t, leaked, kept)), 0)
 
 		blocked := harness.TempFile(t, "state", nil)
@@ -234,7 +257,10 @@ func TestPublishRevokesAtOnceButAddsNoKeyBeforeItsStoreHasAnswered(t *testing.T)
 
 func TestPublishWithoutARetentionEndsNoneOfServes(t *testing.T) {
 	t.Parallel()
-	ca, old, current, store := harness.NewCA(t), harness.ECKey(t), harness.ECKey(t), t.TempDir()
+	ca := harness.NewCA(t)
+	old := harness.ECKey(t)
+	current := harness.ECKey(t)
+	store := t.TempDir()
 	keyFile := harness.KeyFile(t, old)
 	flags := []string{"--service-account-key-file=" + keyFile, "--state-dir=" + store}
 	server := harness.Serve(t, publicFlags(t, ca, append(flags, "--key-retention=24h")...)...)
@@ -251,7 +277,9 @@ func TestPublishWithoutARetentionEndsNoneOfServes(t *testing.T) {
 
 func TestAMisspeltIDIsStillThatKeyToValidateAndToKeysWait(t *testing.T) {
 	t.Parallel()
-	ca, key, address := harness.NewCA(t), harness.ECKey(t), harness.FreeAddress(t)
+	ca := harness.NewCA(t)
+	key := harness.ECKey(t)
+	address := harness.FreeAddress(t)
 	issuer := []string{"--service-account-issuer=https://" + address, publishKeyFlag(t, key)}
 	validate := harness.Command{Args: append([]string{"validate", publishRevokeFlag(t, key.ID[1:], "mistyped")}, issuer...)}
 	publishRun(t, validate, 0, "every key in the key files is revoked", "line 2 (mistyped) matches no known key")

@@ -41,7 +41,8 @@ func TestTokensVerifyThroughWholeKeyRotations(t *testing.T) {
 		{"RSA to EC", harness.ECKey(t), false},
 	} {
 		t.Log(rotation.name)
-		old, next := current, rotation.next
+		old := current
+		next := rotation.next
 		both := []*harness.Key{old, next}
 
 		oldToken := relyingToken(t, api)

@@ -15,7 +15,8 @@ import (
 func TestTheCompromisedKeyRunbookWithdrawsTheKeyForGood(t *testing.T) {
 	t.Parallel()
 	api := harness.StartAPIServer(t, harness.APIServerConfig{})
-	stolen, next := api.Key, harness.ECKey(t)
+	stolen := api.Key
+	next := harness.ECKey(t)
 	revoked := harness.TempFile(t, "revoked", nil)
 	flags := append(openServeFlags(t, api.CA, "kubernetes.default.svc"),
 		"--revoked-keys-file="+revoked, "--key-retention=24h", "--state-dir="+t.TempDir(), "--refresh-interval=250ms")
@@ -24,7 +25,8 @@ func TestTheCompromisedKeyRunbookWithdrawsTheKeyForGood(t *testing.T) {
 	}
 	server := harness.Serve(t, asANewPod()...)
 	client := api.CA.Client(server.Address)
-	stolenToken, stolenAPIToken := relyingToken(t, api), api.Token(t, harness.TokenRequest{})
+	stolenToken := relyingToken(t, api)
+	stolenAPIToken := api.Token(t, harness.TokenRequest{})
 	longRunning := discoverWithGoOIDC(t, client, harness.Issuer)
 	longRunning.accepts(t, "at first, the stolen key's token", stolenToken)
 	expectFromCluster := func(code int) {
@@ -74,7 +76,8 @@ func TestThroughAChangeOfIssuerTokensOfBothVerifyByDiscovery(t *testing.T) {
 	}
 	server := harness.Serve(t, serving(old)...)
 	client := api.CA.Client(server.Address)
-	oldToken, oldAPIToken := relyingToken(t, api), api.Token(t, harness.TokenRequest{})
+	oldToken := relyingToken(t, api)
+	oldAPIToken := api.Token(t, harness.TokenRequest{})
 	verifies := func(issuer, token string) {
 		t.Helper()
 		discoverWithGoOIDC(t, client, issuer).accepts(t, "a token of "+issuer, token)
@@ -102,7 +105,8 @@ func TestThroughAChangeOfIssuerTokensOfBothVerifyByDiscovery(t *testing.T) {
 	keys := []*harness.Key{api.Key, harness.ECKey(t)}
 	api.Start(t, harness.APIServerConfig{Issuers: []string{next, old}, Keys: keys})
 	harness.WaitForKeys(t, client, old+"/openid/v1/jwks", keys...)
-	newToken, newAPIToken := relyingToken(t, api), api.Token(t, harness.TokenRequest{})
+	newToken := relyingToken(t, api)
+	newAPIToken := api.Token(t, harness.TokenRequest{})
 	verifies(old, oldToken)
 	verifies(next, newToken)
 	clusterAnswers(http.StatusOK, oldAPIToken)

@@ -52,7 +52,8 @@ func (m *meshProxy) verify(token string) error {
 		if err != nil {
 			return err
 		}
-		m.keys, m.age = jose.JSONWebKeySet{}, 0
+		m.keys = jose.JSONWebKeySet{}
+		m.age = 0
 		if err := json.Unmarshal([]byte(response.Body), &m.keys); err != nil {
 			return err
 		}
@@ -147,7 +148,8 @@ func (r *rotationRig) startTraffic(t *testing.T) (stop func()) {
 // restart replaces one apiserver, which is out of the round-robin until it is ready.
 func (r *rotationRig) restart(t *testing.T, i int, signer *harness.Key, keys ...*harness.Key) {
 	t.Helper()
-	api, other := r.apiservers[i], r.apiservers[1-i]
+	api := r.apiservers[i]
+	other := r.apiservers[1-i]
 	r.apiBalancer.SetBackends(other.Address)
 	api.Start(t, harness.APIServerConfig{Issuers: []string{r.issuer}, SigningKey: signer, Keys: keys})
 	r.apiBalancer.SetBackends(other.Address, api.Address)
@@ -186,7 +188,8 @@ func (r *rotationRig) expect(t *testing.T, disputed *harness.Key, keys ...*harne
 func (r *rotationRig) rotate(t *testing.T, gate func(next *harness.Key)) {
 	t.Helper()
 	stopTraffic := r.startTraffic(t)
-	old, oldToken := r.Key, relyingToken(t, r.apiservers[0])
+	old := r.Key
+	oldToken := relyingToken(t, r.apiservers[0])
 	next := harness.ECKey(t)
 
 	r.restart(t, 0, old, old, next)

@@ -39,7 +39,8 @@ func expectParts(t *testing.T, whole string, parts ...string) {
 
 func TestBadConfigurationIsExitTwoWithTheCauseAndTheFix(t *testing.T) {
 	t.Parallel()
-	key, other := harness.ECKey(t), harness.ECKey(t)
+	key := harness.ECKey(t)
+	other := harness.ECKey(t)
 	keyFile := harness.KeyFile(t, key)
 	file := func(content string) string { return harness.TempFile(t, "input", []byte(content)) }
 	jwk := func(k *harness.Key) string {
@@ -126,7 +127,8 @@ func TestAnUnknownWordIsExitTwoWithoutHelp(t *testing.T) {
 		"--version": "did you mean issuer-discovery version?",
 	} {
 		result := harness.Run(t, strings.Fields(args)...)
-		if expectParts(t, result.Stderr, want); result.Code != 2 || result.Stdout != "" {
+		expectParts(t, result.Stderr, want)
+		if result.Code != 2 || result.Stdout != "" {
 			t.Errorf("%s: %+v", args, result)
 		}
 	}
@@ -164,14 +166,16 @@ func TestAPortInUseIsExitOne(t *testing.T) {
 	}
 	defer taken.Close()
 	result := harness.Run(t, "serve", "--dev", "--listen-address=127.0.0.1:0", "--admin-address="+taken.Addr().String())
-	if expectParts(t, result.Stderr, "--admin-address: ", "choose another address"); result.Code != 1 || result.Stdout != "" {
+	expectParts(t, result.Stderr, "--admin-address: ", "choose another address")
+	if result.Code != 1 || result.Stdout != "" {
 		t.Errorf("%+v", result)
 	}
 }
 
 func TestIssuerFlagsShapeTheDocuments(t *testing.T) {
 	t.Parallel()
-	ca, key := harness.NewCA(t), harness.ECKey(t)
+	ca := harness.NewCA(t)
+	key := harness.ECKey(t)
 	document := func(issuer, jwksURI, extra string) string {
 		return `{"issuer":"` + issuer + `","jwks_uri":"` + jwksURI + `","response_types_supported":["id_token"],"subject_types_supported":["public"],"id_token_signing_alg_values_supported":["ES256"]` + extra + `}`
 	}
@@ -217,7 +221,8 @@ func TestDevPrintsCommandsThatWorkAndLeavesNothingBehind(t *testing.T) {
 			continue
 		}
 		result := harness.Command{Path: "sh", Args: []string{"-c", commands[i][1]}}.Run(t)
-		if expectParts(t, strings.ToLower(result.Stdout), strings.ToLower(want)); result.Code != 0 {
+		expectParts(t, strings.ToLower(result.Stdout), strings.ToLower(want))
+		if result.Code != 0 {
 			t.Errorf("%s: %+v", commands[i][1], result)
 		}
 	}

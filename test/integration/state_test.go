@@ -66,7 +66,10 @@ func awaitRecord(t *testing.T, dir, want string) {
 
 func TestTheRetentionClockContinuesAfterKillNine(t *testing.T) {
 	t.Parallel()
-	ca, old, current, dir := harness.NewCA(t), harness.ECKey(t), harness.ECKey(t), t.TempDir()
+	ca := harness.NewCA(t)
+	old := harness.ECKey(t)
+	current := harness.ECKey(t)
+	dir := t.TempDir()
 	keyFile := harness.TempFile(t, "sa.key", old.PrivatePEM)
 	server := harness.Serve(t, publicFlags(t, ca, "--service-account-key-file="+keyFile, "--key-retention=1h", "--state-dir="+dir)...)
 	harness.ReplaceFile(t, keyFile, current.PrivatePEM)
@@ -85,7 +88,9 @@ func TestTheRetentionClockContinuesAfterKillNine(t *testing.T) {
 
 func TestABadRecordOrStoreIsReportedAndLiveKeysAreServed(t *testing.T) {
 	t.Parallel()
-	ca, key, dir := harness.NewCA(t), harness.ECKey(t), t.TempDir()
+	ca := harness.NewCA(t)
+	key := harness.ECKey(t)
+	dir := t.TempDir()
 	flags := publicFlags(t, ca, "--service-account-key-file="+harness.KeyFile(t, key), "--refresh-interval=50ms")
 	server := harness.Serve(t, append(flags, "--state-dir="+dir)...)
 	awaitRecord(t, dir, key.ID)
@@ -109,10 +114,13 @@ func TestABadRecordOrStoreIsReportedAndLiveKeysAreServed(t *testing.T) {
 func TestAServerThatStartsWithItsClusterDownServesWhatItRemembers(t *testing.T) {
 	t.Parallel()
 	const renamed = "https://renamed.example.com"
-	api, ca, dir := harness.StartAPIServer(t, harness.APIServerConfig{}), harness.NewCA(t), t.TempDir()
+	api := harness.StartAPIServer(t, harness.APIServerConfig{})
+	ca := harness.NewCA(t)
+	dir := t.TempDir()
 	server := harness.Serve(t, append(openServeFlags(t, ca, "kubernetes.default.svc"),
 		"--kubeconfig="+api.Kubeconfig(t, api.AdminToken), "--state-dir="+dir, "--state-namespace=default", "--refresh-interval=200ms")...)
-	client, token := ca.Client(server.Address), relyingToken(t, api)
+	client := ca.Client(server.Address)
+	token := relyingToken(t, api)
 	awaitRecord(t, dir, api.Key.ID)
 
 	api.Stop()
@@ -134,7 +142,8 @@ func TestAServerThatStartsWithItsClusterDownServesWhatItRemembers(t *testing.T) 
 func TestReplicasShareTheirMemoryThroughConfigMaps(t *testing.T) {
 	t.Parallel()
 	const namespace = "shared-state"
-	api, ca := harness.SharedAPIServer(t), harness.NewCA(t)
+	api := harness.SharedAPIServer(t)
+	ca := harness.NewCA(t)
 	api.ServiceAccount(t, namespace, "unused")
 	configMaps := api.Client.CoreV1().ConfigMaps(namespace)
 	record := func() corev1.ConfigMap {
@@ -146,7 +155,9 @@ func TestReplicasShareTheirMemoryThroughConfigMaps(t *testing.T) {
 		return list.Items[0]
 	}
 	stored := func() string { return record().Data["state.json"] }
-	old, current, next := harness.ECKey(t), harness.ECKey(t), harness.ECKey(t)
+	old := harness.ECKey(t)
+	current := harness.ECKey(t)
+	next := harness.ECKey(t)
 	keyFile := harness.KeyFile(t, old)
 	flags := func(token string, more ...string) []string {
 		return publicFlags(t, ca, append(more, "--service-account-key-file="+keyFile, "--key-retention=1h", "--refresh-interval=200ms",
@@ -164,7 +175,8 @@ func TestReplicasShareTheirMemoryThroughConfigMaps(t *testing.T) {
 
 	// A new replica's very first answer has the key that only the other has seen.
 	second := harness.Serve(t, flags(api.AdminToken)...)
-	want, got := harness.Get(t, ca.Client(first.Address), publicJWKS), harness.Get(t, ca.Client(second.Address), publicJWKS)
+	want := harness.Get(t, ca.Client(first.Address), publicJWKS)
+	got := harness.Get(t, ca.Client(second.Address), publicJWKS)
 	if got.Body != want.Body || got.Header.Get("Etag") != want.Header.Get("Etag") || !strings.Contains(got.Body, old.ID) {
 		t.Errorf("the new replica serves %s, and the old one %s", got.Body, want.Body)
 	}
@@ -172,13 +184,15 @@ func TestReplicasShareTheirMemoryThroughConfigMaps(t *testing.T) {
 	// Both write the same change at once, and then agree on its times and stop writing.
 	harness.ReplaceFile(t, keyFile, next.PublicPEM)
 	harness.Eventually(t, "the replicas agree", func() error {
-		one, two := reportOf(t, first).Issuers[0].Keys, reportOf(t, second).Issuers[0].Keys
+		one := reportOf(t, first).Issuers[0].Keys
+		two := reportOf(t, second).Issuers[0].Keys
 		if len(one) != 3 || fmt.Sprint(one) != fmt.Sprint(two) {
 			return fmt.Errorf("%+v against %+v", one, two)
 		}
 		return nil
 	})
-	settled, since := record(), time.Now()
+	settled := record()
+	since := time.Now()
 	harness.Eventually(t, "five more refreshes", func() error {
 		if read := reportOf(t, second).Issuers[0].Sources[0].LastSuccess; read.Sub(since) < time.Second {
 			return fmt.Errorf("last read at %s", read)
@@ -203,7 +217,9 @@ func TestReplicasShareTheirMemoryThroughConfigMaps(t *testing.T) {
 
 func TestARevocationReachesAFollowerDownToAnEmptySet(t *testing.T) {
 	t.Parallel()
-	ca, a, b := harness.NewCA(t), harness.ECKey(t), harness.ECKey(t)
+	ca := harness.NewCA(t)
+	a := harness.ECKey(t)
+	b := harness.ECKey(t)
 	revoked := harness.TempFile(t, "revoked", nil)
 	upstream := harness.Serve(t, append(openServeFlags(t, ca), "--service-account-issuer="+publicIssuer,
 		"--service-account-key-file="+harness.KeyFile(t, a, b), "--revoked-keys-file="+revoked)...)
@@ -226,7 +242,10 @@ func TestARevocationReachesAFollowerDownToAnEmptySet(t *testing.T) {
 
 func TestKeysWaitPassesOnlyOnceTheKeyHasBeenVisible(t *testing.T) {
 	t.Parallel()
-	ca, old, next, address := harness.NewCA(t), harness.ECKey(t), harness.ECKey(t), harness.FreeAddress(t)
+	ca := harness.NewCA(t)
+	old := harness.ECKey(t)
+	next := harness.ECKey(t)
+	address := harness.FreeAddress(t)
 	keyFile := harness.KeyFile(t, old)
 	harness.Serve(t, append(openServeFlags(t, ca), "--listen-address="+address, "--service-account-issuer=https://"+address,
 		"--service-account-key-file="+keyFile, "--cache-max-age=1m")...)

@@ -77,8 +77,10 @@ func (u stateUser) awaitRequests(t *testing.T, verb string, least int) map[strin
 
 func TestReplicasFollowTheirConfigMaps(t *testing.T) {
 	t.Parallel()
-	api, ca := harness.StartAPIServer(t, harness.APIServerConfig{Audit: true}), harness.NewCA(t)
-	kept, leaked := harness.ECKey(t), harness.ECKey(t)
+	api := harness.StartAPIServer(t, harness.APIServerConfig{Audit: true})
+	ca := harness.NewCA(t)
+	kept := harness.ECKey(t)
+	leaked := harness.ECKey(t)
 	keyFile := harness.KeyFile(t, kept, leaked)
 	revoking := "--revoked-keys-file=" + harness.TempFile(t, "revoked", []byte(leaked.ID))
 	serve := func(t *testing.T, u stateUser, more ...string) *harness.Server {
@@ -138,7 +140,8 @@ func TestReplicasFollowTheirConfigMaps(t *testing.T) {
 		configMaps := api.Client.CoreV1().ConfigMaps(u.namespace)
 		all, err := configMaps.List(t.Context(), metav1.ListOptions{})
 		rbacCheck(t, err)
-		name, patch := all.Items[0].Name, []byte(`{"metadata":{"labels":null}}`)
+		name := all.Items[0].Name
+		patch := []byte(`{"metadata":{"labels":null}}`)
 		_, err = configMaps.Patch(t.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{})
 		rbacCheck(t, err)
 		awaitText(t, "managed-by:issuer-discovery", func() string {

@@ -30,7 +30,8 @@ func TestTheSystemdUnitIsValidAndHardened(t *testing.T) {
 // No systemd runs it. setpriv gives the unit's command line a user and capabilities like those that the unit asks for.
 func TestTheUnitsCommandBindsPort443WithoutRoot(t *testing.T) {
 	t.Parallel()
-	if harness.NeedIsolation(t); os.Getuid() != 0 {
+	harness.NeedIsolation(t)
+	if os.Getuid() != 0 {
 		harness.Unavailable(t, "only root can become another user")
 	}
 	content, err := os.ReadFile(filepath.Join(harness.Root(t), "deploy/systemd/issuer-discovery.service"))

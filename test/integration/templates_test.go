@@ -139,7 +139,8 @@ func (m management) awaitEvent(text string) (all string) {
 	m.t.Helper()
 	harness.Eventually(m.t, "an Event", func() error {
 		events, err := m.api.Client.CoreV1().Events(m.tenants).List(m.t.Context(), metav1.ListOptions{FieldSelector: "type=Warning,involvedObject.kind=Secret"})
-		if all = fmt.Sprint(events, err); !strings.Contains(all, text) {
+		all = fmt.Sprint(events, err)
+		if !strings.Contains(all, text) {
 			return fmt.Errorf("there are %s", all)
 		}
 		return nil
@@ -149,12 +150,14 @@ func (m management) awaitEvent(text string) (all string) {
 
 func TestCreatingAClustersSecretIsAllThatItsIssuerNeeds(t *testing.T) {
 	t.Parallel()
-	m, dir := newManagement(t, harness.SharedAPIServer(t)), t.TempDir()
+	m := newManagement(t, harness.SharedAPIServer(t))
+	dir := t.TempDir()
 	server := m.serve("--state-dir="+dir, "--state-namespace="+m.namespace)
 	workload := harness.StartAPIServer(t, harness.APIServerConfig{Issuers: []string{m.url("blue")}, Flags: []string{"--service-account-jwks-uri=" + m.url("blue") + discovery.JWKSPath}})
 	m.awaitCode(server, "blue", http.StatusNotFound)
 
-	first, second := workload.Key, harness.ECKey(t)
+	first := workload.Key
+	second := harness.ECKey(t)
 	m.put("blue", first.PublicPEM, first.PrivatePEM, "")
 	m.awaitKeys(server, "blue", first)
 	ctx := oidc.ClientContext(t.Context(), m.ca.Client(server.Address))
@@ -201,8 +204,11 @@ func TestCreatingAClustersSecretIsAllThatItsIssuerNeeds(t *testing.T) {
 func TestAServerThatStartsWhileTheAPIServerIsDownServesWhatItRemembers(t *testing.T) {
 	t.Parallel()
 	api := harness.StartAPIServer(t, harness.APIServerConfig{})
-	m, dir := newManagement(t, api), t.TempDir()
-	kept, revoked, deleted := harness.ECKey(t), harness.ECKey(t), m.create("deleted")
+	m := newManagement(t, api)
+	dir := t.TempDir()
+	kept := harness.ECKey(t)
+	revoked := harness.ECKey(t)
+	deleted := m.create("deleted")
 	m.put("kept", harness.PublicPEM(kept, revoked), nil, revoked.ID)
 	server := m.serve("--state-dir=" + dir)
 	m.awaitKeys(server, "deleted", deleted)
@@ -241,7 +247,8 @@ func TestAServerThatStartsWhileTheAPIServerIsDownServesWhatItRemembers(t *testin
 func TestAMissingPermissionCostsOnlyItsOwnNamespace(t *testing.T) {
 	t.Parallel()
 	m := newManagement(t, harness.SharedAPIServer(t))
-	key, server := m.create("blue"), m.serve()
+	key := m.create("blue")
+	server := m.serve()
 	// The chart has no Role for the namespace that this edit adds.
 	file := server.Flag("--config")
 	harness.ReplaceFile(t, file, []byte(strings.Replace(m.configMap(t, "issuer-discovery")["config.yaml"], "- "+m.tenants, "- "+m.tenants+"\n    - kube-system", 1)))
@@ -259,7 +266,8 @@ func TestAMissingPermissionCostsOnlyItsOwnNamespace(t *testing.T) {
 
 func TestThePublisherEmptiesTheCopyOfAnObjectThatHasGone(t *testing.T) {
 	t.Parallel()
-	out, dir := t.TempDir(), t.TempDir()
+	out := t.TempDir()
+	dir := t.TempDir()
 	m := newManagement(t, harness.SharedAPIServer(t), "publishTo: "+out+"/{name}")
 	flags := m.flags("issuer-discovery-publisher", "publish", "--state-dir="+dir, "--state-namespace="+m.namespace)
 	holds := func(cluster, want string) error {
@@ -276,7 +284,8 @@ func TestThePublisherEmptiesTheCopyOfAnObjectThatHasGone(t *testing.T) {
 		}
 	}
 	once(0)
-	blue, green := m.create("blue"), m.create("green")
+	blue := m.create("blue")
+	green := m.create("green")
 	once(0)
 	rbacCheck(t, holds("blue", blue.ID))
 	m.delete("blue")
@@ -310,7 +319,8 @@ func TestThePublisherEmptiesTheCopyOfAnObjectThatHasGone(t *testing.T) {
 func TestChartGrantsOnlyWhatItsTemplatesName(t *testing.T) {
 	t.Parallel()
 	api := harness.SharedAPIServer(t)
-	release, named := newChartRelease(t, api), newChartRelease(t, api).namespace
+	release := newChartRelease(t, api)
+	named := newChartRelease(t, api).namespace
 	for values, allowed := range map[string][]string{
 		chartFleet: {"delete configmaps " + release.namespace},
 		chartTemplate("Secret", "namespaces: ["+named+"]"): {"watch secrets " + named, "create events " + named, "delete configmaps " + release.namespace},
@@ -329,7 +339,8 @@ func TestChartGrantsOnlyWhatItsTemplatesName(t *testing.T) {
 					User:               "system:serviceaccount:" + release.namespace + ":issuer-discovery",
 					ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: words[0], Resource: words[1], Namespace: words[2]},
 				}}, metav1.CreateOptions{})
-				if rbacCheck(t, err); review.Status.Allowed != slices.Contains(allowed, request) {
+				rbacCheck(t, err)
+				if review.Status.Allowed != slices.Contains(allowed, request) {
 					return fmt.Errorf("%s: allowed is %t", request, review.Status.Allowed)
 				}
 			}

@@ -100,7 +100,8 @@ func TestTheCertificateIsReloadedHoweverItIsReplaced(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			ca, dir := harness.NewCA(t), t.TempDir()
+			ca := harness.NewCA(t)
+			dir := t.TempDir()
 			install(t, dir, ca.Issue(t, tlsHost))
 			server := tlsServe(t, "--tls-cert-file="+filepath.Join(dir, "tls.crt"), "--tls-private-key-file="+filepath.Join(dir, "tls.key"))
 			for range 2 {
@@ -118,7 +119,8 @@ func TestTheCertificateIsReloadedHoweverItIsReplaced(t *testing.T) {
 func TestABadNewPairKeepsTheOldAndIsReported(t *testing.T) {
 	t.Parallel()
 	ca := harness.NewCA(t)
-	old, next := ca.Issue(t, tlsHost), ca.Issue(t, tlsHost)
+	old := ca.Issue(t, tlsHost)
+	next := ca.Issue(t, tlsHost)
 	server := tlsServe(t, old.Flags()...)
 	for _, bad := range []struct {
 		chain []byte
@@ -146,7 +148,9 @@ func TestABadNewPairKeepsTheOldAndIsReported(t *testing.T) {
 func TestSNIPairsAreServedByNameAndReloaded(t *testing.T) {
 	t.Parallel()
 	ca := harness.NewCA(t)
-	standard, wild, named := ca.Issue(t, tlsHost), ca.Issue(t, "*.wild.example"), ca.Issue(t, "own.example")
+	standard := ca.Issue(t, tlsHost)
+	wild := ca.Issue(t, "*.wild.example")
+	named := ca.Issue(t, "own.example")
 	server := tlsServe(t, append(standard.Flags(), "--tls-sni-cert-key="+wild.CertFile+","+wild.KeyFile,
 		"--tls-sni-cert-key="+named.CertFile+","+named.KeyFile+":a.wild.example,*.given.example")...)
 	for name, want := range map[string]harness.Certificate{
@@ -167,7 +171,8 @@ func TestTheExpiryMetricFollowsTheFirstCertificateToExpire(t *testing.T) {
 	first := ca.Issue(t, "first.example")
 	later := first
 	harness.Eventually(t, "a certificate that expires later", func() error {
-		if later = ca.Issue(t); later.TLS.Leaf.NotAfter.Equal(first.TLS.Leaf.NotAfter) {
+		later = ca.Issue(t)
+		if later.TLS.Leaf.NotAfter.Equal(first.TLS.Leaf.NotAfter) {
 			return fmt.Errorf("it expires at %s too", later.TLS.Leaf.NotAfter)
 		}
 		return nil

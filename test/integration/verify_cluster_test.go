@@ -45,7 +45,8 @@ type verifiedCluster struct {
 
 func TestVerifyOnARealCluster(t *testing.T) {
 	t.Parallel()
-	cluster, rsaKey := harness.NewCluster(t), harness.RSAKey(t)
+	cluster := harness.NewCluster(t)
+	rsaKey := harness.RSAKey(t)
 	c := verifiedCluster{rsaKey: rsaKey, APIServer: cluster.StartAPIServer(t, harness.APIServerConfig{
 		SigningKey: rsaKey, Keys: []*harness.Key{rsaKey, cluster.Key},
 		Flags: []string{"--feature-gates=APIServerWebhookAuthenticationToken=true", "--service-account-jwks-uri=https://" + harness.FreeAddress(t) + "/keys"},
@@ -76,8 +77,11 @@ func (c verifiedCluster) review(t *testing.T, token string, audiences ...string)
 
 // otherBindings returns tokens bound to the kinds of object that the harness doesn't make.
 func (c verifiedCluster) otherBindings(t *testing.T) map[string]string {
-	ctx, meta, options := t.Context(), metav1.ObjectMeta{Name: "bound"}, metav1.CreateOptions{}
-	admission, core := c.Client.AdmissionregistrationV1(), c.Client.CoreV1()
+	ctx := t.Context()
+	meta := metav1.ObjectMeta{Name: "bound"}
+	options := metav1.CreateOptions{}
+	admission := c.Client.AdmissionregistrationV1()
+	core := c.Client.CoreV1()
 	_, err1 := admission.ValidatingWebhookConfigurations().Create(ctx, &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: meta}, options)
 	_, err2 := admission.MutatingWebhookConfigurations().Create(ctx, &admissionv1.MutatingWebhookConfiguration{ObjectMeta: meta}, options)
 	_, err3 := core.Secrets("default").Create(ctx, &corev1.Secret{ObjectMeta: meta}, options)
@@ -114,7 +118,8 @@ func (c verifiedCluster) otherBindings(t *testing.T) map[string]string {
 }
 
 func (c verifiedCluster) agreesWithTokenReview(t *testing.T) {
-	verifier, audiences := c.verifier(t), []string{"vault", fakeissuer.Audience}
+	verifier := c.verifier(t)
+	audiences := []string{"vault", fakeissuer.Audience}
 	auth, _ := verifier.Authenticator()
 	plain := c.Token(t, harness.TokenRequest{Audiences: audiences})
 	parsed, _ := token.Parse(plain)
@@ -138,7 +143,8 @@ func (c verifiedCluster) agreesWithTokenReview(t *testing.T) {
 		for _, requested := range [][]string{{fakeissuer.Audience}, {"other", fakeissuer.Audience, "vault"}} {
 			var want authenticationv1.TokenReviewStatus
 			harness.Eventually(t, "the cluster to accept the token "+name, func() error {
-				if want = c.review(t, rawToken, requested...); !want.Authenticated {
+				want = c.review(t, rawToken, requested...)
+				if !want.Authenticated {
 					return errors.New(want.Error)
 				}
 				return nil
@@ -162,7 +168,9 @@ func (c verifiedCluster) agreesWithTokenReview(t *testing.T) {
 		}
 	}
 
-	parts, now, stranger := strings.Split(plain, "."), time.Now().Unix(), harness.ECKey(t)
+	parts := strings.Split(plain, ".")
+	now := time.Now().Unix()
+	stranger := harness.ECKey(t)
 	for name, test := range map[string]struct {
 		token string
 		want  error
@@ -217,7 +225,8 @@ func (c verifiedCluster) runsTheExample(t *testing.T) {
 		t.Fatalf("%v: %s", err, output)
 	}
 	host, port, _ := net.SplitHostPort(c.Address)
-	address, own := harness.FreeAddress(t), c.Token(t, harness.TokenRequest{Pod: "reports-0"})
+	address := harness.FreeAddress(t)
+	own := c.Token(t, harness.TokenRequest{Pod: "reports-0"})
 	harness.Command{
 		Path: "unshare",
 		Args: append(unshare, mount+` && cat >$d/token && cp "$1" $d/ca.crt && shift && exec "$@"`, "sh", c.CA.File,
@@ -244,7 +253,8 @@ func (c verifiedCluster) runsTheExample(t *testing.T) {
 func TestVerifyRefusesNoValidTokenThroughARotation(t *testing.T) {
 	t.Parallel()
 	api := harness.StartAPIServer(t, harness.APIServerConfig{})
-	old, next := api.Key, harness.ECKey(t)
+	old := api.Key
+	next := harness.ECKey(t)
 	server := harness.Serve(t, append(api.CA.Issue(t, "kubernetes.default.svc").Flags(), "--kubeconfig", api.Kubeconfig(t, api.AdminToken),
 		"--authorization-mode=AlwaysAllow", "--cache-max-age=1s", "--refresh-interval=1s")...)
 	client := api.CA.Client(server.Address)

@@ -26,7 +26,8 @@ func expectPrinted(t *testing.T, got harness.Result, code int, patterns ...strin
 
 func TestVerifyCommand(t *testing.T) {
 	t.Parallel()
-	ca, key := harness.NewCA(t), harness.ECKey(t)
+	ca := harness.NewCA(t)
+	key := harness.ECKey(t)
 	issuer := fakeissuer.Start(t, ca.Issue(t).TLS, key)
 	token := func(changes fakeissuer.Object) string { return fakeissuer.Token(t, key, issuer.URL, changes) }
 	run := func(t *testing.T, stdin string, args ...string) harness.Result {

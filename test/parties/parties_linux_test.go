@@ -60,7 +60,8 @@ func startVault(t *testing.T, i *issuer) party {
 
 func TestVaultTakesANewAlgorithmWithoutARestart(t *testing.T) {
 	t.Parallel()
-	i, next := startIssuer(t), harness.ECKey(t)
+	i := startIssuer(t)
+	next := harness.ECKey(t)
 	vault := startVault(t, i)
 	check(t, vault.verify(i.token(t, i.old)))
 	i.publish(t, i.old, next)
@@ -84,7 +85,8 @@ func fetched(t *testing.T, pattern string) string {
 
 // fakeClock returns the environment that gives one process a clock of its own, and what moves that on.
 func fakeClock(t *testing.T) (env []string, advance func(time.Duration)) {
-	file, offset := harness.TempFile(t, "offset", []byte("+0")), time.Duration(0)
+	file := harness.TempFile(t, "offset", []byte("+0"))
+	offset := time.Duration(0)
 	return []string{"LD_PRELOAD=" + fetched(t, "_debian/usr/lib/*/faketime/libfaketimeMT.so.1"), "FAKETIME_TIMESTAMP_FILE=" + file, "FAKETIME_NO_CACHE=1"},
 		func(step time.Duration) {
 			offset += step
@@ -93,7 +95,8 @@ func fakeClock(t *testing.T) (env []string, advance func(time.Duration)) {
 }
 
 func startApache(t *testing.T, i *issuer) party {
-	address, root := harness.FreeAddress(t), filepath.Dir(harness.TempFile(t, "index", nil))
+	address := harness.FreeAddress(t)
+	root := filepath.Dir(harness.TempFile(t, "index", nil))
 	config := "ServerName localhost\nListen " + address + "\nPidFile pid\nErrorLog log\nDocumentRoot " + root + "\nOIDCCABundlePath " + i.ca.File + "\n"
 	for _, module := range []string{"mpm_prefork", "authn_core", "authz_core", "auth_openidc"} {
 		config = fmt.Sprintf("LoadModule %s_module %s\n", module, fetched(t, "_debian/usr/lib/apache2/modules/mod_"+module+".so")) + config
@@ -125,7 +128,9 @@ func startNode(library string) func(*testing.T, *issuer) party {
 func converse(t *testing.T, i *issuer, script *exec.Cmd) party {
 	env, advance := fakeClock(t)
 	env = append(env, "SSL_CERT_FILE="+i.ca.File, "NODE_EXTRA_CA_CERTS="+i.ca.File)
-	script.Args, script.Env, script.Stderr = append(script.Args, i.url, audience), env, os.Stderr
+	script.Args = append(script.Args, i.url, audience)
+	script.Env = env
+	script.Stderr = os.Stderr
 	input, inputErr := script.StdinPipe()
 	output, outputErr := script.StdoutPipe()
 	check(t, errors.Join(inputErr, outputErr, script.Start()))

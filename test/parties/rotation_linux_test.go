@@ -72,7 +72,8 @@ func (p party) firstStep(holds func() bool) string {
 		return "at once"
 	}
 	for n := 1; n < len(steps) && p.advance != nil; n++ {
-		if p.advance(steps[n] - steps[n-1] + time.Second); holds() {
+		p.advance(steps[n] - steps[n-1] + time.Second)
+		if holds() {
 			return "within " + strings.NewReplacer("1h0m0s", "1 h", "m0s", " min", "s", " s").Replace(steps[n].String())
 		}
 	}
@@ -84,13 +85,15 @@ func (i *issuer) rotate(t *testing.T, p party, publish func(...*harness.Key)) (a
 	accepts := func(key *harness.Key) bool { return p.verify(i.token(t, key)) == nil }
 	harness.Eventually(t, "the first key to be accepted", func() error { return p.verify(i.token(t, i.old)) })
 	publish(i.old, i.next)
-	if added = p.firstStep(func() bool { return accepts(i.next) }); added == "" {
+	added = p.firstStep(func() bool { return accepts(i.next) })
+	if added == "" {
 		added = "once `max-age` has nearly passed"
 		harness.Eventually(t, "the new key to be accepted", func() error { return p.verify(i.token(t, i.next)) })
 	}
 	check(t, p.verify(i.token(t, i.old)))
 	publish(i.next)
-	if removed = p.firstStep(func() bool { return !accepts(i.old) }); removed == "" {
+	removed = p.firstStep(func() bool { return !accepts(i.old) })
+	if removed == "" {
 		removed = "only after a token with an unknown key"
 		harness.Eventually(t, "an unknown key to cause a fetch", func() error {
 			if accepts(i.unknown) || accepts(i.old) {
@@ -99,7 +102,8 @@ func (i *issuer) rotate(t *testing.T, p party, publish func(...*harness.Key)) (a
 			return nil
 		})
 	}
-	if check(t, p.verify(i.token(t, i.next))); accepts(fakeissuer.Renamed(i.unknown, i.next.ID)) {
+	check(t, p.verify(i.token(t, i.next)))
+	if accepts(fakeissuer.Renamed(i.unknown, i.next.ID)) {
 		t.Error("a forged token is accepted")
 	}
 	return added, removed
@@ -133,7 +137,10 @@ func TestGoLibrariesFollowARotationAsTheDocsSay(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			// The server has the real clock, so it is changed and waited for from outside the bubble.
-			i, now, changes, changed := startIssuer(t), time.Now(), make(chan []*harness.Key), make(chan struct{})
+			i := startIssuer(t)
+			now := time.Now()
+			changes := make(chan []*harness.Key)
+			changed := make(chan struct{})
 			defer close(changes)
 			go func() {
 				defer close(changed)

@@ -70,7 +70,8 @@ func (c *HTTP2) read() {
 		if err != nil {
 			return
 		}
-		stream, ended := frame.Header().StreamID, false
+		stream := frame.Header().StreamID
+		ended := false
 		switch frame := frame.(type) {
 		case *http2.PingFrame:
 			c.mu.Lock()
@@ -86,7 +87,8 @@ func (c *HTTP2) read() {
 		case *http2.DataFrame:
 			ended = frame.StreamEnded()
 		case *http2.RSTStreamFrame:
-			codes[stream], ended = 0, true
+			codes[stream] = 0
+			ended = true
 		}
 		if ended {
 			select {
@@ -119,7 +121,8 @@ func (c *HTTP2) Begin(method, path string, headers ...string) (stream uint32, er
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	stream = 2*c.streams + 1
-	c.streams, c.inHeaders = c.streams+1, true
+	c.streams = c.streams + 1
+	c.inHeaders = true
 	c.block.Reset()
 	for field := range slices.Chunk(append([]string{":method", method, ":scheme", "https", ":authority", c.host, ":path", path}, headers...), 2) {
 		_ = c.encoder.WriteField(hpack.HeaderField{Name: field[0], Value: field[1]})
@@ -133,7 +136,8 @@ func (c *HTTP2) Begin(method, path string, headers ...string) (stream uint32, er
 
 // Send is Begin, and the end of the headers.
 func (c *HTTP2) Send(method, path string, headers ...string) (stream uint32, err error) {
-	if stream, err = c.Begin(method, path, headers...); err != nil {
+	stream, err = c.Begin(method, path, headers...)
+	if err != nil {
 		return stream, err
 	}
 	return stream, c.Write(func(f *http2.Framer) error { return f.WriteContinuation(stream, true, nil) })

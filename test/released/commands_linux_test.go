@@ -18,7 +18,8 @@ const asJSON = "--output=json"
 func TestReleasedCommandsKeepTheirExitCodesAndJSON(t *testing.T) {
 	t.Parallel()
 	honour(t, v010, "commands.txt", func(t *testing.T, b build) facts {
-		s, observed := newSite(t, harness.SharedAPIServer(t)), facts{}
+		s := newSite(t, harness.SharedAPIServer(t))
+		observed := facts{}
 		run := func(subject string, args ...string) { observed.add(subject, outcome(s.command(b, args...).Run(t))...) }
 		for _, line := range []string{
 			"version -o json", "rbac -o json", "rbac --apply -o json", "unknown", "version --unknown", "version -o yaml",
@@ -39,7 +40,8 @@ func TestReleasedCommandsKeepTheirExitCodesAndJSON(t *testing.T) {
 		run("publish, no copy yet", publish...)
 		run("publish --check, a current copy", append(publish, "--check")...)
 		run("publish --config", "publish", "--config=fleet.yaml", asJSON)
-		fleet, mirror := s.serve(t, b, byFile), s.serve(t, b, adopted)
+		fleet := s.serve(t, b, byFile)
+		mirror := s.serve(t, b, adopted)
 		fleet.awaitKeys(t, byFile, 0)
 		s.list(t, 1)
 		fleet.awaitKeys(t, byFile, 1)
@@ -48,7 +50,8 @@ func TestReleasedCommandsKeepTheirExitCodesAndJSON(t *testing.T) {
 		run("keys, an unknown issuer", "keys", "--admin-address="+fleet.AdminAddress, "--issuer=https://other.example.com")
 		run("serve, a port in use", append(serve, "--authorization-mode=AlwaysAllow", "--listen-address="+fleet.Address)...)
 
-		issuer, key := "https://"+signerHost, signer.key(1)
+		issuer := "https://" + signerHost
+		key := signer.key(1)
 		for name, token := range map[string]string{
 			"a good token":     fakeissuer.Token(t, key, issuer, nil),
 			"an expired token": fakeissuer.Token(t, key, issuer, fakeissuer.Object{"exp": time.Now().Add(-time.Hour).Unix()}),

@@ -29,7 +29,11 @@ func observeHelp(t *testing.T, b build, observed facts, command ...string) {
 	help := harness.Command{Path: b.binary, Args: append(slices.Clip(command), "--help")}.Run(t).Stdout
 	_, flags, _ := strings.Cut(help, "\nFlags:\n")
 	for _, match := range flagLine.FindAllStringSubmatch(flags, -1) {
-		short, name, value, usage, byDefault := match[1], match[2], match[3], match[4], match[5]
+		short := match[1]
+		name := match[2]
+		value := match[3]
+		usage := match[4]
+		byDefault := match[5]
 		subject := strings.Join(append(slices.Clip(command), name), " ")
 		switch {
 		case value == "":

@@ -18,7 +18,8 @@ func TestReleasedRoutesAnswerAsTheyDid(t *testing.T) {
 	const jwks, configuration = discovery.JWKSPath, discovery.ConfigurationPath
 	honour(t, v010, "routes.txt", func(t *testing.T, b build) facts {
 		api := harness.SharedAPIServer(t)
-		s, observed := newSite(t, api), facts{}
+		s := newSite(t, api)
+		observed := facts{}
 		ask := func(server string, client *http.Client, requests ...string) {
 			for _, request := range requests {
 				observed.add(server+": "+request, observeResponse(t, client, request)...)
@@ -103,7 +104,8 @@ var (
 func TestReleasedMetricsKeepTheirTypesAndLabels(t *testing.T) {
 	t.Parallel()
 	honour(t, v010, "metrics.txt", func(t *testing.T, b build) facts {
-		s, observed := newSite(t, nil), facts{}
+		s := newSite(t, nil)
+		observed := facts{}
 		r := s.serve(t, b, byFile)
 		r.awaitReads(t)
 		for _, path := range []string{discovery.ConfigurationPath, discovery.JWKSPath, "/other"} {

@@ -44,7 +44,8 @@ func newSite(t *testing.T, api *harness.APIServer) *site {
 			remote.ServeHTTP(w, r)
 		})
 	}
-	quiet, token := log.New(io.Discard, "", 0), "unused"
+	quiet := log.New(io.Discard, "", 0)
+	token := "unused"
 	if api != nil {
 		token = api.AdminToken
 		forward := &httputil.ReverseProxy{Transport: api.HTTPClient("").Transport, ErrorLog: quiet}
@@ -58,7 +59,8 @@ func newSite(t *testing.T, api *harness.APIServer) *site {
 		mux.Handle(clusterHost+objectsPath, s.objects)
 	}
 	server := httptest.NewUnstartedServer(mux)
-	server.Config.ErrorLog, server.TLS = quiet, &tls.Config{Certificates: []tls.Certificate{s.ca.Issue(t, clusterHost, signerHost).TLS}}
+	server.Config.ErrorLog = quiet
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{s.ca.Issue(t, clusterHost, signerHost).TLS}}
 	server.StartTLS()
 	t.Cleanup(server.Close)
 	s.proxy = startProxy(t, server.Listener.Addr().String())

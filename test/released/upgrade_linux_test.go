@@ -40,7 +40,8 @@ func upgrade(t *testing.T, older build, d deployment, l layout) {
 	newer := today(t)
 	r := newRollout(t, older, d, l)
 	defer r.load()()
-	first, second := r.pods[0], r.pods[1]
+	first := r.pods[0]
+	second := r.pods[1]
 
 	r.step("rotate with the old version", r.rotate)
 	r.step("upgrade the first replica without its sources", func() {

@@ -71,7 +71,8 @@ func onEachServer(t *testing.T, test func(*testing.T, starter)) {
 
 // serve starts issuer-discovery with both listeners.
 func serve(t testing.TB, env []string, flags ...string) target {
-	ca, key := harness.NewCA(t), harness.ECKey(t)
+	ca := harness.NewCA(t)
+	key := harness.ECKey(t)
 	args := append([]string{
 		"serve", "--authorization-mode=AlwaysAllow",
 		"--service-account-issuer=" + issuer, "--service-account-key-file=" + harness.KeyFile(t, key),
@@ -83,7 +84,8 @@ func serve(t testing.TB, env []string, flags ...string) target {
 }
 
 func serveBare(t testing.TB, shutdownDelay time.Duration) target {
-	ca, address := harness.NewCA(t), harness.FreeAddress(t)
+	ca := harness.NewCA(t)
+	address := harness.FreeAddress(t)
 	certificate := ca.Issue(t, host)
 	file := harness.TempFile(t, "answer", []byte("{}"))
 	process := harness.Command{Path: harness.Floor(t), Args: []string{

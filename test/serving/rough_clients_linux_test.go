@@ -81,7 +81,8 @@ func TestRoughClientsKeepNobodyOutAndLeaveNothingBehind(t *testing.T) {
 			t.Run(client.name, func(t *testing.T) {
 				s := serve(t, nil, "-v=1", fmt.Sprint("--max-connections=", bound))
 				begun := time.Now()
-				goroutines, descriptors := s.Metric(t, "go_goroutines"), s.Metric(t, "process_open_fds")
+				goroutines := s.Metric(t, "go_goroutines")
+				descriptors := s.Metric(t, "process_open_fds")
 
 				leave := s.crowd(t, client, crowd, 2*time.Second)
 				floodEnded()
@@ -94,7 +95,8 @@ func TestRoughClientsKeepNobodyOutAndLeaveNothingBehind(t *testing.T) {
 				leave()
 
 				harness.Eventually(t, "goroutines and descriptors to be given back", func() error {
-					nowGoroutines, nowDescriptors := s.Metric(t, "go_goroutines"), s.Metric(t, "process_open_fds")
+					nowGoroutines := s.Metric(t, "go_goroutines")
+					nowDescriptors := s.Metric(t, "process_open_fds")
 					if nowGoroutines > goroutines+4 || nowDescriptors > descriptors {
 						return fmt.Errorf("%v and %v, from %v and %v", nowGoroutines, nowDescriptors, goroutines, descriptors)
 					}
@@ -153,7 +155,8 @@ func (s target) peakMiB(t testing.TB) int64 {
 func (s target) queuedBytes() (sum int64) {
 	table, _ := os.ReadFile(fmt.Sprintf("/proc/%d/net/tcp", s.PID()))
 	port := func(address string) string { return fmt.Sprintf(":%04X", netip.MustParseAddrPort(address).Port()) }
-	documents, reviews := port(s.Address), port(s.ReviewAddress)
+	documents := port(s.Address)
+	reviews := port(s.ReviewAddress)
 	for line := range strings.Lines(string(table)) {
 		var send, receive int64
 		if fields := strings.Fields(line); strings.HasSuffix(fields[1], documents) || strings.HasSuffix(fields[1], reviews) {
@@ -182,7 +185,8 @@ func BenchmarkRoughClients(b *testing.B) {
 				s.expectServedOver(b, "http/1.1")
 				leave()
 			}
-			process, sockets := s.peakMiB(b), queued.Load()>>20
+			process := s.peakMiB(b)
+			sockets := queued.Load() >> 20
 			b.ReportMetric(float64(process), "process-MiB")
 			b.ReportMetric(float64(sockets), "sockets-MiB")
 			if process+sockets > limit {

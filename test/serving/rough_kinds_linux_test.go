@@ -53,7 +53,8 @@ func trailerNames() string {
 	var names strings.Builder
 	for i := range 21_000 {
 		// Bytes from 'a' on, but for DEL, may be in a field's value.
-		first, second := byte('a'+i%159), byte('a'+i/159)
+		first := byte('a' + i%159)
+		second := byte('a' + i/159)
 		if first != 0x7f && second != 0x7f {
 			names.Write([]byte{first, second, ','})
 		}

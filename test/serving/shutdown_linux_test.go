@@ -51,7 +51,8 @@ func BenchmarkExitBesideIdleHTTP2Client(b *testing.B) {
 func TestTheDrainAnswersARequestUnderWayAndOutlastsAStalledClient(t *testing.T) {
 	t.Parallel()
 	s := serve(t, nil)
-	stalled, underWay := s.dial(t, "http/1.1"), s.dial(t, "http/1.1")
+	stalled := s.dial(t, "http/1.1")
+	underWay := s.dial(t, "http/1.1")
 	for _, conn := range []net.Conn{stalled, underWay} {
 		_, err := io.WriteString(conn, requestHead)
 		check(t, err)
@@ -77,7 +78,8 @@ func TestTheShutdownDelayMovesKeepAliveClientsWithoutAReset(t *testing.T) {
 	t.Parallel()
 	onEachServer(t, func(t *testing.T, start starter) {
 		const clients = 100
-		stopping, next := start(t, 5*time.Second), serveBare(t, 0)
+		stopping := start(t, 5*time.Second)
+		next := serveBare(t, 0)
 		var backend atomic.Pointer[target]
 		backend.Store(&stopping)
 		reviews := stopping.proxies(herd.Herd{Link: herd.Link{Latency: 20 * time.Millisecond}})

@@ -40,7 +40,8 @@ func MadeUpRSA(bits, n int) *rsa.PublicKey {
 	random := mathrand.New(mathrand.NewSource(int64(n)))
 	for {
 		modulus := new(big.Int).Rand(random, new(big.Int).Lsh(big.NewInt(1), uint(bits)))
-		if modulus.SetBit(modulus.SetBit(modulus, 0, 1), bits-1, 1); new(big.Int).GCD(nil, nil, smallFactors, modulus).BitLen() == 1 {
+		modulus.SetBit(modulus.SetBit(modulus, 0, 1), bits-1, 1)
+		if new(big.Int).GCD(nil, nil, smallFactors, modulus).BitLen() == 1 {
 			return &rsa.PublicKey{N: modulus, E: 65537}
 		}
 	}

@@ -41,7 +41,8 @@ func Warnings(issuer string) (warnings []string) {
 	if err != nil {
 		return nil
 	}
-	host, path := strings.ToLower(strings.TrimSuffix(parsed.Hostname(), ".")), strings.TrimSuffix(parsed.Path, "/")
+	host := strings.ToLower(strings.TrimSuffix(parsed.Hostname(), "."))
+	path := strings.TrimSuffix(parsed.Path, "/")
 	warn := func(problem string) {
 		warnings = append(warnings, fmt.Sprintf("the issuer %.300q %s", issuer, problem))
 	}

@@ -42,7 +42,8 @@ func write(ctx context.Context, path string, mode fs.FileMode, prepare func(*os.
 	if err != nil {
 		return withPath(path, err)
 	}
-	if err = errors.Join(prepare(temp), temp.Close()); err == nil {
+	err = errors.Join(prepare(temp), temp.Close())
+	if err == nil {
 		err = rename(ctx, temp.Name(), path)
 	}
 	if err != nil {

@@ -24,7 +24,8 @@ func writeUnnamed(ctx context.Context, path string, mode fs.FileMode, prepare fu
 	}
 	for _, dir := range []string{os.TempDir(), filepath.Dir(path)} {
 		temp := filepath.Join(dir, TempPrefix+rand.Text())
-		if err = unix.Linkat(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", file.Fd()), unix.AT_FDCWD, temp, unix.AT_SYMLINK_FOLLOW); err == nil {
+		err = unix.Linkat(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", file.Fd()), unix.AT_FDCWD, temp, unix.AT_SYMLINK_FOLLOW)
+		if err == nil {
 			err = rename(ctx, temp, path)
 			if err != nil {
 				_ = os.Remove(temp)

@@ -32,10 +32,13 @@ func (d *Debouncer) Read(path string, limit int64) ([]byte, error) {
 	info := stat(path)
 	data, err := input.ReadFile(path, limit)
 	if digest := sha256.Sum256(data); digest != d.Digest || !info.equal(d.info) {
-		if d.changed = time.Now(); len(data) <= d.size {
+		d.changed = time.Now()
+		if len(data) <= d.size {
 			d.Restarted = d.changed
 		}
-		d.Digest, d.info, d.size = digest, info, len(data)
+		d.Digest = digest
+		d.info = info
+		d.size = len(data)
 	}
 	return data, err
 }

@@ -99,7 +99,8 @@ func TestEveryKindOfChangeIsReported(t *testing.T) {
 			t.Run(fmt.Sprintf("%s beside %d files", name, others), func(t *testing.T) {
 				t.Parallel()
 				var w Watcher
-				root, crowd := t.TempDir(), t.TempDir()
+				root := t.TempDir()
+				crowd := t.TempDir()
 				for n := range others {
 					w.Watch(filepath.Join(crowd, fmt.Sprint(n)), func() {})
 				}

@@ -12,8 +12,11 @@ import (
 )
 
 func TestEveryCertificateOfABundleIsReadOrNamed(t *testing.T) {
-	first, second := harness.NewCA(t), harness.NewCA(t)
-	a, b, both := string(first.PEM), string(second.PEM), first.Pool()
+	first := harness.NewCA(t)
+	second := harness.NewCA(t)
+	a := string(first.PEM)
+	b := string(second.PEM)
+	both := first.Pool()
 	both.AppendCertsFromPEM(second.PEM)
 	// The serial number's first byte follows the version.
 	block, _ := pem.Decode(first.PEM)

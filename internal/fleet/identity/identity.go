@@ -143,7 +143,8 @@ func matches(records []Record, issuers []Issuer, taken Sources) (all []match) {
 		}
 	}
 	slices.SortStableFunc(all, func(a, b match) int {
-		first, second := records[a.record], records[b.record]
+		first := records[a.record]
+		second := records[b.record]
 		return cmp.Or(cmp.Compare(b.relation, a.relation), cmp.Compare(first.Standing, second.Standing), cmp.Compare(first.Name, second.Name))
 	})
 	return all

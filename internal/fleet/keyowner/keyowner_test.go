@@ -143,7 +143,8 @@ func TestTheIndexKeepsNothingOfAForgottenURL(t *testing.T) {
 	index.Set("a", []record.Publication{{ID: "1"}, {ID: "2"}})
 	index.Set("b", []record.Publication{{ID: "2"}})
 	index.Set("a", nil)
-	one, two := index.Candidates("1"), index.Candidates("2")
+	one := index.Candidates("1")
+	two := index.Candidates("2")
 	if len(one) != 0 || len(two) != 1 || two[0].URL != "b" || len(index.byURL) != 1 {
 		t.Errorf("got %v, %v and %v", one, two, index.byURL)
 	}

@@ -34,7 +34,8 @@ func DecodeJWK(raw []byte) (key Key, wasPrivate bool, err error) {
 	case jwk.UnmarshalJSON(raw) != nil && (header.Type != "RSA" || !decodeLongRSA(raw, &jwk)):
 		return Key{}, false, errors.New("is corrupt, or of an unsupported type; " + Supported)
 	}
-	if key, err = New(jwk.KeyID, jwk.Public().Key); err != nil {
+	key, err = New(jwk.KeyID, jwk.Public().Key)
+	if err != nil {
 		return Key{}, false, err
 	}
 	if jwk.Algorithm != "" && jwk.Algorithm != key.Algorithm {

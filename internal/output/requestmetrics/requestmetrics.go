@@ -67,7 +67,8 @@ func For(registerer prometheus.Registerer) (*Metrics, error) {
 func (m *Metrics) series(document string) series {
 	s := series{document: document, duration: m.durations.WithLabelValues(document)}
 	if document != "other" {
-		s.ok, s.notModified = m.requests.WithLabelValues(document, "200"), m.requests.WithLabelValues(document, "304")
+		s.ok = m.requests.WithLabelValues(document, "200")
+		s.notModified = m.requests.WithLabelValues(document, "304")
 	}
 	return s
 }

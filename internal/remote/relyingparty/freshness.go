@@ -33,7 +33,8 @@ func ParseFreshness(header http.Header) Freshness {
 			continue
 		}
 		if limit := seconds(value); !freshness.Stated || limit < freshness.MaxAge {
-			freshness.Stated, freshness.MaxAge = true, limit
+			freshness.Stated = true
+			freshness.MaxAge = limit
 		}
 	}
 	return freshness

@@ -99,8 +99,10 @@ func Difference(a, b string) string {
 	if errX != nil || errY != nil || x.Host == "" || y.Host == "" {
 		return firstDifference(a, b)
 	}
-	hostX, hostY := strings.ToLower(x.Hostname()), strings.ToLower(y.Hostname())
-	pathX, pathY := strings.TrimRight(x.Path, "/"), strings.TrimRight(y.Path, "/")
+	hostX := strings.ToLower(x.Hostname())
+	hostY := strings.ToLower(y.Hostname())
+	pathX := strings.TrimRight(x.Path, "/")
+	pathY := strings.TrimRight(y.Path, "/")
 	sameInCluster := strings.TrimSuffix(hostX, ".cluster.local") == strings.TrimSuffix(hostY, ".cluster.local")
 	var named []string
 	for _, part := range []struct {
@@ -126,7 +128,8 @@ func Difference(a, b string) string {
 }
 
 func firstDifference(a, b string) string {
-	x, y := []rune(a), []rune(b)
+	x := []rune(a)
+	y := []rune(b)
 	same := 0
 	for same < len(x) && same < len(y) && x[same] == y[same] {
 		same++

@@ -21,7 +21,8 @@ func fetchKeys(t *testing.T, config Config) (Published, error) {
 
 func TestCredentialsGoOnlyToTheDiscoveryDocumentsHostAndPort(t *testing.T) {
 	ca := harness.NewCA(t)
-	issuer, elsewhere := fakeissuer.Start(t, ca.Issue(t).TLS), fakeissuer.Start(t, ca.Issue(t).TLS, harness.ECKey(t))
+	issuer := fakeissuer.Start(t, ca.Issue(t).TLS)
+	elsewhere := fakeissuer.Start(t, ca.Issue(t).TLS, harness.ECKey(t))
 	issuer.Change(func(s *fakeissuer.State) { s.Metadata["jwks_uri"] = elsewhere.URL + "/keys" })
 	config := Config{Issuer: issuer.URL, Roots: ca.Pool(), BearerTokenFile: harness.TempFile(t, "token", []byte("secret\n")), Transport: issuer}
 
@@ -45,15 +46,18 @@ func TestCredentialsGoOnlyToTheDiscoveryDocumentsHostAndPort(t *testing.T) {
 func TestABrokenIssuerGivesNoKeys(t *testing.T) {
 	const url = "https://blue.example"
 	for want, change := range map[string]func(*fakeissuer.State){
-		"differ in a trailing slash":   func(s *fakeissuer.State) { s.Metadata["issuer"] = url + "/" },
-		`has no "issuer"`:              func(s *fakeissuer.State) { s.Metadata = fakeissuer.Object{"Issuer": url} },
-		"jwks_uri is missing":          func(s *fakeissuer.State) { delete(s.Metadata, "jwks_uri") },
-		"is not an https URL":          func(s *fakeissuer.State) { s.Metadata["jwks_uri"] = "http://127.0.0.1/keys" },
-		"limit of 4 KiB":               func(s *fakeissuer.State) { s.Metadata["jwks_uri"] = url + strings.Repeat("/x", 4000) },
-		"is HTML":                      func(s *fakeissuer.State) { s.Discovery = fakeissuer.Answer(200, "\n<html>") },
-		"redirects are not followed":   func(s *fakeissuer.State) { s.JWKS = fakeissuer.Answer(302, "", "Location", "/") },
-		"or send a bearer token":       func(s *fakeissuer.State) { s.Discovery = fakeissuer.Answer(401, "") },
-		url + "/keys: is not a JWKS: ": func(s *fakeissuer.State) { s.Metadata["jwks_uri"], s.Keys = url+"/keys?signature=secret", nil },
+		"differ in a trailing slash": func(s *fakeissuer.State) { s.Metadata["issuer"] = url + "/" },
+		`has no "issuer"`:            func(s *fakeissuer.State) { s.Metadata = fakeissuer.Object{"Issuer": url} },
+		"jwks_uri is missing":        func(s *fakeissuer.State) { delete(s.Metadata, "jwks_uri") },
+		"is not an https URL":        func(s *fakeissuer.State) { s.Metadata["jwks_uri"] = "http://127.0.0.1/keys" },
+		"limit of 4 KiB":             func(s *fakeissuer.State) { s.Metadata["jwks_uri"] = url + strings.Repeat("/x", 4000) },
+		"is HTML":                    func(s *fakeissuer.State) { s.Discovery = fakeissuer.Answer(200, "\n<html>") },
+		"redirects are not followed": func(s *fakeissuer.State) { s.JWKS = fakeissuer.Answer(302, "", "Location", "/") },
+		"or send a bearer token":     func(s *fakeissuer.State) { s.Discovery = fakeissuer.Answer(401, "") },
+		url + "/keys: is not a JWKS: ": func(s *fakeissuer.State) {
+			s.Metadata["jwks_uri"] = url + "/keys?signature=secret"
+			s.Keys = nil
+		},
 	} {
 		issuer := fakeissuer.New(t, url, harness.ECKey(t))
 		issuer.Change(change)

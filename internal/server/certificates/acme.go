@@ -129,13 +129,15 @@ func (a *ACME) GetCertificate(hello *tls.ClientHelloInfo) (*tls.Certificate, err
 
 // Follow makes names the hosts that are served, with the certificates that the cache has. Call it before Run.
 func (a *ACME) Follow(names []string) {
-	before, next := *a.hosts.Load(), map[string]host{}
+	before := *a.hosts.Load()
+	next := map[string]host{}
 	for _, name := range names {
 		if _, done := next[name]; done || !CanOrder(name) || a.Files.Covers(name) {
 			continue
 		}
 		// Another replica may have ordered it.
-		if next[name] = before[name]; !time.Now().Before(next[name].renewAt) {
+		next[name] = before[name]
+		if !time.Now().Before(next[name].renewAt) {
 			cached, err := a.cache.load(name)
 			if err == nil && cached.Leaf.VerifyHostname(name) == nil && cached.Leaf.NotAfter.After(next[name].expiry()) {
 				next[name] = host{certificate: cached, renewAt: a.renewalTime(cached.Leaf)}
@@ -174,7 +176,8 @@ func (a *ACME) Run(ctx context.Context, names func() []string) {
 // due returns a host that it is time to order for: the one that has waited longest, but a renewal before any first
 // order, since a rate limit on new hosts must not let a certificate expire.
 func (a *ACME) due() (first string) {
-	hosts, now := *a.hosts.Load(), time.Now()
+	hosts := *a.hosts.Load()
+	now := time.Now()
 	if ca := a.ca.Load(); ca != nil && now.Before(ca.until) {
 		return ""
 	}
@@ -199,7 +202,8 @@ func (a *ACME) renew(ctx context.Context, name string) {
 	}
 	hosts := maps.Clone(*a.hosts.Load())
 	defer a.hosts.Store(&hosts)
-	h, ca := hosts[name], a.ca.Swap(nil)
+	h := hosts[name]
+	ca := a.ca.Swap(nil)
 	_, ordered := errors.AsType[hostError](err)
 	if ordered {
 		h.failure = h.again(err, firstHostWait, longestHostWait)
@@ -217,7 +221,8 @@ func (a *ACME) renew(ctx context.Context, name string) {
 		// With a wrong clock a new certificate can seem due at once, and must not be ordered again and again.
 		pause := min(certificate.Leaf.NotAfter.Sub(certificate.Leaf.NotBefore)/3, 48*time.Hour)
 		h = host{certificate, a.renewalTime(certificate.Leaf), failure{err: a.cache.store(name, certificate), until: time.Now().Add(pause)}}
-		if a.Logger.Info("got a certificate", "host", name, "expires", h.expiry()); h.err != nil {
+		a.Logger.Info("got a certificate", "host", name, "expires", h.expiry())
+		if h.err != nil {
 			h.err = fmt.Errorf("it isn't stored, so a restart would order another: %w", h.err)
 			a.Logger.Error("the new certificate is served, but could not be stored", "host", name, "err", h.err)
 		}

@@ -35,7 +35,8 @@ func runACME(t *testing.T, dir string, names ...string) *fakeCA {
 	if err != nil {
 		t.Fatal(err)
 	}
-	f, ca := &fakeCA{ACME: a, names: names, faults: map[string]error{}, orders: map[string]int{}}, harness.NewCA(t)
+	f := &fakeCA{ACME: a, names: names, faults: map[string]error{}, orders: map[string]int{}}
+	ca := harness.NewCA(t)
 	a.jitter = 0
 	a.order = func(_ context.Context, host string) (*tls.Certificate, error) {
 		f.mu.Lock()
@@ -132,7 +133,8 @@ func TestARenewalGoesBeforeNewHostsThatAreRateLimited(t *testing.T) {
 		f.after(time.Until(renewAt)-time.Hour, func() {
 			for n := range 100 {
 				name := fmt.Sprint("host", n, ".example.com")
-				f.names, f.faults[name] = append(f.names, name), hostError{&acme.Error{StatusCode: http.StatusTooManyRequests}}
+				f.names = append(f.names, name)
+				f.faults[name] = hostError{&acme.Error{StatusCode: http.StatusTooManyRequests}}
 			}
 		})
 		f.after(2*time.Hour, func() {
@@ -146,18 +148,23 @@ func TestARenewalGoesBeforeNewHostsThatAreRateLimited(t *testing.T) {
 func TestARefusedRenewalCostsNoCertificateAndAHostThatHasGoneIsNotRenewed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		// The cache has three certificates that are an hour from their renewal.
-		dir, ca, names := t.TempDir(), harness.NewCA(t), []string{"good.example.com", "refused.example.com", "gone.example.com"}
+		dir := t.TempDir()
+		ca := harness.NewCA(t)
+		names := []string{"good.example.com", "refused.example.com", "gone.example.com"}
 		cache := newCache(dir, "https://ca.example.com")
 		_, err := cache.accountKey()
 		for _, name := range names {
 			err = errors.Join(err, cache.store(name, new(ca.Issue(t, name).TLS)))
 		}
-		if time.Sleep(60*day - time.Hour); err != nil {
+		time.Sleep(60*day - time.Hour)
+		if err != nil {
 			t.Fatal(err)
 		}
 		f := runACME(t, dir, names...)
 		f.after(time.Minute, func() {
-			if f.names, f.faults[names[1]] = names[:2], (hostError{errors.New("refused")}); len(f.orders) > 0 {
+			f.names = names[:2]
+			f.faults[names[1]] = (hostError{errors.New("refused")})
+			if len(f.orders) > 0 {
 				t.Errorf("it orders early: %v", f.orders)
 			}
 		})

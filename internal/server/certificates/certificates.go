@@ -72,7 +72,8 @@ func (f Files) load() (*tls.Certificate, error) {
 	if err := errors.Join(chainErr, keyErr); err != nil {
 		return nil, err
 	}
-	chain, key = plainPEM(chain), plainPEM(key)
+	chain = plainPEM(chain)
+	key = plainPEM(key)
 	pair, err := keyPair(chain, key)
 	if err != nil {
 		return nil, fmt.Errorf("%s and %s: %w; %s", f.Cert, f.Key, err, fixPair(slices.Concat(chain, []byte("\n"), key)))
@@ -108,7 +109,8 @@ func (f Files) checkDates(leaf *x509.Certificate) error {
 func (c *Certificate) reload(logger *slog.Logger) {
 	c.reloading.Lock()
 	defer c.reloading.Unlock()
-	old, previous := c.current.Load(), c.refusal.Load()
+	old := c.current.Load()
+	previous := c.refusal.Load()
 	pair, err := c.files.load()
 	if err == nil && c.files.checkDates(old.Leaf) == nil {
 		err = c.files.checkDates(pair.Leaf)

@@ -69,7 +69,8 @@ func TestFilesAsPeopleSaveThemGiveTheWholeChain(t *testing.T) {
 func TestAChainCutWithinAnyBlockIsRefused(t *testing.T) {
 	ca := harness.NewCA(t)
 	pair := ca.Issue(t)
-	chain, files := bytes.TrimSpace(slices.Concat(pair.CertPEM, ca.PEM)), filesOf(t, nil, pair.KeyPEM)
+	chain := bytes.TrimSpace(slices.Concat(pair.CertPEM, ca.PEM))
+	files := filesOf(t, nil, pair.KeyPEM)
 	for size := range len(chain) {
 		// One cut in the base64 is like another.
 		if size%100 != 0 && !bytes.Contains(chain[max(0, size-3):size], []byte("-")) && !bytes.Contains(chain[size:min(size+20, len(chain))], []byte("-")) {

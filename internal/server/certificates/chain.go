@@ -26,7 +26,8 @@ func keyPair(file, key []byte) (tls.Certificate, error) {
 			continue
 		}
 		if match, mismatch := tls.X509KeyPair(pem.EncodeToMemory(block), key); mismatch == nil {
-			pair, err = match, nil
+			pair = match
+			err = nil
 		}
 	}
 	pair.Certificate = chain

@@ -24,12 +24,14 @@ func TestAChainInAnyOrderIsServedFromItsLeafToItsRoot(t *testing.T) {
 		own := harness.ECKey(t)
 		template := &x509.Certificate{Subject: pkix.Name{CommonName: fmt.Sprint(i)}, BasicConstraintsValid: true, IsCA: i > 0}
 		if i >= 2 {
-			signer, key = template, own
+			signer = template
+			key = own
 		}
 		der, err := x509.CreateCertificate(rand.Reader, template, signer, own.Public(), key.Signer)
 		expect(t, "the error", err, nil)
 		chain[i] = der
-		signer, key = template, own
+		signer = template
+		key = own
 	}
 	for _, order := range [][]int{{0, 1, 2}, {0, 2, 1}, {1, 0, 2}, {1, 2, 0}, {2, 0, 1}, {2, 1, 0}, {1, 0}, {3, 2, 0, 1}} {
 		var file []byte

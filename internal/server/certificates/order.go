@@ -148,7 +148,8 @@ func (a *account) obtain(ctx context.Context, host string) (*tls.Certificate, er
 		if waitErr != nil || done.CertURL == "" {
 			return nil, err
 		}
-		if chain, err = a.client.FetchCert(ctx, done.CertURL, true); err != nil {
+		chain, err = a.client.FetchCert(ctx, done.CertURL, true)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -172,7 +173,8 @@ func (a *account) authorize(ctx context.Context, url, host string) error {
 		return errors.New("the CA doesn't offer the challenge tls-alpn-01; choose another CA")
 	}
 	proof, err := a.client.TLSALPN01ChallengeCert(authorization.Challenges[i].Token, host)
-	if err = cmp.Or(err, a.cache.store(host+challengeSuffix, &proof)); err != nil {
+	err = cmp.Or(err, a.cache.store(host+challengeSuffix, &proof))
+	if err != nil {
 		return err
 	}
 	defer a.cache.remove(host + challengeSuffix)

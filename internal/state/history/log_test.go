@@ -129,7 +129,8 @@ func TestReplicasThatShareAStoreComeToRestOnOneLog(t *testing.T) {
 				return false
 			}
 			var err error
-			if _, store, err = Decode(replicas[n].Encode(blue)); err != nil {
+			_, store, err = Decode(replicas[n].Encode(blue))
+			if err != nil {
 				t.Fatalf("seed %d: %v", seed, err)
 			}
 			return true

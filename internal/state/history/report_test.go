@@ -32,7 +32,8 @@ func TestTheJSONStaysAsItIs(t *testing.T) {
 
 func TestARemovedIssuersKeysArePublishedOnlyInItsCopy(t *testing.T) {
 	log := Log{}.then(0, "a:added b:revoked").then(1, "a:added b:revoked :issuer_removed")
-	served, copied := log.Snapshot(blue, second(1), false), log.Snapshot(blue, second(1), true)
+	served := log.Snapshot(blue, second(1), false)
+	copied := log.Snapshot(blue, second(1), true)
 	if served.State != StateRemoved || len(served.Keys) != 0 || len(copied.Keys) != 1 {
 		t.Errorf("served: %+v, copied: %+v", served, copied)
 	}

@@ -103,7 +103,8 @@ func TestAnOldRecordIsConvertedOnceAndAgainWhenAnOldReplicaChangesIt(t *testing.
 
 func TestAnOldRecordIsDeletedAnHourAfterItsLastChangeIfItsURLIsKnown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s, name := newSite(t), state.RecordName(url)
+		s := newSite(t)
+		name := state.RecordName(url)
 		expectAfter := func(wait time.Duration, kept bool) {
 			t.Helper()
 			s.sync()

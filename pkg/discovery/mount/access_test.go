@@ -139,7 +139,9 @@ func TestOpenRoutesCountAgainstTheHostsRateLimit(t *testing.T) {
 	config := gatedConfig(t)
 	config.MaxRequestsInFlight = 1
 	h := mountedHost(t, config, discovery.AllowAll)
-	entered, release, done := make(chan struct{}), make(chan struct{}), make(chan struct{})
+	entered := make(chan struct{})
+	release := make(chan struct{})
+	done := make(chan struct{})
 	h.Handler.NonGoRestfulMux.HandleFunc("/slow", func(http.ResponseWriter, *http.Request) {
 		close(entered)
 		<-release

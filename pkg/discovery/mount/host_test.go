@@ -55,7 +55,8 @@ func hostConfig() (*genericapiserver.Config, featuregate.MutableFeatureGate) {
 		}))
 	config.Authorization.Authorizer = authorizer.AuthorizerFunc(
 		func(_ context.Context, a authorizer.Attributes) (authorizer.Decision, string, error) {
-			name, request := a.GetUser().GetName(), a.GetVerb()+" "+a.GetPath()
+			name := a.GetUser().GetName()
+			request := a.GetVerb() + " " + a.GetPath()
 			switch {
 			case name == "admin",
 				name == "reader" && request == "get "+discovery.ConfigurationPath,

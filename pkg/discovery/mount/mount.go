@@ -69,8 +69,12 @@ func Install(server *genericapiserver.Config, keys *jwks.Keyring, config discove
 	buildChain := server.BuildHandlerChainFunc
 	server.BuildHandlerChainFunc = func(inner http.Handler, c *genericapiserver.Config) http.Handler {
 		// The server hands its authorizer to admission and storage too. Only the chain gets the wrapped one.
-		authentication, authorization := c.Authentication.Authenticator, c.Authorization.Authorizer
-		defer func() { c.Authentication.Authenticator, c.Authorization.Authorizer = authentication, authorization }()
+		authentication := c.Authentication.Authenticator
+		authorization := c.Authorization.Authorizer
+		defer func() {
+			c.Authentication.Authenticator = authentication
+			c.Authorization.Authorizer = authorization
+		}()
 		if authentication != nil && open {
 			c.Authentication.Authenticator = openAuthenticator{host: authentication, handler: handler}
 		}

@@ -149,7 +149,8 @@ func TestRememberedKeysStandInForASourceThatIsDown(t *testing.T) {
 
 func TestTheKeyringRunsForAsLongAsTheHost(t *testing.T) {
 	source := newSource("only", newKey("first"))
-	keys, config := keyring(t, source), gatedConfig(t)
+	keys := keyring(t, source)
+	config := gatedConfig(t)
 	must(t, mount.Install(config, keys, documents))
 	// Subscribers are called in order, so the handler has the key by the time this one does.
 	published := make(chan struct{})

@@ -64,7 +64,8 @@ func newCluster(t *testing.T, replicas ...http.HandlerFunc) *cluster {
 		return context.WithValue(ctx, replicaOfConnection{}, c.replicas[n%len(c.replicas)])
 	}
 	c.Config.ErrorLog = log.New(io.Discard, "", 0)
-	c.EnableHTTP2, c.TLS = true, quickTLS()
+	c.EnableHTTP2 = true
+	c.TLS = quickTLS()
 	c.StartTLS()
 	t.Cleanup(c.Close)
 	return c

@@ -21,7 +21,8 @@ func TestAReplicasRetryAfterEndsTheSamplingAndHoldsBackTheNextRead(t *testing.T)
 	// A change would otherwise be confirmed on 50 connections.
 	c.become(listing(oldKey, newKey), fakeissuer.Answer(http.StatusTooManyRequests, "", "Retry-After", "600"))
 	m.wantKeys(oldKey, newKey)
-	if m.wantFailure("answered 429"); c.connections.Load() != 2 {
+	m.wantFailure("answered 429")
+	if c.connections.Load() != 2 {
 		t.Errorf("%d connections", c.connections.Load())
 	}
 }
@@ -51,7 +52,8 @@ func TestAFrugalMirrorMakesFewHandshakesAndStillFindsAReplicaThatDisagrees(t *te
 		t.Errorf("12 reads took %d connections, and %d of the last came after a full handshake", c.connections.Load(), full.Load())
 	}
 	for range 10 {
-		if m.wantKeys(oldKey, newKey); len(m.last.Disputed) != 1 {
+		m.wantKeys(oldKey, newKey)
+		if len(m.last.Disputed) != 1 {
 			t.Errorf("disputed: %q", m.last.Disputed)
 		}
 	}

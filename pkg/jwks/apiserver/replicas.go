@@ -40,7 +40,8 @@ func (c *replicaView) begin(previous jwks.Set) {
 	for _, t := range c.tallies {
 		t.listings = 0
 	}
-	c.answers, c.first = 0, len(c.tallies) == 0
+	c.answers = 0
+	c.first = len(c.tallies) == 0
 }
 
 func (c *replicaView) count(sample jwks.Set) {
@@ -55,7 +56,8 @@ func (c *replicaView) count(sample jwks.Set) {
 		found, _ := sample.Lookup(key.ID())
 		listed := found == key
 		if listed != t.listed {
-			t.listed, t.streak = listed, 0
+			t.listed = listed
+			t.streak = 0
 		}
 		t.streak = min(t.streak+1, confirmations)
 		if listed {
@@ -97,7 +99,8 @@ func (c *replicaView) result(previous jwks.Set) (jwks.Reading, error) {
 		keys = append(keys, rivals...)
 	}
 	var err error
-	if reading.Keys, err = jwks.NewSet(keys...); err != nil {
+	reading.Keys, err = jwks.NewSet(keys...)
+	if err != nil {
 		clear(c.tallies)
 		return jwks.Reading{}, fmt.Errorf("the cluster %w", err)
 	}

@@ -60,7 +60,8 @@ func newSampler(cluster *rest.Config, base string, sessions tls.ClientSessionCac
 	if tlsConfig == nil {
 		tlsConfig = &tls.Config{MinVersion: tls.VersionTLS12}
 	}
-	tlsConfig.NextProtos, tlsConfig.ClientSessionCache = nil, sessions
+	tlsConfig.NextProtos = nil
+	tlsConfig.ClientSessionCache = sessions
 	return &sampler{base: base, config: config, tls: tlsConfig, answers: map[string]func() (answer, error){}}, nil
 }
 
@@ -69,7 +70,9 @@ func newSampler(cluster *rest.Config, base string, sessions tls.ClientSessionCac
 func (s *sampler) newConnection() *http.Transport {
 	connection := fetch.Transport(nil)
 	// The timeout closes the kept connection of a source that is no longer read.
-	connection.TLSClientConfig, connection.DisableKeepAlives, connection.IdleConnTimeout = s.tls, false, 30*time.Second
+	connection.TLSClientConfig = s.tls
+	connection.DisableKeepAlives = false
+	connection.IdleConnTimeout = 30 * time.Second
 	if s.config.Proxy != nil {
 		connection.Proxy = s.config.Proxy
 	}

@@ -109,7 +109,8 @@ func (s *source) Read(ctx context.Context, previous jwks.Set) (jwks.Reading, err
 		return jwks.Reading{}, &fetch.RemoteError{Err: fmt.Errorf("%s: %w", s.base, err), NotBefore: s.notBefore}
 	}
 	// Samples that decide a dispute must be of different replicas.
-	if s.keptFor++; s.keptFor == keptReads || len(reading.Disputed) > 0 {
+	s.keptFor++
+	if s.keptFor == keptReads || len(reading.Disputed) > 0 {
 		s.hangUp()
 	}
 	return reading, nil
@@ -119,7 +120,9 @@ func (s *source) hangUp() {
 	if s.kept != nil {
 		s.kept.CloseIdleConnections()
 	}
-	s.kept, s.keptSampler, s.keptFor = nil, nil, 0
+	s.kept = nil
+	s.keptSampler = nil
+	s.keptFor = 0
 }
 
 func (s *source) read(ctx context.Context, previous jwks.Set) (jwks.Reading, error) {
@@ -137,14 +140,17 @@ func (s *source) read(ctx context.Context, previous jwks.Set) (jwks.Reading, err
 	if s.sessions == nil {
 		s.sessions = tls.NewLRUClientSessionCache(1)
 	}
-	sampler, err := s.keptSampler, error(nil)
+	sampler := s.keptSampler
+	err := error(nil)
 	if sampler == nil {
-		if sampler, err = newSampler(s.cluster, s.base, s.sessions); err != nil {
+		sampler, err = newSampler(s.cluster, s.base, s.sessions)
+		if err != nil {
 			return jwks.Reading{}, err
 		}
 	}
 	if s.config.Frugal && s.kept == nil {
-		s.kept, s.keptSampler = sampler.newConnection(), sampler
+		s.kept = sampler.newConnection()
+		s.keptSampler = sampler
 	}
 	s.replicas.begin(previous)
 	answers, err := s.survey(ctx, sampler, least)
@@ -202,7 +208,8 @@ func (s *source) survey(ctx context.Context, sampler *sampler, least int) ([]ans
 				break
 			}
 			s.running.Add(1)
-			connection, kept := s.kept, started == 0 && s.kept != nil
+			connection := s.kept
+			kept := started == 0 && s.kept != nil
 			if !kept {
 				connection = sampler.newConnection()
 			}
@@ -226,8 +233,10 @@ func (s *source) survey(ctx context.Context, sampler *sampler, least int) ([]ans
 			return answers, s.checkEnough(len(answers), cmp.Or(failure, context.Cause(ctx)))
 		}
 		if r.err != nil {
-			if failure = r.err; fetch.NotBefore(failure).After(s.notBefore) {
-				s.busy, s.notBefore = failure, fetch.NotBefore(failure)
+			failure = r.err
+			if fetch.NotBefore(failure).After(s.notBefore) {
+				s.busy = failure
+				s.notBefore = fetch.NotBefore(failure)
 			}
 			continue
 		}

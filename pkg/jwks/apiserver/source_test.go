@@ -62,17 +62,20 @@ func TestKeyOnOneOfFiveReplicasAppearsAndDoesNotFlap(t *testing.T) {
 				}
 			}
 			for range 20 {
-				if m.wantKeys(oldKey, newKey); !slices.Equal(m.last.Disputed, []string{"new"}) {
+				m.wantKeys(oldKey, newKey)
+				if !slices.Equal(m.last.Disputed, []string{"new"}) {
 					t.Fatalf("disputed: %v", m.last.Disputed)
 				}
 			}
 
 			c.become(listing(oldKey, newKey))
-			if m.wantKeys(oldKey, newKey); m.last.Disputed != nil {
+			m.wantKeys(oldKey, newKey)
+			if m.last.Disputed != nil {
 				t.Errorf("still disputed: %v", m.last.Disputed)
 			}
 			c.connections.Store(0)
-			if m.read(); c.connections.Load() != 3 {
+			m.read()
+			if c.connections.Load() != 3 {
 				t.Errorf("once the replicas agree, a read takes %d connections", c.connections.Load())
 			}
 		})
@@ -95,7 +98,8 @@ func TestRemovalIsBelievedAfterFiftyConnections(t *testing.T) {
 
 		c.connections.Store(0)
 		c.become(listing(newKey))
-		if m.wantKeys(newKey); m.last.Disputed != nil || c.connections.Load() > 60 {
+		m.wantKeys(newKey)
+		if m.last.Disputed != nil || c.connections.Load() > 60 {
 			t.Errorf("disputed: %v, after %d connections", m.last.Disputed, c.connections.Load())
 		}
 	}
@@ -149,7 +153,8 @@ func TestThoroughReadAsksOnFiftyConnections(t *testing.T) {
 func TestAdoptedIssuerChangesOnceAllReplicasNameAnother(t *testing.T) {
 	t.Parallel()
 	const other = "https://other.example"
-	before, after := listing(oldKey), replica(other, oldKey)
+	before := listing(oldKey)
+	after := replica(other, oldKey)
 	c := newCluster(t, before)
 	m := newMirror(t, c.config(), apiserver.Config{})
 	m.read()
@@ -196,7 +201,8 @@ func TestClusterWithAnotherIssuerGivesNoKeys(t *testing.T) {
 	m.wantFailure(`the cluster's issuer is "https://issuer.example/", which is not among`)
 	for _, named := range []string{issuer, "https://other.example"} {
 		c.become(replica(named, oldKey))
-		if m.wantKeys(oldKey); m.last.Warnings != nil {
+		m.wantKeys(oldKey)
+		if m.last.Warnings != nil {
 			t.Errorf("a named issuer gave %q", m.last.Warnings)
 		}
 	}
@@ -232,7 +238,8 @@ func TestFaultIsAFailureThatNamesItsCause(t *testing.T) {
 		c.become(fault)
 		c.connections.Store(0)
 		for _, limit := range []int64{3, 6} {
-			if m.wantFailure(want); c.connections.Load() > limit {
+			m.wantFailure(want)
+			if c.connections.Load() > limit {
 				t.Errorf("%s: a failing cluster got %d connections, want at most %d", want, c.connections.Load(), limit)
 			}
 		}
@@ -274,7 +281,8 @@ func TestHungCredentialsDoNotPileUpRequests(t *testing.T) {
 		for range 4 {
 			m.wantFailure("no answer within the limit of 10s")
 		}
-		if m.wantFailure("exec plugin"); waiting.Load() != 12 {
+		m.wantFailure("exec plugin")
+		if waiting.Load() != 12 {
 			t.Errorf("%d requests are waiting", waiting.Load())
 		}
 	})
@@ -293,7 +301,8 @@ func TestRedirectIsNotFollowed(t *testing.T) {
 
 func TestReplacedTokenAndCAFilesAreUsedAtTheNextRead(t *testing.T) {
 	t.Parallel()
-	c, dir := newCluster(t), t.TempDir()
+	c := newCluster(t)
+	dir := t.TempDir()
 	save := func(name string, data []byte) string {
 		if err := os.WriteFile(filepath.Join(dir, name), data, 0o600); err != nil {
 			t.Fatal(err)

@@ -11,12 +11,16 @@ import (
 )
 
 func TestKeysComeFromTheApiserverWithTheCurrentTokenAndCA(t *testing.T) {
-	key, ca := harness.ECKey(t), harness.NewCA(t)
-	apiserver, advertised := fakeissuer.Start(t, ca.Issue(t).TLS, key), fakeissuer.Start(t, ca.Issue(t).TLS)
+	key := harness.ECKey(t)
+	ca := harness.NewCA(t)
+	apiserver := fakeissuer.Start(t, ca.Issue(t).TLS, key)
+	advertised := fakeissuer.Start(t, ca.Issue(t).TLS)
 	apiserver.Change(func(s *fakeissuer.State) {
-		s.Metadata["issuer"], s.Metadata["jwks_uri"] = advertised.URL, advertised.URL+"/keys"
+		s.Metadata["issuer"] = advertised.URL
+		s.Metadata["jwks_uri"] = advertised.URL + "/keys"
 	})
-	caFile, tokenFile := harness.TempFile(t, "ca.crt", ca.PEM), harness.TempFile(t, "token", []byte("first"))
+	caFile := harness.TempFile(t, "ca.crt", ca.PEM)
+	tokenFile := harness.TempFile(t, "token", []byte("first"))
 	issuer, err := issuerAt(t.Context(), apiserver.URL, caFile, tokenFile)
 	if err != nil {
 		t.Fatal(err)

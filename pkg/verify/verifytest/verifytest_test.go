@@ -55,7 +55,8 @@ func TestAVerifierSeesEachRotationAndRevocationAtOnce(t *testing.T) {
 			}
 			// More rounds than the verifier's cool-down on unknown keys would allow.
 			for range 4 {
-				oldKey, oldToken := cluster.KeyID(), cluster.Token(checkout())
+				oldKey := cluster.KeyID()
+				oldToken := cluster.Token(checkout())
 				expect(t, verifier, oldToken, nil)
 				cluster.Rotate()
 				newToken := cluster.Token(checkout())
