@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
@@ -37,7 +36,10 @@ func (o *Objects) SelectsName(name string) bool {
 }
 
 // isNeverSelected is true of the server's own records too, since each would get an issuer, and that issuer a record.
-func isNeverSelected(name string) bool { return name == "" || name == rootCA || state.IsRecord(name) }
+func isNeverSelected(name string) bool {
+	// The name tells a record of the state, since its label can change.
+	return name == "" || name == rootCA || strings.HasPrefix(name, record.ConfigMapPrefix)
+}
 
 func (v value) objects() *Objects {
 	o := v.object("kind", "namespaces", "name", "labelSelector", "nameSuffix", "key")

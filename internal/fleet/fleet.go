@@ -24,6 +24,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/index"
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/loglimit"
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/requestmetrics"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/worklimit"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
@@ -52,7 +53,7 @@ type Config struct {
 type Fleet struct {
 	config     Config
 	watcher    filewatch.Watcher
-	limiter    *Limiter
+	limiter    *worklimit.Limiter
 	requests   *requestmetrics.Metrics
 	keyChanges *prometheus.CounterVec
 	logLimit   loglimit.Limiter
@@ -132,7 +133,7 @@ func New(c Config) (*Fleet, error) {
 	}
 	f := &Fleet{
 		config:          c,
-		limiter:         NewLimiter(),
+		limiter:         worklimit.ForReads(),
 		requests:        requests,
 		keyChanges:      newKeyChanges(),
 		subscriber:      func(*Issuer) {},
@@ -258,7 +259,7 @@ func (f *Fleet) RefreshEach(ctx context.Context, issuers []*Issuer, then func(*I
 	var followUps sync.WaitGroup
 	defer followUps.Wait()
 	var group errgroup.Group
-	group.SetLimit(mostReads)
+	group.SetLimit(worklimit.MostReads)
 	for _, issuer := range issuers {
 		group.Go(func() error {
 			err := issuer.keyring.Refresh(ctx)

@@ -52,7 +52,8 @@ func TestHangingClustersHoldUpNeitherTheStartNorOtherIssuers(t *testing.T) {
 	r.write("good", kubeconfig(ca, cluster))
 	r.write("hang", kubeconfig(ca, cluster+"/hang"))
 	var entries []string
-	for i := range 2 * quickReads {
+	// That is twice as many as may start at once.
+	for i := range 32 {
 		entries = append(entries, fmt.Sprintf("url: '%s/%d', sources: [{apiserver: {kubeconfig: hang}}]", green, i))
 	}
 	r.configure(append(entries, "url: '"+blue+"', sources: [{apiserver: {kubeconfig: good}}]")...)

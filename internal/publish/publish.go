@@ -13,8 +13,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
-	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/worklimit"
 )
 
 // Config describes how copies are written.
@@ -42,7 +42,7 @@ type Publisher struct {
 	gcs          func() *gcsClient
 	azure        func() (azcore.TokenCredential, error)
 	cluster      *cluster
-	limiter      *fleet.Limiter
+	limiter      *worklimit.Limiter
 	files        *fileSystem
 	paths        pathChecker
 	destinations destinations
@@ -61,7 +61,7 @@ func New(c Config) *Publisher {
 		gcs:        sync.OnceValue(newGCSClient),
 		azure:      sync.OnceValues(newAzureCredential),
 		cluster:    &cluster{options: c.Cluster},
-		limiter:    fleet.NewPassLimiter(),
+		limiter:    worklimit.ForPasses(),
 		files:      newFileSystem(),
 		paths:      newPathChecker(),
 		foreign:    newForeignMemory(),

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
+	"github.com/issuerdiscovery/issuer-discovery/internal/remote/worklimit"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/history"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
@@ -30,8 +31,8 @@ type Watcher struct {
 	fleet     *fleet.Fleet
 	interval  time.Duration
 	// urgent bounds the passes that have a revocation to write, so that they wait behind no ordinary one.
-	urgent   *fleet.Limiter
-	ordinary *fleet.Limiter
+	urgent   *worklimit.Limiter
+	ordinary *worklimit.Limiter
 	// queue has destinations, and gives each to one pass at a time.
 	queue workqueue.TypedRateLimitingInterface[destination]
 	lines lines
@@ -81,8 +82,8 @@ func (p *Publisher) Watch(issuers *fleet.Fleet, interval time.Duration) *Watcher
 		publisher: p,
 		fleet:     issuers,
 		interval:  interval,
-		urgent:    fleet.NewPassLimiter(),
-		ordinary:  fleet.NewBackgroundPassLimiter(),
+		urgent:    worklimit.ForPasses(),
+		ordinary:  worklimit.ForBackgroundPasses(),
 		workers:   map[destination]*worker{},
 		rescan:    make(chan struct{}, 1),
 		waiting:   sets.New[destination](),

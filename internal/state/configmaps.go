@@ -16,10 +16,11 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
+	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 const (
-	namePrefix   = "issuer-discovery-state-"
+	namePrefix   = record.ConfigMapPrefix
 	managedLabel = "app.kubernetes.io/managed-by"
 	manager      = "issuer-discovery"
 	selector     = managedLabel + "=" + manager
@@ -29,9 +30,6 @@ const (
 	pageLength, shortPageLength = 200, 8
 	maxPageSize                 = 32 << 20
 )
-
-// IsRecord reports whether a ConfigMap's name is one that a store gives. It ignores the label, which can change.
-func IsRecord(name string) bool { return strings.HasPrefix(name, namePrefix) }
 
 // ConfigMaps returns the store that keeps each record in a ConfigMap. It needs list, create and update, delete to remove
 // one, and watch to be spared a listing at each interval.

@@ -16,6 +16,9 @@ import (
 // Version is that of every record.
 const Version = 3
 
+// ConfigMapPrefix starts the name of each ConfigMap that holds a record.
+const ConfigMapPrefix = "issuer-discovery-state-"
+
 // Issuer is one issuer's keys, and whose they are.
 type Issuer struct {
 	Version int `json:"version"`

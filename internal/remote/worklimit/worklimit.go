@@ -1,4 +1,6 @@
-package fleet
+// Package worklimit bounds how many reads of sources, or passes over copies, are under way at once. Make a [Limiter], and
+// call [Limiter.Acquire] before each.
+package worklimit
 
 import (
 	"context"
@@ -12,7 +14,8 @@ const (
 	slowReads  = 240
 	slowAfter  = 250 * time.Millisecond
 
-	mostReads = quickReads + slowReads
+	// MostReads is how many reads that didn't fail last time can be under way.
+	MostReads = quickReads + slowReads
 )
 
 // The same for passes over copies that didn't fail last time. One dead mount or bucket stops hundreds at the same moment,
@@ -24,7 +27,7 @@ const (
 )
 
 // Limiter bounds the remote work, such as reads of sources, that is under way. With one plain pool, a few clusters that
-// hang would hold every place for a whole timeout. So sources that failed last time have a lane of their
+// hang would hold every slot for a whole timeout. So sources that failed last time have a lane of their
 // own, and in each lane a slow read steps aside.
 type Limiter struct {
 	healthy, failing lane
@@ -39,21 +42,21 @@ func newLane(quick, slow int, slowAfter time.Duration) lane {
 	return lane{quick: make(chan struct{}, quick), slow: make(chan struct{}, slow), slowAfter: slowAfter}
 }
 
-// NewLimiter returns a Limiter for reads of sources.
-func NewLimiter() *Limiter {
+// ForReads returns a Limiter for reads of sources.
+func ForReads() *Limiter {
 	return &Limiter{healthy: newLane(quickReads, slowReads, slowAfter), failing: newLane(quickReads, slowReads, slowAfter)}
 }
 
-// NewPassLimiter returns a Limiter for passes over published copies. Its lane for failing work is no wider than
-// NewLimiter's, since a lasting outage keeps that lane full.
-func NewPassLimiter() *Limiter {
+// ForPasses returns a Limiter for passes over published copies. Its lane for failing work is no wider than
+// ForReads's, since a lasting outage keeps that lane full.
+func ForPasses() *Limiter {
 	return &Limiter{healthy: newLane(quickPasses, slowPasses, passSlowAfter), failing: newLane(quickReads, slowReads, slowAfter)}
 }
 
-// NewBackgroundPassLimiter is NewPassLimiter for passes that run beside urgent ones. It starts a quarter as many at once, since
+// ForBackgroundPasses is ForPasses for passes that run beside urgent ones. It starts a quarter as many at once, since
 // 10,000 of them would otherwise keep a revocation from the CPU for seconds.
-func NewBackgroundPassLimiter() *Limiter {
-	l := NewPassLimiter()
+func ForBackgroundPasses() *Limiter {
+	l := ForPasses()
 	l.healthy = newLane(quickReads, quickPasses+slowPasses-quickReads, passSlowAfter)
 	return l
 }
