@@ -10,7 +10,8 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
-	"github.com/issuerdiscovery/issuer-discovery/internal/provider"
+	"github.com/issuerdiscovery/issuer-discovery/internal/provider/files"
+	"github.com/issuerdiscovery/issuer-discovery/internal/provider/templates"
 )
 
 // fleetPlan is the input of a fleet, checked.
@@ -21,12 +22,12 @@ type fleetPlan struct {
 	// cluster is that of --kubeconfig, if anything has a use for it.
 	cluster *rest.Config
 	// Each file is nil if its flag isn't given.
-	file         *provider.File
-	revokedFiles *provider.RevocationFiles
+	file         *files.File
+	revokedFiles *files.RevocationFiles
 	// connect reaches the cluster that has the templates' objects.
 	connect func() (corev1client.CoreV1Interface, error)
 	// objects is set by start.
-	objects *provider.Objects
+	objects *templates.Objects
 }
 
 func hasTemplates(list config.List) bool {
@@ -40,7 +41,7 @@ func (p *fleetPlan) start(ctx context.Context, issuers *fleet.Fleet) {
 		issuers.Start(ctx, p.list.Update())
 		return
 	}
-	p.objects = provider.NewObjects(provider.ObjectsConfig{Connect: p.connect, Rule: p.file.Rule, Fleet: issuers, Logger: p.Logger})
+	p.objects = templates.NewObjects(templates.ObjectsConfig{Connect: p.connect, Rule: p.file.Rule, Fleet: issuers, Logger: p.Logger})
 	issuers.Start(ctx, p.objects.Load(p.list))
 }
 

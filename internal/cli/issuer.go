@@ -21,7 +21,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
-	"github.com/issuerdiscovery/issuer-discovery/internal/provider"
+	"github.com/issuerdiscovery/issuer-discovery/internal/provider/files"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
@@ -115,7 +115,7 @@ func (o *issuerFlags) describe(plan *fleetPlan, command string, rule config.Rule
 	})
 	path, err := filepath.Abs(o.configFile)
 	plan.Provider.File = path
-	plan.file = &provider.File{Path: o.configFile, Rule: rule, Interval: o.refreshInterval, Logger: plan.Logger}
+	plan.file = &files.File{Path: o.configFile, Rule: rule, Interval: o.refreshInterval, Logger: plan.Logger}
 	plan.list, entries = plan.file.Load()
 	plan.connect = o.cluster.watchClient
 	// validate may run where the cluster isn't at hand.
@@ -159,7 +159,7 @@ func (o *issuerFlags) describeCommon(logger *slog.Logger) (fleetPlan, error) {
 		errs = append(errs, notNegative("key-retention", o.issuer.KeyRetention), flagError("extra-metadata", err))
 	}
 	if paths := slices.DeleteFunc(record.Union(o.revokedKeysFiles), func(path string) bool { return path == "" }); len(paths) > 0 && !o.skipFiles {
-		plan.revokedFiles = provider.NewRevocationFiles(paths, o.refreshInterval, logger)
+		plan.revokedFiles = files.NewRevocationFiles(paths, o.refreshInterval, logger)
 		plan.revoked, err = plan.revokedFiles.Load()
 		for _, cause := range causes(err) {
 			errs = append(errs, flagError("revoked-keys-file", unusableFile{cause}))

@@ -9,7 +9,7 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
-	"github.com/issuerdiscovery/issuer-discovery/internal/provider"
+	"github.com/issuerdiscovery/issuer-discovery/internal/provider/files"
 	"github.com/issuerdiscovery/issuer-discovery/internal/review"
 	"github.com/issuerdiscovery/issuer-discovery/internal/server"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
@@ -24,7 +24,7 @@ type reviewFlags struct {
 type reviewPlan struct {
 	policies []config.Policy
 	// file is nil if there is none to follow.
-	file *provider.PolicyFile
+	file *files.PolicyFile
 }
 
 func (o *reviewFlags) addFile(flags *pflag.FlagSet) {
@@ -48,7 +48,7 @@ func (o *reviewFlags) check() error {
 
 func (o *reviewFlags) load(fleet fleetPlan) (plan reviewPlan, err error) {
 	if o.policyFile != "" {
-		plan.file = &provider.PolicyFile{Path: o.policyFile, Fleet: fleet.file != nil, Interval: fleet.RefreshInterval, Logger: fleet.Logger}
+		plan.file = &files.PolicyFile{Path: o.policyFile, Fleet: fleet.file != nil, Interval: fleet.RefreshInterval, Logger: fleet.Logger}
 		plan.policies, err = plan.file.Load()
 	}
 	return plan, flagError("review-policy-file", err)

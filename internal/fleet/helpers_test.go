@@ -20,7 +20,8 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
-	"github.com/issuerdiscovery/issuer-discovery/internal/provider"
+	"github.com/issuerdiscovery/issuer-discovery/internal/provider/files"
+	"github.com/issuerdiscovery/issuer-discovery/internal/provider/templates"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
@@ -90,14 +91,14 @@ func fromFile(url, name string) string {
 
 func (r *running) startFile(c Config) {
 	r.t.Helper()
-	file := &provider.File{Path: r.path("fleet.yaml"), Rule: r.rule, Interval: 10 * time.Second, Logger: r.logger()}
+	file := &files.File{Path: r.path("fleet.yaml"), Rule: r.rule, Interval: 10 * time.Second, Logger: r.logger()}
 	list, _ := file.Load()
 	if err := list.Errors(); err != nil {
 		r.t.Fatal(err)
 	}
 	c.Provider = cmp.Or(c.Provider, servingFile)
 	r.create(c)
-	objects := provider.NewObjects(provider.ObjectsConfig{Connect: r.cluster.Connect, Rule: r.rule, Fleet: r.Fleet, Logger: r.logger()})
+	objects := templates.NewObjects(templates.ObjectsConfig{Connect: r.cluster.Connect, Rule: r.rule, Fleet: r.Fleet, Logger: r.logger()})
 	r.run(objects.Load(list), objects.Run, func(ctx context.Context) { file.Run(ctx, objects.Apply) })
 }
 
@@ -136,7 +137,7 @@ func (r *running) create(c Config) {
 
 // run also follows the file "revoked", if there is one.
 func (r *running) run(first config.Update, workers ...func(context.Context)) {
-	revoked := &provider.RevocationFile{Path: r.path("revoked"), Interval: r.config.RefreshInterval, Logger: r.config.Logger}
+	revoked := &files.RevocationFile{Path: r.path("revoked"), Interval: r.config.RefreshInterval, Logger: r.config.Logger}
 	if ids, err := revoked.Load(); err == nil {
 		r.Revoke(ids, nil)
 		workers = append(workers, func(ctx context.Context) { revoked.Run(ctx, r.Revoke) })

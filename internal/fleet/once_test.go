@@ -5,18 +5,19 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/provider"
+	"github.com/issuerdiscovery/issuer-discovery/internal/provider/files"
+	"github.com/issuerdiscovery/issuer-discovery/internal/provider/templates"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 )
 
 // runOnce returns what a single run of publish knows of a URL when it writes the copies.
 func (r *running) runOnce(url string) status.Removed {
-	list, _ := (&provider.File{Path: r.path("fleet.yaml"), Logger: r.logger()}).Load()
+	list, _ := (&files.File{Path: r.path("fleet.yaml"), Logger: r.logger()}).Load()
 	c := r.stored()
 	c.Provider = record.Provider{Command: record.Publish, File: "fleet.yaml", Once: true}
 	r.create(c)
-	objects := provider.NewObjects(provider.ObjectsConfig{Connect: r.cluster.Connect, Fleet: r.Fleet, Logger: r.logger()})
+	objects := templates.NewObjects(templates.ObjectsConfig{Connect: r.cluster.Connect, Fleet: r.Fleet, Logger: r.logger()})
 	r.Start(r.t.Context(), objects.Load(list))
 	objects.Once(r.t.Context())
 	removed, _ := r.Removed(url)

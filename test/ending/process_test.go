@@ -11,7 +11,8 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
-	"github.com/issuerdiscovery/issuer-discovery/internal/provider"
+	"github.com/issuerdiscovery/issuer-discovery/internal/provider/files"
+	"github.com/issuerdiscovery/issuer-discovery/internal/provider/templates"
 	"github.com/issuerdiscovery/issuer-discovery/internal/publish"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
@@ -194,10 +195,10 @@ func (w *world) runOnce(ctx context.Context, p *process) {
 type run struct {
 	issuers   *fleet.Fleet
 	publisher *publish.Publisher
-	file      *provider.File
+	file      *files.File
 	list      config.List
-	objects   *provider.Objects
-	revoked   *provider.RevocationFile
+	objects   *templates.Objects
+	revoked   *files.RevocationFile
 	logger    *slog.Logger
 }
 
@@ -208,9 +209,9 @@ func (w *world) prepare(p *process) run {
 		r.publisher = publish.New(publish.Config{})
 		rule = r.publisher.Rule
 	}
-	r.file = &provider.File{Path: w.path(p.name + ".yaml"), Rule: rule, Interval: refreshInterval, Logger: r.logger}
+	r.file = &files.File{Path: w.path(p.name + ".yaml"), Rule: rule, Interval: refreshInterval, Logger: r.logger}
 	r.list, _ = r.file.Load()
-	r.revoked = &provider.RevocationFile{Path: w.path("revoked"), Interval: refreshInterval, Logger: r.logger}
+	r.revoked = &files.RevocationFile{Path: w.path("revoked"), Interval: refreshInterval, Logger: r.logger}
 	r.issuers = testkeys.Must(fleet.New(fleet.Config{
 		RefreshInterval: refreshInterval,
 		MaxAge:          time.Minute,
@@ -221,7 +222,7 @@ func (w *world) prepare(p *process) run {
 		Provider: record.Provider{Command: p.command, File: "/etc/fleet.yaml", Once: p.runsOnce},
 		Logger:   r.logger,
 	}))
-	r.objects = provider.NewObjects(provider.ObjectsConfig{Connect: w.hub.Connect, Rule: rule, Fleet: r.issuers, Logger: r.logger})
+	r.objects = templates.NewObjects(templates.ObjectsConfig{Connect: w.hub.Connect, Rule: rule, Fleet: r.issuers, Logger: r.logger})
 	return r
 }
 

@@ -16,7 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
-	"github.com/issuerdiscovery/issuer-discovery/internal/provider"
+	"github.com/issuerdiscovery/issuer-discovery/internal/provider/files"
+	"github.com/issuerdiscovery/issuer-discovery/internal/provider/templates"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
@@ -195,9 +196,9 @@ func (w *world) start(r *replica) {
 		Provider:        record.Provider{Command: record.Serve, File: "/etc/fleet.yaml"},
 		Logger:          logger,
 	}))
-	file := &provider.File{Path: w.path(r.name + ".yaml"), Interval: refreshInterval, Logger: logger}
-	revoked := &provider.RevocationFile{Path: w.path("revoked"), Interval: refreshInterval, Logger: logger}
-	objects := provider.NewObjects(provider.ObjectsConfig{Connect: w.hub.Connect, Fleet: r.issuers, Logger: logger})
+	file := &files.File{Path: w.path(r.name + ".yaml"), Interval: refreshInterval, Logger: logger}
+	revoked := &files.RevocationFile{Path: w.path("revoked"), Interval: refreshInterval, Logger: logger}
+	objects := templates.NewObjects(templates.ObjectsConfig{Connect: w.hub.Connect, Fleet: r.issuers, Logger: logger})
 	list, _ := file.Load()
 	if err := list.Errors(); err != nil {
 		w.failf("%s can't start: %v", r.name, err)

@@ -13,7 +13,8 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
-	"github.com/issuerdiscovery/issuer-discovery/internal/provider"
+	"github.com/issuerdiscovery/issuer-discovery/internal/provider/files"
+	"github.com/issuerdiscovery/issuer-discovery/internal/provider/templates"
 	"github.com/issuerdiscovery/issuer-discovery/internal/review"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
@@ -43,7 +44,7 @@ func (w *world) runningServers() []*server {
 func (w *world) start(s *server) {
 	w.notef("%s starts", s.name)
 	logger := slog.New(slog.DiscardHandler)
-	file := &provider.File{Path: w.path("fleet.yaml"), Interval: refreshInterval, Logger: logger}
+	file := &files.File{Path: w.path("fleet.yaml"), Interval: refreshInterval, Logger: logger}
 	list, _ := file.Load()
 	if err := list.Errors(); err != nil {
 		w.failf("%v", err)
@@ -57,7 +58,7 @@ func (w *world) start(s *server) {
 		Provider:        record.Provider{Command: record.Serve, File: "fleet.yaml"},
 		Logger:          logger,
 	}))
-	objects := provider.NewObjects(provider.ObjectsConfig{Connect: w.hub.Connect, Fleet: issuers, Logger: logger})
+	objects := templates.NewObjects(templates.ObjectsConfig{Connect: w.hub.Connect, Fleet: issuers, Logger: logger})
 	s.reviewer = review.New(issuers, logger)
 	s.reviewer.Apply(w.policies(), nil)
 

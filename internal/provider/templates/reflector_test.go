@@ -1,4 +1,4 @@
-package provider_test
+package templates_test
 
 import (
 	"context"
@@ -20,7 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
-	"github.com/issuerdiscovery/issuer-discovery/internal/provider"
+	"github.com/issuerdiscovery/issuer-discovery/internal/provider/templates"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
 )
@@ -77,7 +77,7 @@ type watched struct {
 	t       *testing.T
 	key     *harness.Key
 	fleet   recorder
-	objects *provider.Objects
+	objects *templates.Objects
 }
 
 func secretName(n int) string { return fmt.Sprintf("s%03d", n) }
@@ -91,7 +91,7 @@ func newWatched(t *testing.T, streams bool) *watched {
 	if err != nil {
 		t.Fatal(err)
 	}
-	w.objects = provider.NewObjects(provider.ObjectsConfig{Connect: w.connect, Fleet: &w.fleet, Logger: slog.New(slog.DiscardHandler)})
+	w.objects = templates.NewObjects(templates.ObjectsConfig{Connect: w.connect, Fleet: &w.fleet, Logger: slog.New(slog.DiscardHandler)})
 	w.objects.Load(config.Admit(entries, nil, nil))
 	return w
 }

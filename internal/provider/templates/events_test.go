@@ -1,4 +1,4 @@
-package provider_test
+package templates_test
 
 import (
 	"context"
@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
-	"github.com/issuerdiscovery/issuer-discovery/internal/provider"
+	"github.com/issuerdiscovery/issuer-discovery/internal/provider/templates"
 )
 
 // eventTTL is kube-apiserver's default.
@@ -85,7 +85,7 @@ func (w *watched) startReplica() (stop func()) {
 	if err != nil {
 		w.t.Fatal(err)
 	}
-	replica := provider.NewObjects(provider.ObjectsConfig{Connect: w.connect, Fleet: &recorder{}, Logger: slog.New(slog.DiscardHandler)})
+	replica := templates.NewObjects(templates.ObjectsConfig{Connect: w.connect, Fleet: &recorder{}, Logger: slog.New(slog.DiscardHandler)})
 	replica.Load(config.Admit(entries, nil, nil))
 	ctx, stop := context.WithCancel(w.t.Context())
 	go replica.Run(ctx)

@@ -1,4 +1,4 @@
-package provider_test
+package templates_test
 
 import (
 	"context"
@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
-	"github.com/issuerdiscovery/issuer-discovery/internal/provider"
+	"github.com/issuerdiscovery/issuer-discovery/internal/provider/templates"
 )
 
 func TestAFailingWatchIsNamedByItsKindItsNamespaceAndItsCause(t *testing.T) {
@@ -55,7 +55,7 @@ func TestAFailingWatchIsNamedByItsKindItsNamespaceAndItsCause(t *testing.T) {
 				var fleet recorder
 				var log strings.Builder
 				logger := slog.New(slog.NewTextHandler(&log, nil))
-				objects := provider.NewObjects(provider.ObjectsConfig{Connect: server.connect, Fleet: &fleet, Logger: logger})
+				objects := templates.NewObjects(templates.ObjectsConfig{Connect: server.connect, Fleet: &fleet, Logger: logger})
 				objects.Load(config.Admit(entries, nil, nil))
 				ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 				defer cancel()

@@ -1,4 +1,4 @@
-package provider
+package files
 
 import (
 	"log/slog"

@@ -1,4 +1,4 @@
-package provider_test
+package templates_test
 
 import (
 	"context"
@@ -15,7 +15,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
-	"github.com/issuerdiscovery/issuer-discovery/internal/provider"
+	"github.com/issuerdiscovery/issuer-discovery/internal/provider/templates"
 	"github.com/issuerdiscovery/issuer-discovery/test/fakecluster"
 )
 
@@ -57,7 +57,7 @@ func TestManyWatchesStartInTurnAndNoneFailsForItsWait(t *testing.T) {
 			client, err := fakecluster.New().Connect()
 			return distantCluster{client, &asked}, err
 		}
-		objects := provider.NewObjects(provider.ObjectsConfig{Connect: connect, Fleet: &w.fleet, Logger: slog.New(slog.DiscardHandler)})
+		objects := templates.NewObjects(templates.ObjectsConfig{Connect: connect, Fleet: &w.fleet, Logger: slog.New(slog.DiscardHandler)})
 		objects.Load(config.Admit(entries, nil, nil))
 		ctx, cancel := context.WithCancel(t.Context())
 		defer pass(time.Minute)

@@ -1,4 +1,6 @@
-package provider
+// Package templates makes an issuer of each Secret or ConfigMap that a template selects. Call [NewObjects], Load the first
+// list, and Run. Give it each later list with Apply.
+package templates
 
 import (
 	"context"

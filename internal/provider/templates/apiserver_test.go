@@ -1,4 +1,4 @@
-package provider_test
+package templates_test
 
 import (
 	"bytes"

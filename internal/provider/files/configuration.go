@@ -1,10 +1,9 @@
-// Package provider watches the inputs that configure a fleet. A [File] gives lists of issuers and templates,
-// [Objects] replaces the templates with their objects' issuers, a [RevocationFile] gives key IDs, and a
-// [PolicyFile] gives review policies. Load each once, then call its Run.
+// Package files follows the three files that configure a fleet. A [File] gives lists of issuers and templates, a
+// [RevocationFile] gives key IDs, and a [PolicyFile] gives review policies. Load each once, then call its Run.
 //
 // An added revocation applies at once. The rest of a file applies only once its content has stopped changing,
 // and what a configuration that is rewritten in place takes away applies later still.
-package provider
+package files
 
 import (
 	"bytes"
