@@ -22,12 +22,12 @@ type fleetPlan struct {
 	// cluster is that of --kubeconfig, if anything has a use for it.
 	cluster *rest.Config
 	// Each file is nil if its flag isn't given.
-	file         *files.File
-	revokedFiles *files.RevocationFiles
+	file         *files.Configuration
+	revokedFiles *files.Revocations
 	// connect reaches the cluster that has the templates' objects.
 	connect func() (corev1client.CoreV1Interface, error)
 	// objects is set by start.
-	objects *templates.Objects
+	objects *templates.Provider
 }
 
 func hasTemplates(list config.List) bool {
@@ -41,7 +41,7 @@ func (p *fleetPlan) start(ctx context.Context, issuers *fleet.Fleet) {
 		issuers.Start(ctx, p.list.Update())
 		return
 	}
-	p.objects = templates.NewObjects(templates.ObjectsConfig{Connect: p.connect, Rule: p.file.Rule, Fleet: issuers, Logger: p.Logger})
+	p.objects = templates.New(templates.Config{Connect: p.connect, Rule: p.file.Rule, Fleet: issuers, Logger: p.Logger})
 	issuers.Start(ctx, p.objects.Load(p.list))
 }
 

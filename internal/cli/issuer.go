@@ -115,7 +115,7 @@ func (o *issuerFlags) describe(plan *fleetPlan, command string, rule config.Rule
 	})
 	path, err := filepath.Abs(o.configFile)
 	plan.Provider.File = path
-	plan.file = &files.File{Path: o.configFile, Rule: rule, Interval: o.refreshInterval, Logger: plan.Logger}
+	plan.file = &files.Configuration{Path: o.configFile, Rule: rule, Interval: o.refreshInterval, Logger: plan.Logger}
 	plan.list, entries = plan.file.Load()
 	plan.connect = o.cluster.watchClient
 	// validate may run where the cluster isn't at hand.
@@ -159,7 +159,7 @@ func (o *issuerFlags) describeCommon(logger *slog.Logger) (fleetPlan, error) {
 		errs = append(errs, notNegative("key-retention", o.issuer.KeyRetention), flagError("extra-metadata", err))
 	}
 	if paths := slices.DeleteFunc(record.Union(o.revokedKeysFiles), func(path string) bool { return path == "" }); len(paths) > 0 && !o.skipFiles {
-		plan.revokedFiles = files.NewRevocationFiles(paths, o.refreshInterval, logger)
+		plan.revokedFiles = &files.Revocations{Paths: paths, Interval: o.refreshInterval, Logger: logger}
 		plan.revoked, err = plan.revokedFiles.Load()
 		for _, cause := range causes(err) {
 			errs = append(errs, flagError("revoked-keys-file", unusableFile{cause}))
@@ -279,7 +279,7 @@ func (o *issuerFlags) findCluster(plan *fleetPlan, clusterUse string) error {
 	if mirrors {
 		var mirror jwks.Source
 		mirror, mirrorErr = apiserver.NewSource(plan.cluster, apiserver.Config{Issuers: o.issuer.URLs, Thorough: plan.Provider.Once})
-		o.issuer.Sources = slices.Insert(o.issuer.Sources, len(o.keyFiles), config.Source{Live: mirror})
+		o.issuer.Sources = slices.Insert(o.issuer.Sources, len(o.keyFiles), config.Source{Prebuilt: mirror})
 	}
 	return errors.Join(err, flagError("from-apiserver", mirrorErr))
 }

@@ -24,7 +24,7 @@ type reviewFlags struct {
 type reviewPlan struct {
 	policies []config.Policy
 	// file is nil if there is none to follow.
-	file *files.PolicyFile
+	file *files.Policies
 }
 
 func (o *reviewFlags) addFile(flags *pflag.FlagSet) {
@@ -48,7 +48,7 @@ func (o *reviewFlags) check() error {
 
 func (o *reviewFlags) load(fleet fleetPlan) (plan reviewPlan, err error) {
 	if o.policyFile != "" {
-		plan.file = &files.PolicyFile{Path: o.policyFile, Fleet: fleet.file != nil, Interval: fleet.RefreshInterval, Logger: fleet.Logger}
+		plan.file = &files.Policies{Path: o.policyFile, Fleet: fleet.file != nil, Interval: fleet.RefreshInterval, Logger: fleet.Logger}
 		plan.policies, err = plan.file.Load()
 	}
 	return plan, flagError("review-policy-file", err)

@@ -28,7 +28,7 @@ import (
 type Issuer struct {
 	// ID is who the issuer is. Without one, it goes by its first URL.
 	ID string
-	// URLs is empty if the issuer that its last Live source names is to be adopted.
+	// URLs is empty if the issuer that its last Prebuilt source names is to be adopted.
 	URLs []string
 	// TokenIssuer is the iss of its tokens, if that is no address of its own. Other issuers may have the same one.
 	TokenIssuer     string
@@ -53,8 +53,8 @@ type Issuer struct {
 	ObjectHosts []string
 	// RevokedByTenant is the object's annotation.
 	RevokedByTenant []revocation.Entry
-	// Given is the answer of the issuer's Given source. Like a revocation, it can change while the issuer runs.
-	Given *Given
+	// InlineKeys is the answer of the issuer's inline source. Like a revocation, it can change while the issuer runs.
+	InlineKeys *InlineKeys
 	// Heartbeat is set with Object. It says when the object's publisher last confirmed those keys.
 	Heartbeat *heartbeat.Heartbeat
 }
@@ -63,8 +63,8 @@ type Issuer struct {
 const TokenIssuerAdvice = "If two clusters sign with one issuer name, give each an entry with a url of its own, " +
 	"and that name as its tokenIssuer"
 
-// Given is keys that come with the description, or why there are none to give.
-type Given struct {
+// InlineKeys is keys that come with the description, or why there are none to give.
+type InlineKeys struct {
 	Reading jwks.Reading
 	Err     error
 }
@@ -74,10 +74,10 @@ type Source struct {
 	File      string
 	APIServer *APIServer
 	JWKS      *JWKS
-	// Live is a remote source that the provider has made itself.
-	Live jwks.Source
-	// Given is the name of a source whose answer is Issuer.Given.
-	Given string
+	// Prebuilt is a remote source that the provider has made itself.
+	Prebuilt jwks.Source
+	// InlineName is the name of a source whose answer is Issuer.InlineKeys.
+	InlineName string
 }
 
 // APIServer is a cluster to mirror. Without a kubeconfig it is found as for the flag.

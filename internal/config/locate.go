@@ -24,8 +24,8 @@ func ForRevocation(entries []Entry, valid List, rule Rule) List {
 		}
 		cut := &Issuer{URLs: e.URLs, TokenIssuer: e.TokenIssuer, PublishTo: e.PublishTo, RevokedKeyIDs: e.RevokedKeyIDs, Objects: e.Objects}
 		if e.Objects == nil {
-			cut.Sources = []Source{{Given: e.name()}}
-			cut.Given = &Given{Err: errInvalid}
+			cut.Sources = []Source{{InlineName: e.name()}}
+			cut.InlineKeys = &InlineKeys{Err: errInvalid}
 		} else if !e.locatable || overlapsAny(cut, list.Issuers) {
 			// One tenant's annotation could then reach another's copy.
 			continue

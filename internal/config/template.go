@@ -123,7 +123,7 @@ func (i *Issuer) Expand(uid string, object record.Object) (*Issuer, error) {
 			issuer.ObjectHosts = append(issuer.ObjectHosts, hostnames(issuer.URLs[0], issuer.JWKSURI)[n])
 		}
 	}
-	issuer.Sources = []Source{{Given: strings.ToLower(object.Kind) + ":" + object.Namespace + "/" + object.Name + "#" + i.Objects.Key}}
+	issuer.Sources = []Source{{InlineName: strings.ToLower(object.Kind) + ":" + object.Namespace + "/" + object.Name + "#" + i.Objects.Key}}
 	// A name can still make a URL end in a standard path.
 	return issuer, render.Check(issuer.Documents())
 }

@@ -44,7 +44,7 @@ func TestATemplateMakesAnIssuerOfAnObject(t *testing.T) {
 	t.Parallel()
 	template := mustParse(t, everyTemplateField)[0]
 	issuer, err := template.Expand("1234", record.Object{Kind: Secret, Namespace: "clusters", Name: "blue-sa"})
-	got := fmt.Sprintf("%s %s %s %s %s %s %s %s %v", issuer.ID, issuer.URLs, issuer.JWKSURI, issuer.Hosts, issuer.KeyRetention, issuer.ExtraMetadata, issuer.PublishTo, issuer.Sources[0].Given, err)
+	got := fmt.Sprintf("%s %s %s %s %s %s %s %s %v", issuer.ID, issuer.URLs, issuer.JWKSURI, issuer.Hosts, issuer.KeyRetention, issuer.ExtraMetadata, issuer.PublishTo, issuer.Sources[0].InlineName, err)
 	const want = `1234 [https://blue.oidc.example.com/clusters] https://cdn.example.com/1234/keys.json [blue.internal.example] 24h0m0s ` +
 		`map[claims_supported:["clusters.blue"]] s3://oidc/clusters/blue secret:clusters/blue-sa#tls.crt <nil>`
 	if got != want {

@@ -249,7 +249,7 @@ func TestAReadThatHangsHoldsUpNeitherAnEditNorARevocation(t *testing.T) {
 		hung := hungSource{make(chan struct{})}
 		defer close(hung.released)
 		issuers := []*config.Issuer{
-			{URLs: []string{blue}, Sources: []config.Source{{File: r.path("b")}}}, {URLs: []string{green}, Sources: []config.Source{{Live: hung}}},
+			{URLs: []string{blue}, Sources: []config.Source{{File: r.path("b")}}}, {URLs: []string{green}, Sources: []config.Source{{Prebuilt: hung}}},
 		}
 		r.create(Config{})
 		r.run(config.List{Issuers: issuers}.Update())

@@ -158,7 +158,7 @@ func (f *Fleet) advanceOne(name string, removal record.Removal) {
 func (i *Issuer) onlyRemembers(removal record.Removal) bool {
 	c := i.config.Load()
 	wasSeenToGo := c.Object != nil && removal.ID == c.ID && (removal.Moved || removal.EndedAt.Equal(removal.RemovedAt))
-	return wasSeenToGo && c.Given.Err != nil
+	return wasSeenToGo && c.InlineKeys.Err != nil
 }
 
 // patience is how long to wait before a mark that was cleared is set again.

@@ -144,8 +144,8 @@ func TestAnIssuerIsNotForgottenBeforeItsCopyIsEmptied(t *testing.T) {
 }
 
 func givenEntry(id, url string) *config.Issuer {
-	given := &config.Given{Reading: jwks.Reading{Keys: testkeys.Set(testkeys.Named("key", 0))}}
-	return &config.Issuer{ID: id, URLs: []string{url}, Sources: []config.Source{{Given: id}}, Given: given}
+	given := &config.InlineKeys{Reading: jwks.Reading{Keys: testkeys.Set(testkeys.Named("key", 0))}}
+	return &config.Issuer{ID: id, URLs: []string{url}, Sources: []config.Source{{InlineName: id}}, InlineKeys: given}
 }
 
 func listOf(issuers ...*config.Issuer) config.List {

@@ -91,14 +91,14 @@ func fromFile(url, name string) string {
 
 func (r *running) startFile(c Config) {
 	r.t.Helper()
-	file := &files.File{Path: r.path("fleet.yaml"), Rule: r.rule, Interval: 10 * time.Second, Logger: r.logger()}
+	file := &files.Configuration{Path: r.path("fleet.yaml"), Rule: r.rule, Interval: 10 * time.Second, Logger: r.logger()}
 	list, _ := file.Load()
 	if err := list.Errors(); err != nil {
 		r.t.Fatal(err)
 	}
 	c.Provider = cmp.Or(c.Provider, servingFile)
 	r.create(c)
-	objects := templates.NewObjects(templates.ObjectsConfig{Connect: r.cluster.Connect, Rule: r.rule, Fleet: r.Fleet, Logger: r.logger()})
+	objects := templates.New(templates.Config{Connect: r.cluster.Connect, Rule: r.rule, Fleet: r.Fleet, Logger: r.logger()})
 	r.run(objects.Load(list), objects.Run, func(ctx context.Context) { file.Run(ctx, objects.Apply) })
 }
 
@@ -137,7 +137,7 @@ func (r *running) create(c Config) {
 
 // run also follows the file "revoked", if there is one.
 func (r *running) run(first config.Update, workers ...func(context.Context)) {
-	revoked := &files.RevocationFile{Path: r.path("revoked"), Interval: r.config.RefreshInterval, Logger: r.config.Logger}
+	revoked := &files.Revocations{Paths: []string{r.path("revoked")}, Interval: r.config.RefreshInterval, Logger: r.config.Logger}
 	if ids, err := revoked.Load(); err == nil {
 		r.Revoke(ids, nil)
 		workers = append(workers, func(ctx context.Context) { revoked.Run(ctx, r.Revoke) })

@@ -89,7 +89,7 @@ func (f *Fleet) newIssuer(c *config.Issuer) *Issuer {
 		sources = append(sources, source)
 		i.owner.Sources = record.Union(i.owner.Sources, []string{source.Name()})
 		// An adopted issuer isn't known before its record is read, so it goes by the cluster.
-		if len(c.URLs) == 0 && (described.Live != nil || described.Given != "") {
+		if len(c.URLs) == 0 && (described.Prebuilt != nil || described.InlineName != "") {
 			i.owner.URLs = []string{source.Name()}
 		}
 	}
@@ -117,7 +117,7 @@ func (i *Issuer) keepsRunning(c *config.Issuer) bool {
 	current := *before
 	current.RevokedKeyIDs = c.RevokedKeyIDs
 	current.RevokedByTenant = c.RevokedByTenant
-	current.Given = c.Given
+	current.InlineKeys = c.InlineKeys
 	current.Heartbeat = c.Heartbeat
 	if !reflect.DeepEqual(&current, c) {
 		return false
@@ -126,7 +126,7 @@ func (i *Issuer) keepsRunning(c *config.Issuer) bool {
 	if !slices.Equal(before.RevokedKeyIDs, c.RevokedKeyIDs) || !slices.Equal(before.RevokedByTenant, c.RevokedByTenant) {
 		i.setLists(c)
 	}
-	if before.Given != c.Given {
+	if before.InlineKeys != c.InlineKeys {
 		i.readGiven()
 	}
 	return true

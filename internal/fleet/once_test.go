@@ -13,11 +13,11 @@ import (
 
 // runOnce returns what a single run of publish knows of a URL when it writes the copies.
 func (r *running) runOnce(url string) status.Removed {
-	list, _ := (&files.File{Path: r.path("fleet.yaml"), Logger: r.logger()}).Load()
+	list, _ := (&files.Configuration{Path: r.path("fleet.yaml"), Logger: r.logger()}).Load()
 	c := r.stored()
 	c.Provider = record.Provider{Command: record.Publish, File: "fleet.yaml", Once: true}
 	r.create(c)
-	objects := templates.NewObjects(templates.ObjectsConfig{Connect: r.cluster.Connect, Fleet: r.Fleet, Logger: r.logger()})
+	objects := templates.New(templates.Config{Connect: r.cluster.Connect, Fleet: r.Fleet, Logger: r.logger()})
 	r.Start(r.t.Context(), objects.Load(list))
 	objects.Once(r.t.Context())
 	removed, _ := r.Removed(url)

@@ -25,7 +25,7 @@ func (o keyringOwner) RefreshInterval() time.Duration {
 // reading them all every few seconds besides would cost more than the requests do.
 func refreshInterval(configured time.Duration, sources []config.Source, fleetSize int) time.Duration {
 	const perIssuer, longest = 10 * time.Millisecond, 5 * time.Minute
-	if slices.ContainsFunc(sources, func(source config.Source) bool { return source.File == "" && source.Given == "" }) {
+	if slices.ContainsFunc(sources, func(source config.Source) bool { return source.File == "" && source.InlineName == "" }) {
 		return configured
 	}
 	return max(configured, min(time.Duration(fleetSize)*perIssuer, longest))

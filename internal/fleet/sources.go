@@ -32,8 +32,8 @@ func (i *Issuer) newSource(described config.Source) jwks.Source {
 	if described.File != "" {
 		return &source{Source: jwks.File(described.File), issuer: i, path: described.File}
 	}
-	if described.Given != "" {
-		return &source{Source: givenSource{described.Given, i}, issuer: i}
+	if described.InlineName != "" {
+		return &source{Source: givenSource{described.InlineName, i}, issuer: i}
 	}
 	mirror := apiserver.Config{
 		Issuers:  i.config.Load().AcceptedIssuers(),
@@ -84,7 +84,7 @@ type givenSource struct {
 func (s givenSource) Name() string { return s.name }
 
 func (s givenSource) Read(context.Context, jwks.Set) (jwks.Reading, error) {
-	given := s.issuer.config.Load().Given
+	given := s.issuer.config.Load().InlineKeys
 	return given.Reading, given.Err
 }
 
@@ -122,7 +122,7 @@ func CheckSource(ctx context.Context, described config.Source) (jwks.Reading, er
 }
 
 func newRemote(described config.Source, mirror apiserver.Config) *remoteSource {
-	if live := described.Live; live != nil {
+	if live := described.Prebuilt; live != nil {
 		return &remoteSource{name: live.Name(), opened: live}
 	}
 	if cluster := described.APIServer; cluster != nil {

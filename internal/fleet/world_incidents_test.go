@@ -48,7 +48,7 @@ func (w *world) publish(beside *process, list *revocationList) {
 	w.notef("publish runs beside %s, and revokes %v", beside.name, list.lines)
 	p := w.newProcess("publish")
 	p.replace("fleet.yaml", fleetFile{entries: w.file.entries}.yaml(list, "0s"))
-	file := &files.File{Path: p.path("fleet.yaml"), Logger: p.logger()}
+	file := &files.Configuration{Path: p.path("fleet.yaml"), Logger: p.logger()}
 	entries, _ := file.Load()
 	if err := entries.Errors(); err != nil {
 		w.t.Fatal(err)

@@ -144,7 +144,7 @@ func (s search) askSources(ctx context.Context) (answeredFor time.Time, hasRefre
 // isMirror reports whether a source samples a cluster's apiservers, or is an object in a cache. Reading either again
 // may give the older keys again.
 func isMirror(source config.Source) bool {
-	return source.APIServer != nil || source.Live != nil || source.Given != ""
+	return source.APIServer != nil || source.Prebuilt != nil || source.InlineName != ""
 }
 
 // toRemove spares a key that may be a silent source's, and a file that may be someone else's by now. Either loses a key once

@@ -353,7 +353,7 @@ func TestAWatcherGivesAMirrorTimeAndOutlastsAnotherPublishersRecord(t *testing.T
 		s := newSite(t)
 		mirror := &sampled{}
 		mirror.keys.Store(new(testkeys.Set(ownKey)))
-		s.source = config.Source{Live: mirror}
+		s.source = config.Source{Prebuilt: mirror}
 		issuers := s.newFleet()
 		w := New(Config{}).Watch(issuers, time.Second)
 		must(t, s.start(issuers).Issuers()[0].Keyring().Refresh(t.Context()))

@@ -100,7 +100,7 @@ func watchConfigMap(t *testing.T, hub *memoryHub, source *switchedSource, interv
 	p.cluster.digest = input.Digest(nil, 0)
 	w := p.Watch(issuers, interval)
 	ctx, cancel := context.WithCancel(t.Context())
-	described := &config.Issuer{URLs: []string{blueURL}, Sources: []config.Source{{Live: source}}, PublishTo: "configmap://edges/blue"}
+	described := &config.Issuer{URLs: []string{blueURL}, Sources: []config.Source{{Prebuilt: source}}, PublishTo: "configmap://edges/blue"}
 	issuers.Start(ctx, config.List{Issuers: []*config.Issuer{described}}.Update())
 	// Otherwise the first pass may or may not come before the first read. Some tests have that fail.
 	_ = issuers.Issuers()[0].Keyring().Refresh(ctx)

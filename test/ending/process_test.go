@@ -195,10 +195,10 @@ func (w *world) runOnce(ctx context.Context, p *process) {
 type run struct {
 	issuers   *fleet.Fleet
 	publisher *publish.Publisher
-	file      *files.File
+	file      *files.Configuration
 	list      config.List
-	objects   *templates.Objects
-	revoked   *files.RevocationFile
+	objects   *templates.Provider
+	revoked   *files.Revocations
 	logger    *slog.Logger
 }
 
@@ -209,9 +209,9 @@ func (w *world) prepare(p *process) run {
 		r.publisher = publish.New(publish.Config{})
 		rule = r.publisher.Rule
 	}
-	r.file = &files.File{Path: w.path(p.name + ".yaml"), Rule: rule, Interval: refreshInterval, Logger: r.logger}
+	r.file = &files.Configuration{Path: w.path(p.name + ".yaml"), Rule: rule, Interval: refreshInterval, Logger: r.logger}
 	r.list, _ = r.file.Load()
-	r.revoked = &files.RevocationFile{Path: w.path("revoked"), Interval: refreshInterval, Logger: r.logger}
+	r.revoked = &files.Revocations{Paths: []string{w.path("revoked")}, Interval: refreshInterval, Logger: r.logger}
 	r.issuers = testkeys.Must(fleet.New(fleet.Config{
 		RefreshInterval: refreshInterval,
 		MaxAge:          time.Minute,
@@ -222,7 +222,7 @@ func (w *world) prepare(p *process) run {
 		Provider: record.Provider{Command: p.command, File: "/etc/fleet.yaml", Once: p.runsOnce},
 		Logger:   r.logger,
 	}))
-	r.objects = templates.NewObjects(templates.ObjectsConfig{Connect: w.hub.Connect, Rule: rule, Fleet: r.issuers, Logger: r.logger})
+	r.objects = templates.New(templates.Config{Connect: w.hub.Connect, Rule: rule, Fleet: r.issuers, Logger: r.logger})
 	return r
 }
 

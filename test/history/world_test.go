@@ -196,9 +196,9 @@ func (w *world) start(r *replica) {
 		Provider:        record.Provider{Command: record.Serve, File: "/etc/fleet.yaml"},
 		Logger:          logger,
 	}))
-	file := &files.File{Path: w.path(r.name + ".yaml"), Interval: refreshInterval, Logger: logger}
-	revoked := &files.RevocationFile{Path: w.path("revoked"), Interval: refreshInterval, Logger: logger}
-	objects := templates.NewObjects(templates.ObjectsConfig{Connect: w.hub.Connect, Fleet: r.issuers, Logger: logger})
+	file := &files.Configuration{Path: w.path(r.name + ".yaml"), Interval: refreshInterval, Logger: logger}
+	revoked := &files.Revocations{Paths: []string{w.path("revoked")}, Interval: refreshInterval, Logger: logger}
+	objects := templates.New(templates.Config{Connect: w.hub.Connect, Fleet: r.issuers, Logger: logger})
 	list, _ := file.Load()
 	if err := list.Errors(); err != nil {
 		w.failf("%s can't start: %v", r.name, err)

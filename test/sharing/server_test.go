@@ -44,7 +44,7 @@ func (w *world) runningServers() []*server {
 func (w *world) start(s *server) {
 	w.notef("%s starts", s.name)
 	logger := slog.New(slog.DiscardHandler)
-	file := &files.File{Path: w.path("fleet.yaml"), Interval: refreshInterval, Logger: logger}
+	file := &files.Configuration{Path: w.path("fleet.yaml"), Interval: refreshInterval, Logger: logger}
 	list, _ := file.Load()
 	if err := list.Errors(); err != nil {
 		w.failf("%v", err)
@@ -58,7 +58,7 @@ func (w *world) start(s *server) {
 		Provider:        record.Provider{Command: record.Serve, File: "fleet.yaml"},
 		Logger:          logger,
 	}))
-	objects := templates.NewObjects(templates.ObjectsConfig{Connect: w.hub.Connect, Fleet: issuers, Logger: logger})
+	objects := templates.New(templates.Config{Connect: w.hub.Connect, Fleet: issuers, Logger: logger})
 	s.reviewer = review.New(issuers, logger)
 	s.reviewer.Apply(w.policies(), nil)
 

@@ -1,5 +1,5 @@
-// Package files follows the three files that configure a fleet. A [File] gives lists of issuers and templates, a
-// [RevocationFile] gives key IDs, and a [PolicyFile] gives review policies. Load each once, then call its Run.
+// Package files follows the three files that configure a fleet. A [Configuration] gives lists of issuers and templates, a
+// [Revocations] gives key IDs, and a [Policies] gives review policies. Load each once, then call its Run.
 //
 // An added revocation applies at once. The rest of a file applies only once its content has stopped changing,
 // and what a configuration that is rewritten in place takes away applies later still.
@@ -19,8 +19,8 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 )
 
-// File is the configuration file.
-type File struct {
+// Configuration is the configuration file.
+type Configuration struct {
 	Path string
 	// Rule, if set, may refuse an entry.
 	Rule config.Rule
@@ -42,7 +42,7 @@ type File struct {
 }
 
 // Load reads the file for the first time. It also returns the entries, for a caller that checks more.
-func (f *File) Load() (config.List, []config.Entry) {
+func (f *Configuration) Load() (config.List, []config.Entry) {
 	filewatch.Debounce(f.Path)
 	f.follower = filewatch.Follower{Path: f.Path, Limit: config.MaxFileSize}
 	f.parse(f.follower.Read())
@@ -55,7 +55,7 @@ func (f *File) Load() (config.List, []config.Entry) {
 }
 
 // Run calls apply with each new list, until ctx is done. Call Load first.
-func (f *File) Run(ctx context.Context, apply func(config.List)) {
+func (f *Configuration) Run(ctx context.Context, apply func(config.List)) {
 	f.follower.Run(ctx, func(v filewatch.Version) time.Duration {
 		if f.see(v) {
 			apply(f.list)
@@ -68,7 +68,7 @@ func (f *File) Run(ctx context.Context, apply func(config.List)) {
 }
 
 // see reports whether the version has changed the list.
-func (f *File) see(v filewatch.Version) (changed bool) {
+func (f *Configuration) see(v filewatch.Version) (changed bool) {
 	// A write has ended if the next one has begun.
 	ended := v.Write != f.last.Write
 	if ended && f.last.Stable && f.err == nil {
@@ -95,7 +95,7 @@ func (f *File) see(v filewatch.Version) (changed bool) {
 
 // applyOverdue applies the losses that have waited long enough, in a file that is rewritten too often to stand still.
 // It takes the version with which a write has ended, since any other may lack more than its writer means it to.
-func (f *File) applyOverdue() (changed bool) {
+func (f *Configuration) applyOverdue() (changed bool) {
 	overdue := f.hold.overdue(f.last.Changed)
 	if len(overdue) == 0 {
 		return false
@@ -115,7 +115,7 @@ func cutLine(data []byte) int {
 }
 
 // parse reports whether the version is a new one.
-func (f *File) parse(v filewatch.Version) bool {
+func (f *Configuration) parse(v filewatch.Version) bool {
 	seen := fmt.Sprint(v.Digest, v.Err)
 	if seen == f.seen {
 		return false
@@ -130,7 +130,7 @@ func (f *File) parse(v filewatch.Version) bool {
 	return true
 }
 
-func (f *File) admitEntries() config.List {
+func (f *Configuration) admitEntries() config.List {
 	list := config.Admit(f.entries, f.list.Issuers, f.Rule)
 	path, _ := filepath.Abs(f.Path) // The command has reported a failure.
 	list.Members = config.Members(path, list.Issuers)
@@ -138,7 +138,7 @@ func (f *File) admitEntries() config.List {
 }
 
 // admit makes the list of the last version. If that may be half written, only the overdue losses apply.
-func (f *File) admit(overdue map[config.Loss]bool) {
+func (f *Configuration) admit(overdue map[config.Loss]bool) {
 	before := fmt.Sprint(f.list.Errors())
 	f.list.Err = f.err
 	f.hold.losses = nil

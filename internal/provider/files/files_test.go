@@ -22,7 +22,7 @@ func TestAFirstReadWaitsForAListThatIsBeingRewritten(t *testing.T) {
 			t.Fatal(err)
 		}
 		time.AfterFunc(filewatch.DebounceTime/2, func() { _ = os.WriteFile(path, []byte("leaked"), 0o600) })
-		entries, err := (&RevocationFile{Path: path}).Load()
+		entries, err := (&revocationFile{Path: path}).Load()
 		if err != nil || len(entries) != 1 || entries[0].Text != "leaked" {
 			t.Errorf("got %v, %v", entries, err)
 		}
@@ -33,7 +33,7 @@ func TestTheLimitOnTheFilesSize(t *testing.T) {
 	padded := "apiVersion: issuer-discovery/v1\nkind: Configuration\nissuers: [{url: 'https://a.example', sources: [{file: {path: a}}]}]\n" +
 		strings.Repeat(strings.Repeat("#", 1023)+"\n", config.MaxFileSize/1024)
 	for size, want := range map[int]string{config.MaxFileSize: "<nil>", config.MaxFileSize + 1: "larger than the limit of 32 MiB"} {
-		list, _ := (&File{Path: harness.TempFile(t, "fleet.yaml", []byte(padded[:size]))}).Load()
+		list, _ := (&Configuration{Path: harness.TempFile(t, "fleet.yaml", []byte(padded[:size]))}).Load()
 		if got := fmt.Sprint(list.Errors()); !strings.Contains(got, want) {
 			t.Errorf("%d bytes: got %s, want %s", size, got, want)
 		}

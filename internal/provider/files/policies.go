@@ -11,8 +11,8 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/filewatch"
 )
 
-// PolicyFile is the file of --review-policy-file.
-type PolicyFile struct {
+// Policies is the file of --review-policy-file.
+type Policies struct {
 	Path string
 	// Fleet is set if each rule must name its issuer.
 	Fleet bool
@@ -27,7 +27,7 @@ type PolicyFile struct {
 }
 
 // Load reads the file for the first time. Along with an error it returns the policies that are valid.
-func (f *PolicyFile) Load() ([]config.Policy, error) {
+func (f *Policies) Load() ([]config.Policy, error) {
 	filewatch.Debounce(f.Path)
 	f.follower = filewatch.Follower{Path: f.Path, Limit: config.MaxPolicyFileSize}
 	err := f.admit(f.follower.Read())
@@ -39,7 +39,7 @@ func (f *PolicyFile) Load() ([]config.Policy, error) {
 //
 // An edit in place waits for holdTime only if it ends in the middle of a line, where a name that is cut short could allow another
 // caller. Otherwise a removed caller must be refused at once, and the rest of a write restores whatever its first lines lack.
-func (f *PolicyFile) Run(ctx context.Context, apply func([]config.Policy, error)) {
+func (f *Policies) Run(ctx context.Context, apply func([]config.Policy, error)) {
 	f.follower.Run(ctx, func(v filewatch.Version) time.Duration {
 		if !v.Stable || contentID(v) == f.seen {
 			return f.Interval
@@ -59,7 +59,7 @@ func (f *PolicyFile) Run(ctx context.Context, apply func([]config.Policy, error)
 }
 
 // admit updates the policies from a version, and returns its faults.
-func (f *PolicyFile) admit(v filewatch.Version) (err error) {
+func (f *Policies) admit(v filewatch.Version) (err error) {
 	f.seen = contentID(v)
 	if v.Err != nil {
 		return v.Err

@@ -25,7 +25,7 @@ func policiesFor(accounts ...string) string {
 	return content
 }
 
-// followedPolicies is a running PolicyFile that starts with the accounts a and b.
+// followedPolicies is a running Policies that starts with the accounts a and b.
 type followedPolicies struct {
 	t    *testing.T
 	path string
@@ -37,7 +37,7 @@ type followedPolicies struct {
 
 func followPolicies(t *testing.T) *followedPolicies {
 	f := &followedPolicies{t: t, path: harness.TempFile(t, "policies.yaml", []byte(policiesFor("a", "b")))}
-	file := &PolicyFile{Path: f.path, Interval: time.Hour, Logger: slog.New(slog.DiscardHandler)}
+	file := &Policies{Path: f.path, Interval: time.Hour, Logger: slog.New(slog.DiscardHandler)}
 	if _, err := file.Load(); err != nil {
 		t.Fatal(err)
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
 )
 
-// RevocationFile is the list of --revoked-keys-file.
-type RevocationFile struct {
+// revocationFile is the list of --revoked-keys-file.
+type revocationFile struct {
 	Path string
 	// Interval is how often the file is read even if it seems unchanged.
 	Interval time.Duration
@@ -29,7 +29,7 @@ type RevocationFile struct {
 }
 
 // Load reads the file for the first time. Along with an error it returns the entries that are good.
-func (f *RevocationFile) Load() ([]revocation.Entry, error) {
+func (f *revocationFile) Load() ([]revocation.Entry, error) {
 	filewatch.Debounce(f.Path)
 	data, err := input.ReadFile(f.Path, input.MaxDocument)
 	f.read(filewatch.Version{Data: data, Err: err, Stable: true})
@@ -37,7 +37,7 @@ func (f *RevocationFile) Load() ([]revocation.Entry, error) {
 }
 
 // Run calls revoke with the entries, and with what is wrong with the file, at each change until ctx is done.
-func (f *RevocationFile) Run(ctx context.Context, revoke func([]revocation.Entry, error)) {
+func (f *revocationFile) Run(ctx context.Context, revoke func([]revocation.Entry, error)) {
 	filewatch.Follow(ctx, f.Path, input.MaxDocument, func(v filewatch.Version) time.Duration {
 		seen := fmt.Sprint(v.Digest, v.Err, v.Stable)
 		if seen == f.seen {
@@ -59,7 +59,7 @@ func (f *RevocationFile) Run(ctx context.Context, revoke func([]revocation.Entry
 }
 
 // read takes an entry away only for a version that is whole and good.
-func (f *RevocationFile) read(v filewatch.Version) {
+func (f *revocationFile) read(v filewatch.Version) {
 	entries, err := revocation.ParseFile(f.Path, v.Data, v.Stable)
 	err = cmp.Or(v.Err, err)
 	if v.Stable {
@@ -71,9 +71,14 @@ func (f *RevocationFile) read(v filewatch.Version) {
 	f.entries = entries
 }
 
-// RevocationFiles is the union of several lists.
-type RevocationFiles struct {
-	files []*RevocationFile
+// Revocations is the union of several lists.
+type Revocations struct {
+	Paths []string
+	// Interval is how often each file is read even if it seems unchanged.
+	Interval time.Duration
+	Logger   *slog.Logger
+
+	files []*revocationFile
 
 	mu sync.Mutex
 	// These parallel files.
@@ -81,25 +86,20 @@ type RevocationFiles struct {
 	errs    []error
 }
 
-// NewRevocationFiles reads nothing yet.
-func NewRevocationFiles(paths []string, interval time.Duration, logger *slog.Logger) *RevocationFiles {
-	all := &RevocationFiles{entries: make([][]revocation.Entry, len(paths)), errs: make([]error, len(paths))}
-	for _, path := range paths {
-		all.files = append(all.files, &RevocationFile{Path: path, Interval: interval, Logger: logger})
-	}
-	return all
-}
-
 // Load is as for one file.
-func (all *RevocationFiles) Load() ([]revocation.Entry, error) {
-	for n, file := range all.files {
-		all.entries[n], all.errs[n] = file.Load()
+func (all *Revocations) Load() ([]revocation.Entry, error) {
+	for _, path := range all.Paths {
+		file := &revocationFile{Path: path, Interval: all.Interval, Logger: all.Logger}
+		entries, err := file.Load()
+		all.files = append(all.files, file)
+		all.entries = append(all.entries, entries)
+		all.errs = append(all.errs, err)
 	}
 	return slices.Concat(all.entries...), errors.Join(all.errs...)
 }
 
 // Run is as for one file.
-func (all *RevocationFiles) Run(ctx context.Context, revoke func([]revocation.Entry, error)) {
+func (all *Revocations) Run(ctx context.Context, revoke func([]revocation.Entry, error)) {
 	var following sync.WaitGroup
 	for n, file := range all.files {
 		following.Go(func() {

@@ -16,7 +16,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
-// news is what the watches have seen since the fleet was last told. Objects.mu guards it.
+// news is what the watches have seen since the fleet was last told. Provider.mu guards it.
 type news struct {
 	// objects may have another issuer now, or none.
 	objects sets.Set[objectName]
@@ -48,7 +48,7 @@ type placed struct {
 type refusal struct{ message, url string }
 
 // compose returns what has changed for the fleet, and the objects that it has looked at for that.
-func (p *Objects) compose() (update config.Update, changed []*placed) {
+func (p *Provider) compose() (update config.Update, changed []*placed) {
 	if p.entries != nil {
 		update = p.entries.UpdateFrom(*p.input.Entries)
 		p.input.Entries = update.Input.Entries
@@ -84,7 +84,7 @@ func (p *Objects) compose() (update config.Update, changed []*placed) {
 }
 
 // place adds to an update what has become of one name. It returns nil if no object has that any more.
-func (p *Objects) place(name objectName, update *config.Update) *placed {
+func (p *Provider) place(name objectName, update *config.Update) *placed {
 	o := cmp.Or(p.placed[name], &placed{})
 	o.object, o.watch = p.find(name)
 	delete(p.refusals, name)
@@ -110,7 +110,7 @@ func (p *Objects) place(name objectName, update *config.Update) *placed {
 }
 
 // find gives an object to the first template that selects it. Where watches disagree, the newer object counts.
-func (p *Objects) find(name objectName) (found *object, in *watch) {
+func (p *Provider) find(name objectName) (found *object, in *watch) {
 	for _, w := range p.watchesOf(name.namespace) {
 		o := w.objects[types.NamespacedName{Namespace: name.namespace, Name: name.name}]
 		if o == nil || w.kind != name.kind {
@@ -125,7 +125,7 @@ func (p *Objects) find(name objectName) (found *object, in *watch) {
 }
 
 // describe returns the object's issuer, if it gets one. It is the same pointer for as long as nothing changes.
-func (p *Objects) describe(o *placed) *config.Issuer {
+func (p *Provider) describe(o *placed) *config.Issuer {
 	if o.refusal != nil {
 		return nil
 	}
@@ -146,9 +146,9 @@ func (p *Objects) describe(o *placed) *config.Issuer {
 		return nil
 	}
 	given := p.nextAnswer(o)
-	if o.issuer.Given != given || o.issuer.Heartbeat != o.heartbeat || !slices.Equal(o.issuer.RevokedByTenant, o.revoked) {
+	if o.issuer.InlineKeys != given || o.issuer.Heartbeat != o.heartbeat || !slices.Equal(o.issuer.RevokedByTenant, o.revoked) {
 		changed := *o.issuer
-		changed.Given = given
+		changed.InlineKeys = given
 		changed.Heartbeat = o.heartbeat
 		changed.RevokedByTenant = o.revoked
 		o.issuer = &changed
@@ -157,7 +157,7 @@ func (p *Objects) describe(o *placed) *config.Issuer {
 }
 
 // nextAnswer returns what the object's issuer is to read now. If another answer is to follow, the object is news again.
-func (p *Objects) nextAnswer(o *placed) *config.Given {
+func (p *Provider) nextAnswer(o *placed) *config.InlineKeys {
 	// Changes come in batches. If one hid a withdrawal behind new keys, the old ones would be retained.
 	given := cmp.Or(o.withdrawal, o.given)
 	o.withdrawal = nil
@@ -177,12 +177,12 @@ func (p *Objects) nextAnswer(o *placed) *config.Given {
 }
 
 // loggerOf names an object, and bounds the lines that its namespace can cause.
-func (p *Objects) loggerOf(o *object) *slog.Logger {
+func (p *Provider) loggerOf(o *object) *slog.Logger {
 	return p.logLimit.Logger(p.Logger, o.Namespace).With("object", o.String())
 }
 
 // noteRefusal notes why an object gets no issuer, and logs when that changes. An issuer logs its own problems.
-func (p *Objects) noteRefusal(o *placed) {
+func (p *Provider) noteRefusal(o *placed) {
 	if !o.isRefused() {
 		o.reported = ""
 		return
@@ -199,7 +199,7 @@ func (p *Objects) noteRefusal(o *placed) {
 	p.refusals[objectNameOf(o.Object)] = r
 }
 
-func (p *Objects) describeRefusals() {
+func (p *Provider) describeRefusals() {
 	p.input.Refused = nil
 	p.input.RefusedURLs = sets.New[string]()
 	for _, name := range slices.SortedFunc(maps.Keys(p.refusals), objectName.compare) {

@@ -85,7 +85,7 @@ func (w *watched) startReplica() (stop func()) {
 	if err != nil {
 		w.t.Fatal(err)
 	}
-	replica := templates.NewObjects(templates.ObjectsConfig{Connect: w.connect, Fleet: &recorder{}, Logger: slog.New(slog.DiscardHandler)})
+	replica := templates.New(templates.Config{Connect: w.connect, Fleet: &recorder{}, Logger: slog.New(slog.DiscardHandler)})
 	replica.Load(config.Admit(entries, nil, nil))
 	ctx, stop := context.WithCancel(w.t.Context())
 	go replica.Run(ctx)

@@ -55,7 +55,7 @@ func TestAFailingWatchIsNamedByItsKindItsNamespaceAndItsCause(t *testing.T) {
 				var fleet recorder
 				var log strings.Builder
 				logger := slog.New(slog.NewTextHandler(&log, nil))
-				objects := templates.NewObjects(templates.ObjectsConfig{Connect: server.connect, Fleet: &fleet, Logger: logger})
+				objects := templates.New(templates.Config{Connect: server.connect, Fleet: &fleet, Logger: logger})
 				objects.Load(config.Admit(entries, nil, nil))
 				ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 				defer cancel()

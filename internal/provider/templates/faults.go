@@ -12,7 +12,7 @@ type fault struct {
 }
 
 // report brings the log and the Events up to date with an object. The fleet must have had it.
-func (p *Objects) report(o *placed) {
+func (p *Provider) report(o *placed) {
 	var faults []fault
 	// While its watch fails, the object may have been corrected or deleted.
 	if o.watch.err == nil {
@@ -32,7 +32,7 @@ func (o *placed) silence() error {
 }
 
 // reportSilence says when an object's heartbeat stops, and when it is back.
-func (p *Objects) reportSilence(o *placed) {
+func (p *Provider) reportSilence(o *placed) {
 	if o.isRefused() || o.given == notListed {
 		return
 	}
@@ -46,7 +46,7 @@ func (p *Objects) reportSilence(o *placed) {
 	o.silent = err != nil
 }
 
-func (p *Objects) faultsOf(o *placed) (faults []fault) {
+func (p *Provider) faultsOf(o *placed) (faults []fault) {
 	add := func(reason, message string) {
 		faults = append(faults, fault{kind: o.Kind, namespace: o.Namespace, name: o.Name, uid: o.uid, reason: reason, message: message})
 	}

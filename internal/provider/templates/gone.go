@@ -25,7 +25,7 @@ type departed struct {
 }
 
 // remembered also notes when each record was first seen.
-func (p *Objects) remembered() []record.Claim {
+func (p *Provider) remembered() []record.Claim {
 	records := p.Fleet.Remembered()
 	seen := make(map[string]time.Time, len(records))
 	for _, r := range records {
@@ -40,7 +40,7 @@ func (w *watch) owns(r record.Claim) bool {
 	return w.covers(*r.Object) && w.looksAlike(*r.Object)
 }
 
-func (p *Objects) assumeRemembered(records []record.Claim) {
+func (p *Provider) assumeRemembered(records []record.Claim) {
 	for _, r := range records {
 		for _, w := range p.watchesOf(r.Object.Namespace) {
 			isOverdue := !w.listed() && w.stop != nil && (w.err != nil || time.Since(w.started) >= listPatience)
@@ -53,7 +53,7 @@ func (p *Objects) assumeRemembered(records []record.Claim) {
 
 // gone returns the objects that the watches have seen go, and among some records those that went while none ran, and those that no
 // template selects any more. A refused object is none of these.
-func (p *Objects) gone(records []record.Claim) (gone []config.Gone) {
+func (p *Provider) gone(records []record.Claim) (gone []config.Gone) {
 	departures := p.news.gone
 	p.news.gone = nil
 	for _, r := range records {
@@ -93,7 +93,7 @@ func (w *watch) disproves(r record.Claim, seen time.Time) bool {
 	return hasCaughtUp && w.knowsAll(r.Object.Namespace)
 }
 
-func (p *Objects) mayYetList(o record.Object) bool {
+func (p *Provider) mayYetList(o record.Object) bool {
 	return slices.ContainsFunc(p.watchesOf(o.Namespace), func(w *watch) bool { return w.covers(o) && !w.listed() && w.err == nil })
 }
 

@@ -109,7 +109,7 @@ func (w *watch) setFailure(err error) {
 	w.err = err
 	w.failure = nil
 	if err != nil {
-		w.failure = &config.Given{Err: err}
+		w.failure = &config.InlineKeys{Err: err}
 	}
 	w.news.watches = true
 	for _, o := range w.objects {

@@ -57,7 +57,7 @@ func TestManyWatchesStartInTurnAndNoneFailsForItsWait(t *testing.T) {
 			client, err := fakecluster.New().Connect()
 			return distantCluster{client, &asked}, err
 		}
-		objects := templates.NewObjects(templates.ObjectsConfig{Connect: connect, Fleet: &w.fleet, Logger: slog.New(slog.DiscardHandler)})
+		objects := templates.New(templates.Config{Connect: connect, Fleet: &w.fleet, Logger: slog.New(slog.DiscardHandler)})
 		objects.Load(config.Admit(entries, nil, nil))
 		ctx, cancel := context.WithCancel(t.Context())
 		defer pass(time.Minute)

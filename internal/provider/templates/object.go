@@ -51,7 +51,7 @@ var plainKeyID = regexp.MustCompile(`^[\w.:/+=-]{1,128}$`)
 type content struct {
 	record.Object
 	uid         string
-	given       *config.Given
+	given       *config.InlineKeys
 	revoked     []revocation.Entry
 	revokedSize int
 	moved       bool
@@ -76,14 +76,14 @@ type object struct {
 	digest    digest
 	heartbeat *heartbeat.Heartbeat
 	// withdrawal is an answer with no keys that the fleet is yet to get, even if the object has had new keys since.
-	withdrawal *config.Given
+	withdrawal *config.InlineKeys
 
 	// issuer is what template made of the object, or unfit why it couldn't. conflict is that, or why it can't run beside claims.
 	issuer, template *config.Issuer
 	claims           *config.Claims
 	unfit, conflict  error
 	// delivered is the last given that the fleet has had, and reported the last refusal that has been logged.
-	delivered *config.Given
+	delivered *config.InlineKeys
 	reported  string
 	// silent is set once the heartbeat has been reported as stopped.
 	silent bool
@@ -110,7 +110,7 @@ func reduce(raw runtime.Object, selection selection) (c content, ok bool) {
 	if !selection.selectsName(meta.Name) {
 		return content{}, false
 	}
-	c = content{uid: string(meta.UID), given: &config.Given{}, Object: record.Object{
+	c = content{uid: string(meta.UID), given: &config.InlineKeys{}, Object: record.Object{
 		Kind: selection.kind, Namespace: meta.Namespace, Name: meta.Name, Created: meta.CreationTimestamp.UTC(), LabelSelector: selection.labelSelector,
 	}}
 	c.given.Reading, c.given.Err = parseKeys(data, found)

@@ -1,4 +1,4 @@
-// Package templates makes an issuer of each Secret or ConfigMap that a template selects. Call [NewObjects], Load the first
+// Package templates makes an issuer of each Secret or ConfigMap that a template selects. Call [New], Load the first
 // list, and Run. Give it each later list with Apply.
 package templates
 
@@ -36,8 +36,8 @@ type Fleet interface {
 	AnnotationWarnings(uid string) []string
 }
 
-// ObjectsConfig configures [Objects].
-type ObjectsConfig struct {
+// Config configures [Provider].
+type Config struct {
 	// Connect makes no network call. It is called only if there is a template, and again after it has failed.
 	Connect func() (corev1client.CoreV1Interface, error)
 	// Rule, if set, may refuse an object's issuer.
@@ -46,9 +46,9 @@ type ObjectsConfig struct {
 	Logger *slog.Logger
 }
 
-// Objects tells a fleet what changes among the issuers of a list, and those of the objects that its templates select.
-type Objects struct {
-	ObjectsConfig
+// Provider tells a fleet what changes among the issuers of a list, and those of the objects that its templates select.
+type Provider struct {
+	Config
 	changed  chan struct{}
 	events   *events
 	logLimit loglimit.Limiter
@@ -80,23 +80,23 @@ type Objects struct {
 	recordSeen map[string]time.Time
 }
 
-// NewObjects returns a provider with no templates.
-func NewObjects(c ObjectsConfig) *Objects {
-	return &Objects{
-		ObjectsConfig: c,
-		changed:       make(chan struct{}, 1),
-		connecting:    make(chan struct{}, 1),
-		lists:         rate.NewLimiter(listsPerSecond, listBurst),
-		events:        newEvents(c.Logger),
-		news:          news{objects: sets.New[objectName]()},
-		input:         config.Input{Entries: &config.List{}},
-		placed:        map[objectName]*placed{},
-		refusals:      map[objectName]refusal{},
+// New returns a provider with no templates.
+func New(c Config) *Provider {
+	return &Provider{
+		Config:     c,
+		changed:    make(chan struct{}, 1),
+		connecting: make(chan struct{}, 1),
+		lists:      rate.NewLimiter(listsPerSecond, listBurst),
+		events:     newEvents(c.Logger),
+		news:       news{objects: sets.New[objectName]()},
+		input:      config.Input{Entries: &config.List{}},
+		placed:     map[objectName]*placed{},
+		refusals:   map[objectName]refusal{},
 	}
 }
 
 // Load takes the first list, and returns what the fleet is to start with.
-func (p *Objects) Load(list config.List) config.Update {
+func (p *Provider) Load(list config.List) config.Update {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.take(list)
@@ -108,7 +108,7 @@ func (p *Objects) Load(list config.List) config.Update {
 }
 
 // Apply takes a later list. It waits for no cluster, so it can't hold up a revocation.
-func (p *Objects) Apply(list config.List) {
+func (p *Provider) Apply(list config.List) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.take(list)
@@ -120,7 +120,7 @@ func (p *Objects) Apply(list config.List) {
 }
 
 // take has every object looked at again, since an entry or another template may now have what it had.
-func (p *Objects) take(list config.List) {
+func (p *Provider) take(list config.List) {
 	isTemplate := func(i *config.Issuer) bool { return i.Objects != nil }
 	var templates []*config.Issuer
 	for _, issuer := range list.Issuers {
@@ -143,7 +143,7 @@ func (p *Objects) take(list config.List) {
 }
 
 // connect gives all watches one client, however many start at once.
-func (p *Objects) connect() (corev1client.CoreV1Interface, error) {
+func (p *Provider) connect() (corev1client.CoreV1Interface, error) {
 	p.connecting <- struct{}{}
 	defer func() { <-p.connecting }()
 	if p.client != nil {
@@ -157,14 +157,14 @@ func (p *Objects) connect() (corev1client.CoreV1Interface, error) {
 	return client, nil
 }
 
-func (p *Objects) signal() {
+func (p *Provider) signal() {
 	select {
 	case p.changed <- struct{}{}:
 	default:
 	}
 }
 
-func (p *Objects) start(ctx context.Context) {
+func (p *Provider) start(ctx context.Context) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.running = ctx
@@ -174,7 +174,7 @@ func (p *Objects) start(ctx context.Context) {
 }
 
 // Run follows the objects until ctx is done. The fleet must have started.
-func (p *Objects) Run(ctx context.Context) {
+func (p *Provider) Run(ctx context.Context) {
 	// Nothing waits for it, since a credential plugin may hang.
 	go p.events.run(ctx, p.connect)
 	p.start(ctx)
@@ -192,7 +192,7 @@ func (p *Objects) Run(ctx context.Context) {
 }
 
 // update returns how soon time alone may change something.
-func (p *Objects) update() time.Duration {
+func (p *Provider) update() time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.apply()
@@ -206,7 +206,7 @@ func (p *Objects) update() time.Duration {
 	return min(time.Until(p.reviewAt), time.Until(p.reportAt))
 }
 
-func (p *Objects) apply() {
+func (p *Provider) apply() {
 	update, changed := p.compose()
 	p.Fleet.Apply(update)
 	for _, o := range changed {
@@ -215,7 +215,7 @@ func (p *Objects) apply() {
 }
 
 // Once gives the fleet the objects as they are now, for a caller that doesn't call Run. It writes no Event.
-func (p *Objects) Once(ctx context.Context) {
+func (p *Provider) Once(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, onceTimeout)
 	defer cancel()
 	p.start(ctx)

@@ -104,9 +104,9 @@ func (q *quota) admit(o *object, retention time.Duration, now time.Time) {
 	}
 	switch {
 	case len(retained) >= maxRetained && dropped.Len() > 0:
-		o.given = &config.Given{Err: errTooManyRetained}
+		o.given = &config.InlineKeys{Err: errTooManyRetained}
 	case q.keyBytes+size+growth > maxKeyBytes:
-		o.given = &config.Given{Err: errTooManyKeys}
+		o.given = &config.InlineKeys{Err: errTooManyKeys}
 	default:
 		o.lastGood = keys
 		o.size = size

@@ -20,7 +20,7 @@ func TestDroppedKeysCountAgainstANamespaceUntilTheirRetentionEnds(t *testing.T) 
 	rotate := func() error {
 		reading, _ := jwks.Parse(harness.ECKey(t).PublicPEM)
 		q.count(o, -1)
-		o.given = &config.Given{Reading: reading}
+		o.given = &config.InlineKeys{Reading: reading}
 		q.admit(o, time.Hour, now)
 		q.count(o, 1)
 		return o.given.Err
@@ -40,7 +40,7 @@ func TestDroppedKeysCountAgainstANamespaceUntilTheirRetentionEnds(t *testing.T) 
 func TestKeysThatAnObjectHasDroppedAreBounded(t *testing.T) {
 	for retention, want := range map[time.Duration]error{0: errTooManyKeys, time.Hour: errTooManyRetained} {
 		q := &quota{}
-		o := &object{content: content{given: &config.Given{}}}
+		o := &object{content: content{given: &config.InlineKeys{}}}
 		if retention == 0 {
 			q.keyBytes = maxKeyBytes - 10*withdrawnSize
 		}
@@ -65,7 +65,7 @@ func TestTheServersOwnRecordsAreNoObjects(t *testing.T) {
 
 func TestAKeyThatIsListedAgainNoLongerCountsAsRetained(t *testing.T) {
 	q := &quota{}
-	o := &object{content: content{given: &config.Given{}}}
+	o := &object{content: content{given: &config.InlineKeys{}}}
 	keys := []*harness.Key{harness.ECKey(t), harness.ECKey(t)}
 	for n := range 3 * maxRetained {
 		o.given.Reading, _ = jwks.Parse(keys[n%2].PublicPEM)
@@ -90,13 +90,13 @@ func TestAConfigMapHasItsKeyAsTextOrAsBytes(t *testing.T) {
 
 func TestAWithdrawalIsPastNoLimitAndFreesTheRetainedKeys(t *testing.T) {
 	q := &quota{}
-	o := &object{content: content{given: &config.Given{}}}
+	o := &object{content: content{given: &config.InlineKeys{}}}
 	for o.given.Err == nil {
 		o.given.Reading, _ = jwks.Parse(harness.ECKey(t).PublicPEM)
 		q.admit(o, time.Hour, time.Now())
 	}
 	q.keyBytes += maxKeyBytes
-	o.given = &config.Given{}
+	o.given = &config.InlineKeys{}
 	q.admit(o, time.Hour, time.Now())
 	if o.given.Err != nil || len(q.retained)+len(o.retained) > 0 || q.keyBytes != maxKeyBytes {
 		t.Errorf("%d keys are retained in %d bytes, with %v", len(q.retained), q.keyBytes-maxKeyBytes, o.given.Err)

@@ -77,7 +77,7 @@ type watched struct {
 	t       *testing.T
 	key     *harness.Key
 	fleet   recorder
-	objects *templates.Objects
+	objects *templates.Provider
 }
 
 func secretName(n int) string { return fmt.Sprintf("s%03d", n) }
@@ -91,7 +91,7 @@ func newWatched(t *testing.T, streams bool) *watched {
 	if err != nil {
 		t.Fatal(err)
 	}
-	w.objects = templates.NewObjects(templates.ObjectsConfig{Connect: w.connect, Fleet: &w.fleet, Logger: slog.New(slog.DiscardHandler)})
+	w.objects = templates.New(templates.Config{Connect: w.connect, Fleet: &w.fleet, Logger: slog.New(slog.DiscardHandler)})
 	w.objects.Load(config.Admit(entries, nil, nil))
 	return w
 }
@@ -146,7 +146,7 @@ func (w *watched) expectKey(name string, key *harness.Key) {
 			continue
 		}
 		got = append(got, "an issuer")
-		for _, key := range issuer.Given.Reading.Keys.Keys() {
+		for _, key := range issuer.InlineKeys.Reading.Keys.Keys() {
 			got = append(got, key.ID())
 		}
 	}

@@ -17,7 +17,7 @@ import (
 )
 
 // notListed is the answer for an object that is only remembered.
-var notListed = &config.Given{Err: errors.New("the cluster hasn't listed the object yet")}
+var notListed = &config.InlineKeys{Err: errors.New("the cluster hasn't listed the object yet")}
 
 // selection is what one watch asks for. Its namespace is empty for all.
 type selection struct{ kind, namespace, name, labelSelector, nameSuffix, key string }
@@ -48,7 +48,7 @@ func (s selection) String() string {
 	return text
 }
 
-// watch is the objects of one template in one namespace, or in all. Objects.mu guards it.
+// watch is the objects of one template in one namespace, or in all. Provider.mu guards it.
 type watch struct {
 	selection
 	template *config.Issuer
@@ -74,7 +74,7 @@ type watch struct {
 	listing             bool
 	// err is why changes are missed now. failure has the first such error, for the issuers' sources.
 	err     error
-	failure *config.Given
+	failure *config.InlineKeys
 }
 
 func (w *watch) listed() bool { return !w.listedAt.IsZero() }

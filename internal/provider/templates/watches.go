@@ -23,7 +23,7 @@ const (
 var errNoList = errors.New("their first list hasn't arrived")
 
 // watchesOf returns the watches that look in a namespace, in the order of their templates.
-func (p *Objects) watchesOf(namespace string) []*watch {
+func (p *Provider) watchesOf(namespace string) []*watch {
 	if watches, found := p.byNamespace[namespace]; found {
 		return watches
 	}
@@ -31,7 +31,7 @@ func (p *Objects) watchesOf(namespace string) []*watch {
 }
 
 // replaceWatches keeps each watch that a template still needs.
-func (p *Objects) replaceWatches(templates []*config.Issuer) {
+func (p *Provider) replaceWatches(templates []*config.Issuer) {
 	before := p.watches
 	old := map[selection]*watch{}
 	oldURLs := map[*watch]string{}
@@ -75,7 +75,7 @@ func selections(o *config.Objects) (all []selection) {
 	return all
 }
 
-func (p *Objects) newWatch(s selection) *watch {
+func (p *Provider) newWatch(s selection) *watch {
 	return &watch{
 		selection: s,
 		logger:    p.Logger,
@@ -86,7 +86,7 @@ func (p *Objects) newWatch(s selection) *watch {
 	}
 }
 
-func (p *Objects) addWatch(w *watch, template *config.Issuer) {
+func (p *Provider) addWatch(w *watch, template *config.Issuer) {
 	w.template = template
 	w.position = len(p.watches)
 	p.watches = append(p.watches, w)
@@ -102,7 +102,7 @@ func (p *Objects) addWatch(w *watch, template *config.Issuer) {
 }
 
 // handOver has the new watches assume the objects that an earlier version of their template had, so that an edit leaves no gap.
-func (p *Objects) handOver(from *watch, isHeir func(*watch) bool) {
+func (p *Provider) handOver(from *watch, isHeir func(*watch) bool) {
 	for _, o := range from.objects {
 		for _, w := range p.watchesOf(o.Namespace) {
 			if isHeir(w) && o.refusal == nil && w.covers(o.Object) {
@@ -112,7 +112,7 @@ func (p *Objects) handOver(from *watch, isHeir func(*watch) bool) {
 	}
 }
 
-func (p *Objects) startWatches() {
+func (p *Provider) startWatches() {
 	for _, w := range p.watches {
 		if w.stop != nil || p.running == nil {
 			continue
@@ -133,7 +133,7 @@ func (p *Objects) startWatches() {
 }
 
 // describeWatches says in the input what isn't known because of a watch, and plans the next review.
-func (p *Objects) describeWatches() {
+func (p *Provider) describeWatches() {
 	in := &p.input
 	in.Unwatched = nil
 	in.UnlistedTemplates = nil
