@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/ending"
 )
 
 // Apply takes in what has changed, and touches no other issuer. It reads nothing and waits for no source, so it can't hold up a
@@ -108,12 +109,12 @@ func (f *Fleet) issuersOf(list *config.List) []*Issuer {
 
 // replaceIssuers stops the outgoing issuers, and starts the incoming ones with the records that are theirs.
 func (f *Fleet) replaceIssuers(next *snapshot, incoming, outgoing []*Issuer) {
-	var departures []departure
+	var departures []ending.Departure
 	for _, issuer := range outgoing {
 		issuer.stop()
 		issuer.active.Store(false)
 		f.records.Release(issuer.record)
-		departures = append(departures, departure{Claim: issuer.newClaim(), jwksURIs: issuer.record.History.JWKSURIs, ranHere: true})
+		departures = append(departures, ending.Departure{Claim: issuer.newClaim(), JWKSURIs: issuer.record.History.JWKSURIs, RanHere: true})
 		next.remove(issuer)
 		if issuer.isEntry() {
 			delete(f.entriesByID, issuer.owner.ID)

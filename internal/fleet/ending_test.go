@@ -3,7 +3,6 @@ package fleet
 import (
 	"fmt"
 	"net/http"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -11,9 +10,8 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
-	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/ending"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
-	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 const (
@@ -200,12 +198,12 @@ func TestAMarkThatAReplicaClearedBeforeItStoppedIsSetAgain(t *testing.T) {
 		newer := newRunning(t)
 		newer.key("g")
 		newer.startWith(store, greenEntry)
-		for range 3 * storedPatience / time.Second / 5 {
+		for range 3 * ending.StoredMarkInterval / time.Second / 5 {
 			pass(5 * time.Second)
 			newer.expectRemoved(blue)
 		}
 		older.stop()
-		pass(storedPatience + shortDelay + 5*time.Second)
+		pass(ending.StoredMarkInterval + shortDelay + 5*time.Second)
 		newer.expectEnded(blue)
 	})
 }
@@ -323,37 +321,9 @@ func TestATemplatesFormerURLsEndAfterARolloutAndARestart(t *testing.T) {
 		older.stop()
 		newer.stop()
 		newer.startWith(store, greenEntry)
-		pass(storedPatience + shortDelay)
+		pass(ending.StoredMarkInterval + shortDelay)
 		newer.expectEnded(tenantURL("a/blue"))
 	})
-}
-
-func TestADepartureChangesAMarkOnlyIfItSaysMore(t *testing.T) {
-	earlier := time.Unix(1, 0)
-	later := time.Unix(2, 0)
-	removed := &record.Removal{ID: "uid", RemovedAt: earlier}
-	ended := &record.Removal{ID: "uid", RemovedAt: earlier, EndedAt: earlier}
-	moved := &record.Removal{ID: "uid", RemovedAt: earlier, Moved: true}
-	for name, c := range map[string]struct {
-		standing *record.Removal
-		reason   config.Reason
-		want     record.Removal
-	}{
-		"left out":                 {reason: config.LeftOut, want: record.Removal{RemovedAt: later}},
-		"left out again":           {standing: removed, reason: config.LeftOut, want: *removed},
-		"deleted":                  {reason: config.Deleted, want: record.Removal{RemovedAt: later, EndedAt: later}},
-		"deleted within a delay":   {standing: removed, reason: config.Deleted, want: record.Removal{RemovedAt: later, EndedAt: later}},
-		"deleted again":            {standing: ended, reason: config.Deleted, want: *ended},
-		"missed after a move":      {standing: moved, reason: config.Deleted, want: *moved},
-		"found to have been moved": {standing: ended, reason: config.Moved, want: record.Removal{RemovedAt: later, Moved: true}},
-	} {
-		d := departure{Claim: record.Claim{Owner: record.Owner{ID: "uid"}}, reason: c.reason}
-		got := d.mark("", "", c.standing, later)
-		c.want.ID = "uid"
-		if !reflect.DeepEqual(got, c.want) {
-			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
-		}
-	}
 }
 
 func TestAnEntryThatWasReplacedWhileNoProcessRanEndsOnceItIsPutBackAndRemoved(t *testing.T) {

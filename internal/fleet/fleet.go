@@ -21,6 +21,7 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/filewatch"
+	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/ending"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/index"
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/loglimit"
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/requestmetrics"
@@ -52,6 +53,7 @@ type Config struct {
 // Fleet is a changing set of issuers.
 type Fleet struct {
 	config     Config
+	timing     ending.Timing
 	watcher    filewatch.Watcher
 	limiter    *worklimit.Limiter
 	requests   *requestmetrics.Metrics
@@ -97,8 +99,8 @@ type Fleet struct {
 	// members are the last list's.
 	members []string
 	// departures are yet to be marked. Those of missingObjects wait, by UID, until a list says what has become of them.
-	departures     []departure
-	missingObjects map[string]departure
+	departures     []ending.Departure
+	missingObjects map[string]ending.Departure
 	// removedHere has the names of the removals that this process has found for itself, and whether it had run the issuer.
 	removedHere map[string]bool
 	schedule    schedule
@@ -133,6 +135,7 @@ func New(c Config) (*Fleet, error) {
 	}
 	f := &Fleet{
 		config:          c,
+		timing:          ending.Timing{RemovalDelay: c.RemovalDelay, RefreshInterval: c.RefreshInterval},
 		limiter:         worklimit.ForReads(),
 		requests:        requests,
 		keyChanges:      newKeyChanges(),
@@ -146,7 +149,7 @@ func New(c Config) (*Fleet, error) {
 		edited:          sets.New[*state.Entry](),
 		schedule:        schedule{removals: sets.New[string]()},
 		removedRoutes:   index.NewReverse[config.Route, string](),
-		missingObjects:  map[string]departure{},
+		missingObjects:  map[string]ending.Departure{},
 		removedHere:     map[string]bool{},
 		restored:        make(chan struct{}),
 		heirs:           heirs{issuers: sets.New[*Issuer](), added: make(chan struct{}, 1)},
@@ -205,8 +208,8 @@ func (f *Fleet) Run(ctx context.Context) {
 	if f.hasEveryAnswer() {
 		audit.Reset(0)
 	}
-	ending := time.NewTicker(endingInterval)
-	defer ending.Stop()
+	ticker := time.NewTicker(tickInterval)
+	defer ticker.Stop()
 	logging := time.NewTicker(conflictInterval)
 	defer logging.Stop()
 	var conflicts map[*Issuer][]string
@@ -214,7 +217,7 @@ func (f *Fleet) Run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ending.C:
+		case <-ticker.C:
 			f.tick()
 			f.correctHistories()
 		case <-logging.C:

@@ -6,44 +6,15 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/ending"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
-// What is kept of the issuers that have ended.
-const (
-	keepEnded            = 30 * 24 * time.Hour
-	maxEnded             = 10_000
-	maxEndedPerNamespace = 1000
-	// maxEndedKeys counts the keys in one namespace's records.
-	maxEndedKeys = 10_000
-)
-
-// remnant is something that is kept of an issuer that has ended.
-type remnant[T any] struct {
-	item    T
-	endedAt time.Time
-	// namespace is empty for an entry.
-	namespace string
-	keys      int
-}
-
-// overflow returns the items that are too old or too many. The oldest go first.
-func overflow[T any](s *schedule, remnants []remnant[T]) (items []T) {
-	slices.SortFunc(remnants, func(a, b remnant[T]) int { return b.endedAt.Compare(a.endedAt) })
-	counts := map[string]int{}
-	keys := map[string]int{}
-	kept := 0
-	for _, r := range remnants {
-		namespaceHasRoom := r.namespace == "" || counts[r.namespace] < maxEndedPerNamespace && keys[r.namespace] < maxEndedKeys
-		if kept < maxEnded && namespaceHasRoom && s.waitFor(r.endedAt.Add(keepEnded)) {
-			counts[r.namespace]++
-			keys[r.namespace] += r.keys
-			kept++
-		} else {
-			items = append(items, r.item)
-		}
-	}
+// overflow is ending.Overflow, with a sweep when the next item is to go.
+func overflow[T any](s *schedule, remnants []ending.Remnant[T]) []T {
+	items, due := ending.Overflow(remnants, time.Now())
+	s.sweepAt(due)
 	return items
 }
 
@@ -79,12 +50,12 @@ func (f *Fleet) forget() {
 
 // forgetRemovals also deletes their histories and the records of their copies, and returns their URLs.
 func (f *Fleet) forgetRemovals() sets.Set[string] {
-	var remnants []remnant[string]
+	var remnants []ending.Remnant[string]
 	for name, removal := range f.removals.All {
 		// One that was moved is kept for as long as if it had ended.
 		isOver := removal.HasEnded() || removal.Moved && !removal.IsCleared()
 		if isOver && f.Owns(removal.Fleet) {
-			remnants = append(remnants, remnant[string]{item: name, endedAt: f.endsAt(removal), namespace: removal.Namespace})
+			remnants = append(remnants, ending.Remnant[string]{Item: name, EndedAt: f.timing.EndsAt(removal), Namespace: removal.Namespace})
 		}
 	}
 	urls := sets.New[string]()
@@ -105,7 +76,7 @@ func (f *Fleet) forgetRemovals() sets.Set[string] {
 	for _, name := range names {
 		removal, _ := f.removals.Get(name)
 		if unemptied.Has(removal.URL) && !removal.Moved {
-			f.schedule.waitFor(time.Now().Add(f.config.RefreshInterval))
+			f.schedule.sweepAt(time.Now().Add(f.config.RefreshInterval))
 			continue
 		}
 		if unemptied.Has(removal.URL) {
@@ -123,7 +94,7 @@ func (f *Fleet) forgetRemovals() sets.Set[string] {
 }
 
 // spentRecords returns the free records of this fleet's issuers that have ended, or whose URLs have gone to others.
-func (f *Fleet) spentRecords() (remnants []remnant[*state.Entry]) {
+func (f *Fleet) spentRecords() (remnants []ending.Remnant[*state.Entry]) {
 	for _, e := range f.records.Free() {
 		_, isMissing := f.missingObjects[e.ID]
 		if !f.isOwn(e.Claim) || !e.IsRemoved() || isMissing && e.Object != nil {
@@ -134,7 +105,7 @@ func (f *Fleet) spentRecords() (remnants []remnant[*state.Entry]) {
 			endedAt = endedAt.Add(f.config.RemovalDelay)
 		}
 		if !f.schedule.waitFor(endedAt) {
-			remnants = append(remnants, remnant[*state.Entry]{item: e, endedAt: endedAt, namespace: e.Namespace(), keys: e.Ledger.Len()})
+			remnants = append(remnants, ending.Remnant[*state.Entry]{Item: e, EndedAt: endedAt, Namespace: e.Namespace(), Keys: e.Ledger.Len()})
 		}
 	}
 	return remnants

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/ending"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
@@ -44,7 +45,7 @@ func TestAnEndedIssuerIsForgottenButForTheOperatorsRevocations(t *testing.T) {
 			t.Fatal(err)
 		}
 
-		pass(keepEnded - time.Minute)
+		pass(ending.KeepEnded - time.Minute)
 		r.startWith(store, greenEntry)
 		r.expectEnded(blue)
 		pass(time.Minute)
@@ -103,8 +104,8 @@ func TestWhatIsKeptOfEntriesThatComeAndGoIsBounded(t *testing.T) {
 
 				kinds := kindsIn(t, store)
 				inMemory := len(f.records.Free())
-				isFull := kinds[state.IssuerSuffix] == maxEnded+1 && inMemory == maxEnded
-				if !isFull || kinds[state.RemovalSuffix] > maxEnded || len(f.removedHere) > maxEnded {
+				isFull := kinds[state.IssuerSuffix] == ending.MaxEnded+1 && inMemory == ending.MaxEnded
+				if !isFull || kinds[state.RemovalSuffix] > ending.MaxEnded || len(f.removedHere) > ending.MaxEnded {
 					t.Errorf("the store has %v, and memory %d records and %d marks", kinds, inMemory, len(f.removedHere))
 				}
 				oldest, _ := f.Removed(url(0))
@@ -130,7 +131,7 @@ func TestAnIssuerIsNotForgottenBeforeItsCopyIsEmptied(t *testing.T) {
 		r.Copies().Put("blue", copied)
 		r.edit(greenEntry)
 		r.stop()
-		pass(2 * keepEnded)
+		pass(2 * ending.KeepEnded)
 		start(greenEntry)
 		r.expectEnded(blue)
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/ending"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/history"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
@@ -105,7 +106,7 @@ func TestAnObjectThatGoesLeavesItsHistoryUntilItIsForgotten(t *testing.T) {
 		expectIn(t, r.log.String(), "issuer="+url+" event=issuer_ended source=secret:team/a-sa")
 
 		r.stop()
-		time.Sleep(keepEnded - time.Hour)
+		time.Sleep(ending.KeepEnded - time.Hour)
 		r.startFile(Config{Stores: r.stored().Stores, RefreshInterval: time.Hour})
 		time.Sleep(time.Minute)
 		r.expectChanges(url, "added* removed issuer_removed issuer_ended issuer_returned added issuer_removed removed issuer_ended")

@@ -44,7 +44,7 @@ func (f *Fleet) noteGone(objects []config.Gone) {
 		if object.Issuer != nil {
 			f.gone(object.Issuer)
 		}
-		d.reason = object.Reason
+		d.Reason = object.Reason
 		f.departures = append(f.departures, d)
 		delete(f.missingObjects, object.UID)
 		if e != nil {

@@ -1,36 +1,27 @@
 package fleet
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/ending"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 )
 
-// A URL that the fleet no longer runs gets a record.Removal. This file sets that mark, and ending.go follows it up.
+// A URL that the fleet no longer runs gets a record.Removal. This file sets that mark, and sweep.go follows it up.
 
 func (f *Fleet) removalName(url string) string {
 	return state.RecordName(url) + "." + f.config.Provider.Command
-}
-
-// departure is an issuer that may have left, or may have lost a URL.
-type departure struct {
-	record.Claim
-	jwksURIs []string
-	// ranHere is unset for one that was found in a store at the start.
-	ranHere bool
-	reason  config.Reason
 }
 
 // Everything below is called with Fleet.mu held.
 
 // noteDeparture has the URLs that the issuer had removed, unless an issuer runs them once the present change is complete.
 // The issuers must have been indexed.
-func (f *Fleet) noteDeparture(d departure) {
+func (f *Fleet) noteDeparture(d ending.Departure) {
 	switch {
 	case f.ID() == "":
 	case d.Object == nil, f.current.Load().objects.Get(d.ID) != nil:
@@ -83,17 +74,17 @@ func (f *Fleet) noteStored() {
 func (f *Fleet) noteStoredLate(claims []record.Claim) {
 	for _, claim := range claims {
 		if f.isOwn(claim) && !claim.Gone {
-			f.noteDeparture(departure{Claim: f.asRunByCommand(claim)})
+			f.noteDeparture(ending.Departure{Claim: f.asRunByCommand(claim)})
 		}
 	}
 }
 
-func (f *Fleet) storedDeparture(e *state.Entry) departure {
-	return departure{Claim: f.asRunByCommand(e.Claim), jwksURIs: e.History.JWKSURIs}
+func (f *Fleet) storedDeparture(e *state.Entry) ending.Departure {
+	return ending.Departure{Claim: f.asRunByCommand(e.Claim), JWKSURIs: e.History.JWKSURIs}
 }
 
 func (f *Fleet) noteURL(id, url string, documents *record.Documents) {
-	f.noteDeparture(departure{Claim: record.Claim{Owner: record.Owner{ID: id, URLs: []string{url}}, Documents: documents}})
+	f.noteDeparture(ending.Departure{Claim: record.Claim{Owner: record.Owner{ID: id, URLs: []string{url}}, Documents: documents}})
 }
 
 // asRunByCommand returns a claim with the URLs that this command gave the issuer, whatever the other has given it since.
@@ -109,7 +100,7 @@ func (f *Fleet) markDepartures() {
 	for _, d := range f.departures {
 		lost := slices.DeleteFunc(slices.Clone(d.URLs), func(url string) bool { return f.IssuerAt(url) != nil })
 		if len(lost) < len(d.URLs) {
-			d.jwksURIs = nil
+			d.JWKSURIs = nil
 		}
 		for _, url := range lost {
 			f.markRemoval(url, d)
@@ -118,72 +109,28 @@ func (f *Fleet) markDepartures() {
 	f.departures = nil
 }
 
-func (f *Fleet) markRemoval(url string, d departure) {
+func (f *Fleet) markRemoval(url string, d ending.Departure) {
 	name := f.removalName(url)
 	before, found := f.removals.Get(name)
 	isOwn := f.Owns(before.Fleet)
-	if found && !isOwn && !d.ranHere && d.reason == config.LeftOut {
+	if found && !isOwn && !d.RanHere && d.Reason == config.LeftOut {
 		return // The URL has gone to another fleet, and this one only has an old record of it.
 	}
 	var standing *record.Removal
 	if isOwn && !before.IsCleared() {
 		standing = &before
 	}
-	removal := d.mark(url, f.ID(), standing, now())
+	removal := d.Mark(url, f.ID(), standing, now())
 	changed := f.removals.Put(name, removal)
 	f.checkRemoval(name)
 
 	ranHere, wasKnown := f.removedHere[name]
-	f.removedHere[name] = ranHere || d.ranHere
+	f.removedHere[name] = ranHere || d.RanHere
 	// A restart repeats the warning for as long as the issuer is yet to end.
 	if changed || !wasKnown && !removal.HasEnded() {
 		f.logRemoval(removal)
 	}
 	f.recordRemoval(url)
-}
-
-// mark returns the removal of one of the issuer's URLs. standing is the one that is in force already, if any.
-func (d departure) mark(url, fleet string, standing *record.Removal, now time.Time) record.Removal {
-	if standing != nil && !d.overrides(*standing) {
-		return *standing
-	}
-	removal := record.Removal{
-		URL:       url,
-		Documents: d.documentsAt(url),
-		JWKSURIs:  d.jwksURIs,
-		Fleet:     fleet,
-		ID:        d.ID,
-		Namespace: d.Namespace(),
-		RemovedAt: now,
-		Moved:     d.reason == config.Moved,
-	}
-	if d.reason == config.Deleted {
-		removal.EndedAt = now
-	}
-	return removal
-}
-
-// documentsAt leaves out the tokenIssuer for an additional URL, whose document names that URL.
-func (d departure) documentsAt(url string) *record.Documents {
-	if d.Documents == nil || url == d.URLs[0] {
-		return d.Documents
-	}
-	documents := *d.Documents
-	documents.TokenIssuer = ""
-	return &documents
-}
-
-// overrides reports whether the departure says more than a mark does, so that a restart or a second replica doesn't put the end off.
-func (d departure) overrides(standing record.Removal) bool {
-	switch d.reason {
-	case config.Moved:
-		return !standing.Moved
-	case config.Deleted:
-		// Only a process that saw the deletion knows whether it was for a move. A later object would have cleared the mark.
-		return !standing.Moved && !standing.HasEnded()
-	default:
-		return false
-	}
 }
 
 func (f *Fleet) logRemoval(removal record.Removal) {
@@ -196,13 +143,8 @@ func (f *Fleet) logRemoval(removal record.Removal) {
 	case removal.Moved:
 		logger.Warn("an issuer is removed, and won't end, since its cluster has been moved")
 	default:
-		logger.Warn("an issuer is removed, and will end unless it returns", "endsAt", f.endsAt(removal).Format(time.RFC3339))
+		logger.Warn("an issuer is removed, and will end unless it returns", "endsAt", f.timing.EndsAt(removal).Format(time.RFC3339))
 	}
-}
-
-// endsAt goes by this process's delay, so that a restart can put an end off or bring it forward.
-func (f *Fleet) endsAt(removal record.Removal) time.Time {
-	return cmp.Or(removal.EndedAt, removal.RemovedAt.Add(f.config.RemovalDelay))
 }
 
 // Removed returns false for a URL that is run, here or elsewhere, or that the fleet doesn't know.
@@ -218,7 +160,7 @@ func (f *Fleet) describeRemoval(removal record.Removal) status.Removed {
 	if removal.Moved {
 		return status.Removed{URL: removal.URL}
 	}
-	return status.Removed{URL: removal.URL, EndsAt: f.endsAt(removal), Ended: removal.HasEnded()}
+	return status.Removed{URL: removal.URL, EndsAt: f.timing.EndsAt(removal), Ended: removal.HasEnded()}
 }
 
 func (f *Fleet) isInForce(removal record.Removal) bool {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
+	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/ending"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
@@ -319,12 +320,12 @@ func TestWhatIsKeptOfDeletedObjectsIsBounded(t *testing.T) {
 			pass(time.Second)
 		}
 		churn("b", 1)
-		churn("a", maxEndedPerNamespace+50)
+		churn("a", ending.MaxEndedPerNamespace+50)
 		kept := 0
-		for n := range maxEndedPerNamespace + 50 {
+		for n := range ending.MaxEndedPerNamespace + 50 {
 			kept += len(r.revocations.Of(state.Scope{URLs: []string{tenantURL(fmt.Sprint("a/n", n))}, Namespace: "a"}))
 		}
-		if records := len(r.freeRecords()); records != maxEndedPerNamespace+1 || kept != maxEndedPerNamespace {
+		if records := len(r.freeRecords()); records != ending.MaxEndedPerNamespace+1 || kept != ending.MaxEndedPerNamespace {
 			t.Errorf("%d records, and %d of the one namespace's revocations", records, kept)
 		}
 

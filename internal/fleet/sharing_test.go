@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
+	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/ending"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/test/fakecluster"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
@@ -359,7 +360,7 @@ func TestSeniorityIsWrittenOnceAndForgottenWithItsIssuer(t *testing.T) {
 		r.cluster.Delete("a", "early")
 		pass(time.Minute)
 		r.stop()
-		pass(keepEnded)
+		pass(ending.KeepEnded)
 		r.startFile(r.stored())
 		pass(time.Minute)
 		if left := stored(); left != "" || len(r.seniority.index.Candidates(key.ID)) > 0 {

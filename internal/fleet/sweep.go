@@ -6,19 +6,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/ending"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
-const (
-	// endingInterval is how often Run looks whether time has moved a removal on.
-	endingInterval = time.Second
-	// roundTrip is how many refresh intervals it takes another process to see a mark, and this one to see it cleared.
-	roundTrip = 3
-	// storedPatience is how long a cleared mark is left alone by a process that never ran the issuer.
-	storedPatience = 10 * time.Minute
-	// keepCleared is how long a cleared mark is kept, so that the process which set it learns of that.
-	keepCleared = 24 * time.Hour
-)
+// tickInterval is how often Run checks whether time has moved a removal on.
+const tickInterval = time.Second
 
 // schedule says when advance has something to do.
 type schedule struct {
@@ -34,10 +27,15 @@ func (s *schedule) waitFor(t time.Time) bool {
 	if !t.After(time.Now()) {
 		return false
 	}
+	s.sweepAt(t)
+	return true
+}
+
+// sweepAt has a sweep made at t at the latest.
+func (s *schedule) sweepAt(t time.Time) {
 	if t.Before(s.due) {
 		s.due = t
 	}
-	return true
 }
 
 // sweepSoon has one sweep made at the next tick, for however many changes. Any of them may leave too much to keep.
@@ -97,7 +95,7 @@ func (f *Fleet) sweep() {
 	if f.unanswered > 0 {
 		return
 	}
-	f.schedule.due = time.Now().Add(keepEnded)
+	f.schedule.due = time.Now().Add(ending.KeepEnded)
 	for name, removal := range f.removals.All {
 		f.advanceOne(name, removal)
 	}
@@ -110,48 +108,64 @@ func (f *Fleet) advanceOne(name string, removal record.Removal) {
 		return
 	}
 	issuer := f.IssuerAt(removal.URL)
-	runs := issuer != nil && !issuer.onlyRemembers(removal)
-	if runs || !f.Owns(removal.Fleet) {
+	facts := ending.Facts{Runs: issuer != nil && !issuer.onlyRemembers(removal), IsOwn: f.Owns(removal.Fleet)}
+	if facts.Runs || !facts.IsOwn {
 		delete(f.removedHere, name)
 	}
-	ranHere, removedHere := f.removedHere[name]
-	switch {
-	case runs && !removal.IsCleared():
-		if f.Owns(removal.Fleet) {
-			f.LoggerOf(removal.URL).Info("an issuer that was removed is running")
-		} else {
-			// It has come from another fleet, and is this one's to end from now on.
-			issuer.claimRun()
-		}
-		removal.Fleet = f.ID()
-		removal.ClearedAt = now()
-		f.removals.Put(name, removal)
-	case removal.IsCleared() && removedHere:
-		// The process that cleared the mark may have been stopped since, as in a rollout. If not, it clears this one too.
-		if f.schedule.waitFor(removal.ClearedAt.Add(f.patience(ranHere))) {
-			return
-		}
-		// As in mayEnd, a doubt is asked about again soon.
-		f.schedule.waitFor(time.Now().Add(endingInterval))
-		if !f.input.Load().MayName(removal.URL) {
-			removal.RemovedAt = now()
-			removal.EndedAt = time.Time{}
-			removal.ClearedAt = time.Time{}
-			f.removals.Put(name, removal)
-			f.recordRemoval(removal.URL)
-		}
-	case removal.IsCleared():
-		if !f.schedule.waitFor(removal.ClearedAt.Add(keepCleared)) {
-			f.removals.Delete(name)
-		}
-	case f.Owns(removal.Fleet) && !removal.HasEnded() && !removal.Moved:
-		if !f.schedule.waitFor(f.endsAt(removal)) && f.mayEnd(name, removal) {
-			removal.EndedAt = now()
-			f.removals.Put(name, removal)
-			f.logRemoval(removal)
-			f.recordRemoval(removal.URL)
-		}
+	facts.RanHere, facts.RemovedHere = f.removedHere[name]
+
+	step, due := f.timing.Next(removal, facts)
+	if f.schedule.waitFor(due) {
+		return
 	}
+	switch step {
+	case ending.Clear:
+		f.clearRemoval(name, removal, issuer)
+	case ending.MarkAgain:
+		f.markAgain(name, removal)
+	case ending.Delete:
+		f.removals.Delete(name)
+	case ending.End:
+		f.end(name, removal)
+	case ending.Keep:
+	}
+}
+
+func (f *Fleet) clearRemoval(name string, removal record.Removal, running *Issuer) {
+	if f.Owns(removal.Fleet) {
+		f.LoggerOf(removal.URL).Info("an issuer that was removed is running")
+	} else {
+		// It has come from another fleet, and is this one's to end from now on.
+		running.claimRun()
+	}
+	removal.Fleet = f.ID()
+	removal.ClearedAt = now()
+	f.removals.Put(name, removal)
+}
+
+// markAgain does nothing while an invalid entry or an object that is yet to be listed may have the URL. It is then tried again soon.
+func (f *Fleet) markAgain(name string, removal record.Removal) {
+	f.schedule.sweepAt(time.Now().Add(tickInterval))
+	if f.input.Load().MayName(removal.URL) {
+		return
+	}
+	removal.RemovedAt = now()
+	removal.EndedAt = time.Time{}
+	removal.ClearedAt = time.Time{}
+	f.removals.Put(name, removal)
+	f.recordRemoval(removal.URL)
+}
+
+// end does nothing while the removal is in doubt. It is then tried again soon.
+func (f *Fleet) end(name string, removal record.Removal) {
+	if f.isInDoubt(name, removal) {
+		f.schedule.sweepAt(time.Now().Add(tickInterval))
+		return
+	}
+	removal.EndedAt = now()
+	f.removals.Put(name, removal)
+	f.logRemoval(removal)
+	f.recordRemoval(removal.URL)
 }
 
 // onlyRemembers reports whether another process has seen the issuer's object go, and this one's watch can't say otherwise.
@@ -161,26 +175,13 @@ func (i *Issuer) onlyRemembers(removal record.Removal) bool {
 	return wasSeenToGo && c.InlineKeys.Err != nil
 }
 
-// patience is how long to wait before a mark that was cleared is set again.
-func (f *Fleet) patience(ranHere bool) time.Duration {
-	patience := max(roundTrip*f.config.RefreshInterval, f.config.RemovalDelay/4)
-	if ranHere {
-		return patience
-	}
-	return max(patience, storedPatience)
-}
-
-// mayEnd reports whether nothing casts doubt on a removal whose delay is over. If something does, it is asked again soon.
-func (f *Fleet) mayEnd(name string, removal record.Removal) bool {
+// isInDoubt reports whether the issuer of a removal whose delay is over may still be wanted, here or in another process.
+func (f *Fleet) isInDoubt(name string, removal record.Removal) bool {
 	// A process that runs the issuer can object only through the stores.
 	storesFail := !f.syncers.AreUsable() || len(f.removals.Problems(name)) > 0
 	if storesFail {
 		f.schedule.storesFailedAt = time.Now()
 	}
-	mayBeUnheard := storesFail || time.Since(f.schedule.storesFailedAt) < roundTrip*f.config.RefreshInterval
-	if mayBeUnheard || f.input.Load().MayName(removal.URL) || !f.syncers.ConfirmListed() {
-		f.schedule.waitFor(time.Now().Add(endingInterval))
-		return false
-	}
-	return true
+	mayBeUnheard := storesFail || time.Since(f.schedule.storesFailedAt) < f.timing.RoundTrip()
+	return mayBeUnheard || f.input.Load().MayName(removal.URL) || !f.syncers.ConfirmListed()
 }
