@@ -15,7 +15,7 @@ import (
 const chartTLSPatience = time.Minute
 
 // chartTLSCommand is hidden because only the chart of the same version runs it, so its flags are free to change.
-func (a *app) chartTLSCommand() *cobra.Command {
+func (p *program) chartTLSCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:    "chart-tls NAMESPACE NAME",
 		Short:  "Make the Helm chart's CA and serving certificate, if they are missing",
@@ -27,7 +27,7 @@ func (a *app) chartTLSCommand() *cobra.Command {
 	flags.StringArrayVar(&release.DNSNames, "dns-name", nil, "a `NAME` that the certificate must have (repeatable)")
 	flags.StringToStringVar(&release.Labels, "labels", nil, "`KEY=VALUE,...` to label the objects with")
 	cluster.add(flags, "kubeconfig `FILE`; by default KUBECONFIG, the pod's account, then ~/.kube/config")
-	cmd.RunE = a.action(func(args []string) (work, error) {
+	cmd.RunE = p.action(func(args []string) (work, error) {
 		if len(args) != 2 || len(release.DNSNames) == 0 {
 			return nil, errors.New("give a namespace, the start of the objects' names, and at least one --dns-name")
 		}
@@ -35,19 +35,19 @@ func (a *app) chartTLSCommand() *cobra.Command {
 		release.Name = args[1]
 		var err error
 		release.Client, err = cluster.watchClient()
-		return func(ctx context.Context) error { return a.ensureChartTLS(ctx, release) }, err
+		return func(ctx context.Context) error { return p.ensureChartTLS(ctx, release) }, err
 	})
 	return cmd
 }
 
-func (a *app) ensureChartTLS(ctx context.Context, release charttls.Release) error {
+func (p *program) ensureChartTLS(ctx context.Context, release charttls.Release) error {
 	ctx, cancel := context.WithTimeout(ctx, chartTLSPatience)
 	defer cancel()
 	var reported string
 	for {
 		err := release.Ensure(ctx, time.Now())
 		if err == nil {
-			_, err = fmt.Fprintf(a.stdout, "the Secret %s/%s-tls has a certificate for every name\n", release.Namespace, release.Name)
+			_, err = fmt.Fprintf(p.stdout, "the Secret %s/%s-tls has a certificate for every name\n", release.Namespace, release.Name)
 			return err
 		}
 		if errors.Is(err, charttls.ErrUnusableCA) {
@@ -55,7 +55,7 @@ func (a *app) ensureChartTLS(ctx context.Context, release charttls.Release) erro
 		}
 		if err.Error() != reported {
 			reported = err.Error()
-			a.printWarning(reported + "; trying again")
+			p.printWarning(reported + "; trying again")
 		}
 		select {
 		case <-ctx.Done():

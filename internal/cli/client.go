@@ -25,7 +25,7 @@ func (c *clientFlags) add(flags *pflag.FlagSet) {
 }
 
 // client checks the issuer and the flags together. name is what the user calls the issuer, as in "--issuer".
-func (c *clientFlags) client(a *app, name, issuer string) (*relyingparty.Client, error) {
+func (c *clientFlags) client(p *program, name, issuer string) (*relyingparty.Client, error) {
 	var problems []error
 	if issuer == "" {
 		problems = append(problems, errors.New(name+" is required; give the issuer's URL, as in https://oidc.example.com"))
@@ -33,7 +33,7 @@ func (c *clientFlags) client(a *app, name, issuer string) (*relyingparty.Client,
 		problems = append(problems, errors.New(name+": "+err.Error()))
 	}
 	for _, warning := range issuerurl.Warnings(issuer) {
-		a.printWarning(warning)
+		p.printWarning(warning)
 	}
 	roots, err := input.ReadCertPool(c.certificateAuthority)
 	problems = append(problems, flagError("certificate-authority", err))

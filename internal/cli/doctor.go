@@ -24,7 +24,7 @@ type doctorFlags struct {
 	parties   []string
 }
 
-func (a *app) doctorCommand() *cobra.Command {
+func (p *program) doctorCommand() *cobra.Command {
 	var flags doctorFlags
 	cmd := &cobra.Command{
 		Use:   "doctor [ISSUER]",
@@ -41,16 +41,16 @@ What troubles only some relying parties is a warning. With --token-file, ISSUER 
 	cmd.Flags().StringVar(&flags.audience, "audience", "", "`name` that the relying party expects the token to be for")
 	cmd.Flags().StringSliceVar(&flags.parties, "relying-party", nil, "also check the limits of these `parties`: "+doctor.PartyNames())
 	output := addOutputFlag(cmd.Flags())
-	cmd.RunE = a.action(func(args []string) (work, error) {
-		options, err := a.doctorOptions(flags, args)
+	cmd.RunE = p.action(func(args []string) (work, error) {
+		options, err := p.doctorOptions(flags, args)
 		return func(ctx context.Context) error {
 			report := doctor.Examine(ctx, options)
 			// An interrupted check is no finding about the issuer.
 			err := context.Cause(ctx)
 			if err == nil && output.json() {
-				err = printJSON(a.stdout, report)
+				err = printJSON(p.stdout, report)
 			} else if err == nil {
-				err = printDoctorReport(a.stdout, report)
+				err = printDoctorReport(p.stdout, report)
 			}
 			if err == nil && report.Failures > 0 {
 				return errNo
@@ -61,7 +61,7 @@ What troubles only some relying parties is a warning. With --token-file, ISSUER 
 	return cmd
 }
 
-func (a *app) doctorOptions(flags doctorFlags, args []string) (doctor.Options, error) {
+func (p *program) doctorOptions(flags doctorFlags, args []string) (doctor.Options, error) {
 	var options doctor.Options
 	var issuer string
 	if len(args) > 0 {
@@ -70,7 +70,7 @@ func (a *app) doctorOptions(flags doctorFlags, args []string) (doctor.Options, e
 	var err error
 	problems := []error{checkArgs(args, 1)}
 	if flags.tokenFile != "" {
-		options.Token, err = a.readToken(flags.tokenFile)
+		options.Token, err = p.readToken(flags.tokenFile)
 		problems = append(problems, flagError("token-file", err))
 	}
 	options.Audience = flags.audience
@@ -81,7 +81,7 @@ func (a *app) doctorOptions(flags doctorFlags, args []string) (doctor.Options, e
 	if parsed, _ := token.Parse(options.Token); len(args) == 0 && parsed != nil && (flags.client.bearerTokenFile == "" || flags.client.discoveryURL != "") {
 		issuer = parsed.Claims.Issuer
 	}
-	options.Client, err = flags.client.client(a, "ISSUER", issuer)
+	options.Client, err = flags.client.client(p, "ISSUER", issuer)
 	problems = append(problems, err)
 	for _, name := range flags.parties {
 		party, err := doctor.FindParty(name)

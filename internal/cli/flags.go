@@ -11,16 +11,16 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// screenFlags makes flag parsing note each mistake in a.problems, where pflag would stop at the
+// screenFlags makes flag parsing note each mistake in p.problems, where pflag would stop at the
 // first. It returns args without the unknown flags.
-func (a *app) screenFlags(root *cobra.Command, args []string) []string {
+func (p *program) screenFlags(root *cobra.Command, args []string) []string {
 	cmd, _, err := root.Find(args)
 	if err != nil {
 		return args
 	}
 	cmd.InitDefaultHelpFlag()
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-		flag.Value = &strictValue{Value: flag.Value, app: a, name: flag.Name}
+		flag.Value = &strictValue{Value: flag.Value, program: p, name: flag.Name}
 		// Help leaves out an empty default, but knows these two only by the value's type.
 		if flag.DefValue == "[]" || flag.DefValue == "0s" {
 			flag.DefValue = ""
@@ -43,14 +43,14 @@ func (a *app) screenFlags(root *cobra.Command, args []string) []string {
 		switch {
 		case flag == nil:
 			nearest := nearestFlag(cmd.Flags(), name)
-			a.problems = append(a.problems, unknownFlag(cmd, name, nearest))
+			p.problems = append(p.problems, unknownFlag(cmd, name, nearest))
 			if valueFollows && !strings.HasPrefix(args[i+1], "-") && (nearest == nil || nearest.NoOptDefVal == "") {
 				i++
 			}
 		case hasValue || flag.NoOptDefVal != "" || len(name) > 2 && name[1] != '-':
 			known = append(known, arg)
 		case !valueFollows || strings.HasPrefix(args[i+1], "--") && lookupFlag(cmd.Flags(), strings.Split(args[i+1], "=")[0]) != nil:
-			a.problems = append(a.problems, fmt.Errorf("--%s has no value; give it one", flag.Name))
+			p.problems = append(p.problems, fmt.Errorf("--%s has no value; give it one", flag.Name))
 		default:
 			known = append(known, arg, args[i+1])
 			i++
@@ -109,14 +109,14 @@ func letterPairs(name string) []string {
 // strictValue notes a bad value, an empty one, and a second value for a flag that takes one.
 type strictValue struct {
 	pflag.Value
-	app   *app
-	name  string
-	given bool
+	program *program
+	name    string
+	given   bool
 }
 
 func (v *strictValue) Set(value string) error {
 	if err := v.set(value); err != nil {
-		v.app.problems = append(v.app.problems, fmt.Errorf("--%s: %w", v.name, err))
+		v.program.problems = append(v.program.problems, fmt.Errorf("--%s: %w", v.name, err))
 	}
 	return nil
 }

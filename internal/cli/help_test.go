@@ -30,7 +30,7 @@ too is only named.
 			return
 		}
 		var help strings.Builder
-		if code := (&app{stdout: &help, stderr: &help}).run(t.Context(), append(strings.Fields(cmd.CommandPath())[1:], "--help")); code != exitYes {
+		if code := (&program{stdout: &help, stderr: &help}).run(t.Context(), append(strings.Fields(cmd.CommandPath())[1:], "--help")); code != exitYes {
 			t.Errorf("%s --help is exit %d", cmd.CommandPath(), code)
 		}
 		reference += "\n## " + cmd.CommandPath() + "\n\n```text\n" + abridge(help.String(), described) + "```\n"
@@ -40,7 +40,7 @@ too is only named.
 			add(sub)
 		}
 	}
-	add((&app{}).root())
+	add((&program{}).root())
 
 	if *update {
 		if err := os.WriteFile(path, []byte(reference), 0o600); err != nil {

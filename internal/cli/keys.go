@@ -20,7 +20,7 @@ type keysFlags struct {
 	output  outputFlag
 }
 
-func (a *app) keysCommand() *cobra.Command {
+func (p *program) keysCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "keys",
 		Short: "Show a running server's keys, and where a rotation stands",
@@ -34,8 +34,8 @@ key; for many, a line each with the unhealthy first.`,
 	flags.BoolVar(&o.check, "check", false, "exit 1 if an issuer is down, or an edit or the state has a problem; not for a warning or a stale source")
 	flags.StringVar(&o.revoked, "revoked", "", "with --check, also exit 1 unless the server holds the key with this `ID` as revoked")
 	o.output = addOutputFlag(flags)
-	cmd.AddCommand(a.keysHistoryCommand(), a.keysWaitCommand(), a.keysCanRemoveCommand(), a.keysUnrevokeCommand(), a.keysForgetCommand())
-	cmd.RunE = a.action(func(args []string) (work, error) {
+	cmd.AddCommand(p.keysHistoryCommand(), p.keysWaitCommand(), p.keysCanRemoveCommand(), p.keysUnrevokeCommand(), p.keysForgetCommand())
+	cmd.RunE = p.action(func(args []string) (work, error) {
 		errs := []error{o.admin.check(), checkKeyID("revoked", o.revoked)}
 		if len(args) > 0 {
 			const commands = "keys, keys --issuer URL, keys history, keys wait, keys can-remove, keys unrevoke or keys forget"
@@ -44,12 +44,12 @@ key; for many, a line each with the unhealthy first.`,
 		if o.revoked != "" && !o.check {
 			errs = append(errs, errors.New("--revoked: has no effect without --check; add that"))
 		}
-		return func(ctx context.Context) error { return o.run(ctx, a) }, errors.Join(errs...)
+		return func(ctx context.Context) error { return o.run(ctx, p) }, errors.Join(errs...)
 	})
 	return cmd
 }
 
-func (o *keysFlags) run(ctx context.Context, a *app) error {
+func (o *keysFlags) run(ctx context.Context, p *program) error {
 	report, err := status.Fetch(ctx, o.admin.hostPort(), o.issuer)
 	if err != nil {
 		return err
@@ -60,7 +60,7 @@ func (o *keysFlags) run(ctx context.Context, a *app) error {
 	if len(report.Issuers) == 0 && o.issuer != "" {
 		return fmt.Errorf("the server has no issuer %q; leave out --issuer to see those that it has", o.issuer)
 	}
-	if err := o.print(a, report); err != nil {
+	if err := o.print(p, report); err != nil {
 		return err
 	}
 	var revoking []string
@@ -72,7 +72,7 @@ func (o *keysFlags) run(ctx context.Context, a *app) error {
 	}
 	for _, url := range revoking {
 		if !o.output.json() {
-			fmt.Fprintln(a.stdout, sanitize.Escape("revoked: "+o.revoked+" for "+url))
+			fmt.Fprintln(p.stdout, sanitize.Escape("revoked: "+o.revoked+" for "+url))
 		}
 	}
 	if o.check && !report.OK(revoking...) {
@@ -81,17 +81,17 @@ func (o *keysFlags) run(ctx context.Context, a *app) error {
 	return nil
 }
 
-func (o *keysFlags) print(a *app, report status.Report) error {
+func (o *keysFlags) print(p *program, report status.Report) error {
 	if o.output.json() {
-		return printJSON(a.stdout, report)
+		return printJSON(p.stdout, report)
 	}
-	if !isTerminal(a.stdout) {
-		return report.Print(a.stdout)
+	if !isTerminal(p.stdout) {
+		return report.Print(p.stdout)
 	}
 	var text strings.Builder
 	if err := report.Print(&text); err != nil {
 		return err
 	}
-	_, err := fmt.Fprint(a.stdout, wrap(text.String()))
+	_, err := fmt.Fprint(p.stdout, wrap(text.String()))
 	return err
 }

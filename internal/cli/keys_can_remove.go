@@ -28,7 +28,7 @@ type removalResult struct {
 	Unseen  []string `json:"unseen,omitempty"`
 }
 
-func (a *app) keysCanRemoveCommand() *cobra.Command {
+func (p *program) keysCanRemoveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "can-remove",
 		Short: "Say whether an old key may leave the cluster",
@@ -47,8 +47,8 @@ It needs permission to create tokens for one service account, and to list Secret
 	account := flags.String("service-account", "default/default", "`NAMESPACE/NAME` of the account for which to request short test tokens")
 	period := flags.Duration("for", 24*time.Hour, "how long the key must stay unused; 0s answers for now")
 	output := addOutputFlag(flags)
-	cmd.RunE = a.action(func(args []string) (work, error) {
-		display := &rotation.Display{Out: a.stderr, Terminal: isTerminal(a.stderr)}
+	cmd.RunE = p.action(func(args []string) (work, error) {
+		display := &rotation.Display{Out: p.stderr, Terminal: isTerminal(p.stderr)}
 		removal := rotation.Removal{For: *period, Report: display.Show}
 		var subjectErr, accountErr error
 		removal.Subject, subjectErr = subject.load()
@@ -63,7 +63,7 @@ It needs permission to create tokens for one service account, and to list Secret
 		return func(ctx context.Context) error {
 			progress, reasons := removal.Run(ctx)
 			display.End()
-			return a.printRemoval(output, removalResult{
+			return p.printRemoval(output, removalResult{
 				CanRemove: len(reasons) == 0, KeyIDs: removal.IDs(), UnusedSeconds: progress.Held.Seconds(), NeededSeconds: period.Seconds(), Reasons: status.Messages(reasons...),
 			})
 		}, errors.Join(checkArgs(args, 0), subjectErr, accountErr, err, notNegative("for", *period))
@@ -71,7 +71,7 @@ It needs permission to create tokens for one service account, and to list Secret
 	return cmd
 }
 
-func (a *app) printRemoval(output outputFlag, result removalResult) (err error) {
+func (p *program) printRemoval(output outputFlag, result removalResult) (err error) {
 	headline := "no: keep %s, because"
 	verdict := errNo
 	if result.CanRemove {
@@ -83,13 +83,13 @@ func (a *app) printRemoval(output outputFlag, result removalResult) (err error) 
 		result.Unseen = append([]string{"pods' tokens from before this check, which the kubelet can leave in place for 24 hours"}, result.Unseen...)
 	}
 	if output.json() {
-		err = printJSON(a.stdout, result)
+		err = printJSON(p.stdout, result)
 	} else {
 		text := sanitize.Escape(fmt.Sprintf(headline, strings.Join(result.KeyIDs, ", ")))
 		for _, line := range append(result.Reasons, result.Unseen...) {
 			text += "\n  - " + sanitize.Escape(line)
 		}
-		_, err = fmt.Fprintln(a.stdout, text)
+		_, err = fmt.Fprintln(p.stdout, text)
 	}
 	return cmp.Or(err, verdict)
 }

@@ -22,7 +22,7 @@ type forgetFlags struct {
 	storeFlags
 }
 
-func (a *app) keysForgetCommand() *cobra.Command {
+func (p *program) keysForgetCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "forget",
 		Short: "Delete what the state holds about an issuer, but for its revocations",
@@ -40,9 +40,9 @@ store it again.`,
 	flags.StringVar(&o.issuer, "issuer", "", "`URL` of the issuer")
 	flags.StringVar(&o.destination, "destination", "", "in place of --issuer, the one former `DEST` that publish is to stop looking after")
 	o.add(flags)
-	cmd.RunE = a.action(func(args []string) (work, error) {
+	cmd.RunE = p.action(func(args []string) (work, error) {
 		stores, err := o.stores()
-		return func(ctx context.Context) error { return o.forget(ctx, a, stores) }, errors.Join(checkArgs(args, 0), o.check(), err)
+		return func(ctx context.Context) error { return o.forget(ctx, p, stores) }, errors.Join(checkArgs(args, 0), o.check(), err)
 	})
 	return cmd
 }
@@ -70,13 +70,13 @@ func (o *forgetFlags) forgetIn(ctx context.Context, store state.Store) (deleted 
 	return state.ForgetRecord(ctx, store, name)
 }
 
-func (o *forgetFlags) forget(ctx context.Context, a *app, stores []state.Store) error {
+func (o *forgetFlags) forget(ctx context.Context, p *program, stores []state.Store) error {
 	found := false
 	for _, store := range stores {
 		deleted, err := o.forgetIn(ctx, store)
 		for _, place := range deleted {
 			found = true
-			fmt.Fprintln(a.stdout, sanitize.Escape("deleted: "+place))
+			fmt.Fprintln(p.stdout, sanitize.Escape("deleted: "+place))
 		}
 		if err != nil {
 			return err

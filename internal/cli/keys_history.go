@@ -19,7 +19,7 @@ type historyFlags struct {
 	output outputFlag
 }
 
-func (a *app) keysHistoryCommand() *cobra.Command {
+func (p *program) keysHistoryCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "history",
 		Short: "Show how a running server's keys have changed, or which it had at some time",
@@ -37,7 +37,7 @@ doesn't reach that far.`,
 	flags.StringVar(&o.issuer, "issuer", "", "`URL` of the one issuer to show")
 	flags.StringVar(&o.at, "at", "", "`TIME` in RFC 3339, or how long ago, such as 36h")
 	o.output = addOutputFlag(flags)
-	cmd.RunE = a.action(func(args []string) (work, error) {
+	cmd.RunE = p.action(func(args []string) (work, error) {
 		query := history.Query{Issuer: o.issuer}
 		errs := []error{checkArgs(args, 0), o.admin.check()}
 		if o.at != "" {
@@ -47,12 +47,12 @@ doesn't reach that far.`,
 				errs = append(errs, fmt.Errorf("--at: %.100q %w", o.at, err))
 			}
 		}
-		return func(ctx context.Context) error { return o.run(ctx, a, query) }, errors.Join(errs...)
+		return func(ctx context.Context) error { return o.run(ctx, p, query) }, errors.Join(errs...)
 	})
 	return cmd
 }
 
-func (o *historyFlags) run(ctx context.Context, a *app, query history.Query) error {
+func (o *historyFlags) run(ctx context.Context, p *program, query history.Query) error {
 	report, err := status.FetchHistory(ctx, o.admin.hostPort(), query)
 	if err != nil {
 		return err
@@ -61,14 +61,14 @@ func (o *historyFlags) run(ctx context.Context, a *app, query history.Query) err
 		return fmt.Errorf("the server has no history of %q; leave out --issuer to see those that it has", o.issuer)
 	}
 	for _, warning := range report.Warnings {
-		a.printWarning(warning)
+		p.printWarning(warning)
 	}
 	reachErr := report.CheckReach()
 	switch {
 	case o.output.json():
-		err = printJSON(a.stdout, report)
+		err = printJSON(p.stdout, report)
 	case reachErr == nil || len(report.Issuers) > 1:
-		err = report.Print(a.stdout)
+		err = report.Print(p.stdout)
 	}
 	return errors.Join(err, reachErr)
 }

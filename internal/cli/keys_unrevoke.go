@@ -22,7 +22,7 @@ type unrevokeFlags struct {
 	storeFlags
 }
 
-func (a *app) keysUnrevokeCommand() *cobra.Command {
+func (p *program) keysUnrevokeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "unrevoke",
 		Short: "Undo a revocation that the state remembers",
@@ -38,18 +38,18 @@ Take the key off every revocation list first. A process that still has it on one
 	flags.StringVar(&o.kid, "kid", "", "`ID` or fingerprint of the key")
 	flags.StringArrayVar(&o.issuers, "issuer", nil, "issuer `URL` for which to undo it; repeatable. Without it, all")
 	o.add(flags)
-	cmd.RunE = a.action(func(args []string) (work, error) {
+	cmd.RunE = p.action(func(args []string) (work, error) {
 		stores, err := o.stores()
 		kidErr := checkKeyID("kid", o.kid)
 		if o.kid == "" {
 			kidErr = errors.New("--kid: is required; give the key's ID, as issuer-discovery keys shows it")
 		}
-		return func(ctx context.Context) error { return o.unrevoke(ctx, a, stores) }, errors.Join(checkArgs(args, 0), kidErr, err)
+		return func(ctx context.Context) error { return o.unrevoke(ctx, p, stores) }, errors.Join(checkArgs(args, 0), kidErr, err)
 	})
 	return cmd
 }
 
-func (o *unrevokeFlags) unrevoke(ctx context.Context, a *app, stores []state.Store) error {
+func (o *unrevokeFlags) unrevoke(ctx context.Context, p *program, stores []state.Store) error {
 	all, err := state.ListRevocations(ctx, stores, o.issuers...)
 	if err != nil {
 		return err
@@ -74,10 +74,10 @@ func (o *unrevokeFlags) unrevoke(ctx context.Context, a *app, stores []state.Sto
 		return err
 	}
 	for _, url := range slices.Compact(urls) {
-		fmt.Fprintln(a.stdout, sanitize.Escape("unrevoked: "+fingerprint+" for "+url))
+		fmt.Fprintln(p.stdout, sanitize.Escape("unrevoked: "+fingerprint+" for "+url))
 	}
 	if len(otherURLs) > 0 {
-		a.printWarning("the key stays revoked for each issuer that has one of these URLs: " + strings.Join(slices.Compact(otherURLs), ", "))
+		p.printWarning("the key stays revoked for each issuer that has one of these URLs: " + strings.Join(slices.Compact(otherURLs), ", "))
 	}
 	return nil
 }

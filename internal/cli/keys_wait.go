@@ -77,7 +77,7 @@ type goneResult struct {
 	Reason        string   `json:"reason,omitempty"`
 }
 
-func (a *app) keysWaitCommand() *cobra.Command {
+func (p *program) keysWaitCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "wait",
 		Short: "Wait until a new key is safe to sign with, or an old one is gone",
@@ -97,18 +97,18 @@ With --gone, it exits 0 once the key has been absent for long enough that caches
 	o.cluster.add(flags, "kubeconfig `FILE` of a cluster whose every apiserver replica must agree too")
 	o.client.add(flags)
 	o.output = addOutputFlag(flags)
-	cmd.RunE = a.action(func(args []string) (work, error) {
-		wait, err := o.check(a)
+	cmd.RunE = p.action(func(args []string) (work, error) {
+		wait, err := o.check(p)
 		if flags.Changed("for") {
 			wait.For = &o.period
 		}
-		return func(ctx context.Context) error { return o.wait(ctx, a, wait) }, errors.Join(checkArgs(args, 0), err)
+		return func(ctx context.Context) error { return o.wait(ctx, p, wait) }, errors.Join(checkArgs(args, 0), err)
 	})
 	return cmd
 }
 
-func (o *waitFlags) check(a *app) (rotation.Wait, error) {
-	client, clientErr := o.client.client(a, "--issuer", o.issuer)
+func (o *waitFlags) check(p *program) (rotation.Wait, error) {
+	client, clientErr := o.client.client(p, "--issuer", o.issuer)
 	subject, err := o.subject.load()
 	errs := []error{clientErr, err, notNegative("for", o.period), notNegative("timeout", o.timeout)}
 	wait := rotation.Wait{Subject: subject, Gone: o.gone, Issuer: func(ctx context.Context) (relyingparty.Published, error) {
@@ -126,17 +126,17 @@ func (o *waitFlags) check(a *app) (rotation.Wait, error) {
 	return wait, errors.Join(errs...)
 }
 
-func (o *waitFlags) wait(ctx context.Context, a *app, wait rotation.Wait) error {
+func (o *waitFlags) wait(ctx context.Context, p *program, wait rotation.Wait) error {
 	if o.timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, o.timeout)
 		defer cancel()
 	}
-	display := &rotation.Display{Out: a.stderr, Terminal: isTerminal(a.stderr)}
+	display := &rotation.Display{Out: p.stderr, Terminal: isTerminal(p.stderr)}
 	seen := false
-	wait.Report = func(p rotation.Progress) {
-		seen = seen || p.Gap != nil
-		display.Show(p)
+	wait.Report = func(progress rotation.Progress) {
+		seen = seen || progress.Gap != nil
+		display.Show(progress)
 	}
 	progress, err := wait.Run(ctx)
 	display.End()
@@ -152,15 +152,15 @@ func (o *waitFlags) wait(ctx context.Context, a *app, wait rotation.Wait) error 
 		err = fmt.Errorf("not %s: %w", answer, o.explain(err, progress))
 		reason = sanitize.Redact(err.Error())
 	} else if o.gone && !seen {
-		a.printWarning("the key was absent from the start; if it should have been published, check its ID and the issuer")
+		p.printWarning("the key was absent from the start; if it should have been published, check its ID and the issuer")
 	}
 	switch held, needed := progress.Held.Seconds(), progress.Needed.Seconds(); {
 	case o.output.json() && o.gone:
-		return errors.Join(err, printJSON(a.stdout, goneResult{err == nil, ids, held, needed, reason}))
+		return errors.Join(err, printJSON(p.stdout, goneResult{err == nil, ids, held, needed, reason}))
 	case o.output.json():
-		return errors.Join(err, printJSON(a.stdout, waitResult{err == nil, ids, held, needed, reason}))
+		return errors.Join(err, printJSON(p.stdout, waitResult{err == nil, ids, held, needed, reason}))
 	case err == nil:
-		fmt.Fprintln(a.stdout, answer+": "+sanitize.Escape(strings.Join(ids, ", ")))
+		fmt.Fprintln(p.stdout, answer+": "+sanitize.Escape(strings.Join(ids, ", ")))
 	}
 	return err
 }

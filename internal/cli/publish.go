@@ -43,7 +43,7 @@ type publishPlan struct {
 	deferred error
 }
 
-func (a *app) publishCommand() *cobra.Command {
+func (p *program) publishCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "publish [DEST]",
 		Short: "Write the documents to a directory, a bucket or a ConfigMap",
@@ -74,16 +74,16 @@ that is under 10s, a bucket that was current is read no more often than every 3 
 	}
 	var o publishFlags
 	o.add(cmd.Flags())
-	cmd.RunE = a.action(func(args []string) (work, error) {
-		plan, err := o.plan(a, cmd.Flags(), args)
-		if err != nil || len(a.problems) > 0 || o.check || !plan.mayRevoke() {
+	cmd.RunE = p.action(func(args []string) (work, error) {
+		plan, err := o.plan(p, cmd.Flags(), args)
+		if err != nil || len(p.problems) > 0 || o.check || !plan.mayRevoke() {
 			err = errors.Join(err, plan.deferred)
 		}
 		return func(ctx context.Context) error {
 			if o.watch {
-				return o.runWatch(ctx, a, plan)
+				return o.runWatch(ctx, p, plan)
 			}
-			return o.runOnce(ctx, a, plan)
+			return o.runOnce(ctx, p, plan)
 		}, err
 	})
 	return cmd
@@ -104,10 +104,10 @@ func (o *publishFlags) add(flags *pflag.FlagSet) {
 	o.log.add(flags)
 }
 
-func (o *publishFlags) plan(a *app, flags *pflag.FlagSet, args []string) (plan publishPlan, err error) {
+func (o *publishFlags) plan(p *program, flags *pflag.FlagSet, args []string) (plan publishPlan, err error) {
 	checkInput := watchForEdits(append([]string{o.issuers.configFile}, o.issuers.revokedKeysFiles...))
 	var commonErr error
-	plan.fleet, commonErr = o.issuers.describeCommon(o.log.logger(a.stderr))
+	plan.fleet, commonErr = o.issuers.describeCommon(o.log.logger(p.stderr))
 	plan.fleet.Access = discovery.AllowAll
 	plan.fleet.Provider.Once = !o.watch
 	plan.publisher = publish.New(publish.Config{
@@ -231,13 +231,13 @@ func (o *publishFlags) checkDestination(publisher *publish.Publisher, issuer *co
 }
 
 // start refuses an unusable file or an invalid entry, as serve does. But neither may keep a revoked key in a copy.
-func (o *publishFlags) start(ctx context.Context, a *app, plan *publishPlan, issuers *fleet.Fleet) error {
+func (o *publishFlags) start(ctx context.Context, p *program, plan *publishPlan, issuers *fleet.Fleet) error {
 	plan.fleet.start(ctx, issuers)
 	unusedFlag := o.unusedClusterFlag(plan)
 	if o.watch && cmp.Or(plan.deferred, plan.fleet.startErr(issuers), unusedFlag) == nil && plan.hasDestination() {
 		return nil
 	}
-	o.awaitStores(ctx, a, plan, issuers)
+	o.awaitStores(ctx, p, plan, issuers)
 	err := cmp.Or(plan.deferred, plan.fleet.startErr(issuers))
 	if err == nil && !publish.RemembersConfigMaps(issuers) {
 		err = unusedFlag
@@ -262,27 +262,27 @@ func (o *publishFlags) start(ctx context.Context, a *app, plan *publishPlan, iss
 		errs = append(errs, issuer.RecordProblems()...)
 	}
 	if len(report.Copies) > 0 {
-		errs = append(errs, o.print(a, report))
+		errs = append(errs, o.print(p, report))
 	}
 	return badInput{errors.Join(errs...)}
 }
 
 // awaitStores doesn't let the wait for a store delay the revocations that the lists have.
-func (o *publishFlags) awaitStores(ctx context.Context, a *app, plan *publishPlan, issuers *fleet.Fleet) {
+func (o *publishFlags) awaitStores(ctx context.Context, p *program, plan *publishPlan, issuers *fleet.Fleet) {
 	if issuers.AwaitsStores() && !o.check {
 		report, _ := plan.publisher.Withdraw(ctx, issuers) // The pass after the wait meets the same faults, and reports them.
 		for _, result := range report.Copies {
-			a.printWarning(fmt.Sprintf("%s: withdrawing the revoked keys %s before the state has answered", result.Destination, result.ExtraKeys))
+			p.printWarning(fmt.Sprintf("%s: withdrawing the revoked keys %s before the state has answered", result.Destination, result.ExtraKeys))
 		}
 	}
 	issuers.AwaitStores(ctx)
 }
 
-func (o *publishFlags) runOnce(ctx context.Context, a *app, plan publishPlan) error {
+func (o *publishFlags) runOnce(ctx context.Context, p *program, plan publishPlan) error {
 	issuers, err := fleet.New(plan.fleet.Config)
 	if err == nil {
 		publish.NoteGone(issuers)
-		err = o.start(ctx, a, &plan, issuers)
+		err = o.start(ctx, p, &plan, issuers)
 	}
 	if err != nil {
 		return err
@@ -293,7 +293,7 @@ func (o *publishFlags) runOnce(ctx context.Context, a *app, plan publishPlan) er
 	}
 	report, err := run(ctx, issuers)
 	if err == nil {
-		err = o.print(a, report)
+		err = o.print(p, report)
 	}
 	if err == nil && !report.OK() {
 		return errNo
@@ -301,29 +301,29 @@ func (o *publishFlags) runOnce(ctx context.Context, a *app, plan publishPlan) er
 	return err
 }
 
-func (o *publishFlags) print(a *app, report publish.Report) error {
+func (o *publishFlags) print(p *program, report publish.Report) error {
 	for _, result := range report.Copies {
 		var prefix string
 		if o.issuers.configFile != "" {
 			prefix = result.Issuer + ": "
 		}
 		for _, warning := range result.Warnings {
-			a.printWarning(prefix + warning)
+			p.printWarning(prefix + warning)
 		}
 		for _, problem := range result.Problems {
-			a.printError(errors.New(prefix + problem))
+			p.printError(errors.New(prefix + problem))
 		}
 	}
 	for _, problem := range report.Problems {
-		a.printError(errors.New(problem))
+		p.printError(errors.New(problem))
 	}
 	if o.output.json() {
-		return printJSON(a.stdout, report)
+		return printJSON(p.stdout, report)
 	}
-	return report.Print(a.stdout)
+	return report.Print(p.stdout)
 }
 
-func (o *publishFlags) runWatch(ctx context.Context, a *app, plan publishPlan) error {
+func (o *publishFlags) runWatch(ctx context.Context, p *program, plan publishPlan) error {
 	registry := prometheus.NewRegistry()
 	plan.fleet.Registerer = registry
 	plan.fleet.OmitIssuerMetrics = !o.metricsPerIssuer
@@ -333,7 +333,7 @@ func (o *publishFlags) runWatch(ctx context.Context, a *app, plan publishPlan) e
 	}
 	watcher := plan.publisher.Watch(issuers, plan.fleet.RefreshInterval)
 	registry.MustRegister(watcher.Collector(o.metricsPerIssuer))
-	if err := o.start(ctx, a, &plan, issuers); err != nil {
+	if err := o.start(ctx, p, &plan, issuers); err != nil {
 		return err
 	}
 	admin, err := listen(ctx, "admin-address", o.adminAddress)

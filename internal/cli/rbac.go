@@ -21,7 +21,7 @@ type rbacFlags struct {
 	output      outputFlag
 }
 
-func (a *app) rbacCommand() *cobra.Command {
+func (p *program) rbacCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rbac",
 		Short: "Print or apply the policy that lets service accounts read the documents",
@@ -40,17 +40,17 @@ alone an object annotated rbac.authorization.kubernetes.io/autoupdate: "false".`
 	flags.StringArrayVar(&f.extraGroups, "extra-group", nil, "also grant the role to this `GROUP`, in a binding of its own; that opens kube-apiserver's endpoints to it too (repeatable)")
 	f.cluster.add(flags, "kubeconfig `FILE` for --apply, or a list of them; by default KUBECONFIG, the pod's account, then ~/.kube/config")
 	f.output = addOutputFlag(flags)
-	cmd.RunE = a.action(func(args []string) (work, error) {
+	cmd.RunE = p.action(func(args []string) (work, error) {
 		objects, err := policyObjects(f.extraGroups)
 		err = errors.Join(checkArgs(args, 0), flagError("extra-group", err))
 		if !f.apply {
-			return func(context.Context) error { return a.printPolicy(f, objects) }, err
+			return func(context.Context) error { return p.printPolicy(f, objects) }, err
 		}
 		cluster, findErr := kube.Find(kube.Options{Kubeconfig: f.cluster.kubeconfig, Context: f.cluster.context})
 		if f.cluster.kubeconfig != "" {
 			findErr = flagError("kubeconfig", findErr)
 		}
-		return func(ctx context.Context) error { return a.applyPolicy(ctx, f, cluster) }, errors.Join(err, findErr)
+		return func(ctx context.Context) error { return p.applyPolicy(ctx, f, cluster) }, errors.Join(err, findErr)
 	})
 	return cmd
 }
@@ -67,12 +67,12 @@ func policyObjects(extraGroups []string) ([]runtime.Object, error) {
 	return objects, nil
 }
 
-func (a *app) printPolicy(f rbacFlags, objects []runtime.Object) error {
+func (p *program) printPolicy(f rbacFlags, objects []runtime.Object) error {
 	if f.cluster != (clusterFlags{}) {
-		fmt.Fprintln(a.stderr, "warning: the cluster is neither read nor changed without --apply")
+		fmt.Fprintln(p.stderr, "warning: the cluster is neither read nor changed without --apply")
 	}
 	if f.output.json() {
-		return printJSON(a.stdout, struct {
+		return printJSON(p.stdout, struct {
 			APIVersion string           `json:"apiVersion"`
 			Kind       string           `json:"kind"`
 			Items      []runtime.Object `json:"items"`
@@ -83,7 +83,7 @@ func (a *app) printPolicy(f rbacFlags, objects []runtime.Object) error {
 		if err != nil {
 			return err
 		}
-		if _, err := fmt.Fprintf(a.stdout, "---\n%s", document); err != nil {
+		if _, err := fmt.Fprintf(p.stdout, "---\n%s", document); err != nil {
 			return err
 		}
 	}
@@ -91,10 +91,10 @@ func (a *app) printPolicy(f rbacFlags, objects []runtime.Object) error {
 }
 
 // applyPolicy reports what was done even if a later object failed.
-func (a *app) applyPolicy(ctx context.Context, f rbacFlags, cluster *rest.Config) error {
+func (p *program) applyPolicy(ctx context.Context, f rbacFlags, cluster *rest.Config) error {
 	results, err := rbac.Reconcile(ctx, cluster, f.extraGroups...)
 	if f.output.json() {
-		return errors.Join(err, printJSON(a.stdout, struct {
+		return errors.Join(err, printJSON(p.stdout, struct {
 			Results []rbac.Result `json:"results"`
 		}{append([]rbac.Result{}, results...)}))
 	}
@@ -103,7 +103,7 @@ func (a *app) applyPolicy(ctx context.Context, f rbacFlags, cluster *rest.Config
 		rbac.Replaced:  ": it referred to another role, so its subjects were not kept",
 	}
 	for _, result := range results {
-		if _, printErr := fmt.Fprintf(a.stdout, "%s %s %s%s\n", result.Kind, result.Name, result.Outcome, notes[result.Outcome]); printErr != nil {
+		if _, printErr := fmt.Fprintf(p.stdout, "%s %s %s%s\n", result.Kind, result.Name, result.Outcome, notes[result.Outcome]); printErr != nil {
 			return errors.Join(err, printErr)
 		}
 	}

@@ -33,8 +33,8 @@ type badInput struct{ error }
 
 func (b badInput) Unwrap() error { return b.error }
 
-// app is one run of the program.
-type app struct {
+// program is one run of the binary.
+type program struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
 	// problems are the mistakes in the flags. They wait to be reported with the command's own.
@@ -47,10 +47,10 @@ type app struct {
 func Main() int {
 	// client-go logs what it also returns. Commands that keep a log route klog into it.
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
-	return (&app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}).run(context.Background(), os.Args[1:])
+	return (&program{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}).run(context.Background(), os.Args[1:])
 }
 
-func (a *app) root() *cobra.Command {
+func (p *program) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "issuer-discovery",
 		Short: "OIDC discovery for Kubernetes service-account tokens",
@@ -62,19 +62,19 @@ Exit codes: 0 for yes; 1 for no, or a failure at run time; 2 for wrong flags, co
 		SilenceUsage:  true,
 	}
 	root.AddCommand(
-		a.serveCommand(),
-		a.publishCommand(),
-		a.validateCommand(),
-		a.keysCommand(),
-		a.verifyCommand(),
-		a.doctorCommand(),
-		a.rbacCommand(),
-		a.chartTLSCommand(),
-		a.versionCommand(),
+		p.serveCommand(),
+		p.publishCommand(),
+		p.validateCommand(),
+		p.keysCommand(),
+		p.verifyCommand(),
+		p.doctorCommand(),
+		p.rbacCommand(),
+		p.chartTLSCommand(),
+		p.versionCommand(),
 	)
-	root.SetIn(a.stdin)
-	root.SetOut(a.stdout)
-	root.SetErr(a.stderr)
+	root.SetIn(p.stdin)
+	root.SetOut(p.stdout)
+	root.SetErr(p.stderr)
 	root.InitDefaultHelpCmd()
 	root.InitDefaultCompletionCmd()
 	// Left alone, these two answer an unknown word with help and exit 0.
@@ -98,16 +98,16 @@ func knownTopic(help *cobra.Command, args []string) error {
 	return cobra.NoArgs(topic, rest)
 }
 
-func (a *app) run(ctx context.Context, args []string) int {
-	root := a.root()
-	root.SetArgs(a.screenFlags(root, args))
-	if len(a.problems) > 0 {
+func (p *program) run(ctx context.Context, args []string) int {
+	root := p.root()
+	root.SetArgs(p.screenFlags(root, args))
+	if len(p.problems) > 0 {
 		// Help would bury them.
 		root.SetOut(io.Discard)
 	}
 	err := root.ExecuteContext(ctx)
-	if !a.started {
-		err = errors.Join(append(a.problems, err)...)
+	if !p.started {
+		err = errors.Join(append(p.problems, err)...)
 	}
 	switch {
 	case err == nil:
@@ -115,8 +115,8 @@ func (a *app) run(ctx context.Context, args []string) int {
 	case errors.Is(err, errNo):
 		return exitNo
 	}
-	a.printError(err)
-	if _, isInput := errors.AsType[badInput](err); isInput || !a.started {
+	p.printError(err)
+	if _, isInput := errors.AsType[badInput](err); isInput || !p.started {
 		return exitBadInput
 	}
 	return exitNo
@@ -127,13 +127,13 @@ type work func(context.Context) error
 
 // action makes a cobra RunE. prepare checks flags, arguments and input files, joins all that is wrong
 // with them, and neither opens a port nor changes anything. Its errors are exit 2.
-func (a *app) action(prepare func(args []string) (work, error)) func(*cobra.Command, []string) error {
+func (p *program) action(prepare func(args []string) (work, error)) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		do, err := prepare(args)
-		if err != nil || len(a.problems) > 0 {
+		if err != nil || len(p.problems) > 0 {
 			return err
 		}
-		a.started = true
+		p.started = true
 		// Until here a signal ends the process, even one that waits on a pipe. So does a second signal.
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
@@ -143,21 +143,21 @@ func (a *app) action(prepare func(args []string) (work, error)) func(*cobra.Comm
 }
 
 // printError gives each joined error a line of its own.
-func (a *app) printError(err error) {
+func (p *program) printError(err error) {
 	for _, cause := range causes(err) {
 		prefix := "error: "
 		for line := range strings.Lines(sanitize.Redact(cause.Error())) {
 			line = strings.TrimRight(line, "\n")
 			if line != "" {
-				fmt.Fprintln(a.stderr, prefix+sanitize.Escape(strings.ReplaceAll(line, "\t", "  ")))
+				fmt.Fprintln(p.stderr, prefix+sanitize.Escape(strings.ReplaceAll(line, "\t", "  ")))
 				prefix = "       "
 			}
 		}
 	}
 }
 
-func (a *app) printWarning(warning string) {
-	fmt.Fprintln(a.stderr, "warning: "+sanitize.Escape(sanitize.Redact(warning)))
+func (p *program) printWarning(warning string) {
+	fmt.Fprintln(p.stderr, "warning: "+sanitize.Escape(sanitize.Redact(warning)))
 }
 
 // causes undoes errors.Join.

@@ -58,7 +58,7 @@ type servePlan struct {
 	enabled bool
 }
 
-func (a *app) serveCommand() *cobra.Command {
+func (p *program) serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Serve the discovery document and the JWKS",
@@ -77,11 +77,11 @@ them set --authorization-mode=AlwaysAllow.`,
 	}
 	var o serveFlags
 	o.add(cmd.Flags())
-	cmd.RunE = a.action(func(args []string) (work, error) {
-		plan, err := o.plan(a, cmd.Flags())
+	cmd.RunE = p.action(func(args []string) (work, error) {
+		plan, err := o.plan(p, cmd.Flags())
 		return func(ctx context.Context) error {
 			if o.dev {
-				return o.serveDev(ctx, plan, a.stdout)
+				return o.serveDev(ctx, plan, p.stdout)
 			}
 			return o.serve(ctx, plan)
 		}, errors.Join(checkArgs(args, 0), err)
@@ -110,11 +110,11 @@ func (o *serveFlags) add(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.dev, "dev", false, "serve a made-up key on loopback, and print commands to try")
 }
 
-func (o *serveFlags) plan(a *app, flags *pflag.FlagSet) (servePlan, error) {
+func (o *serveFlags) plan(p *program, flags *pflag.FlagSet) (servePlan, error) {
 	var plan servePlan
 	errs := make([]error, 4, 8)
 	registry := prometheus.NewRegistry()
-	logger := o.log.logger(a.stderr)
+	logger := o.log.logger(p.stderr)
 	plan.fleet, errs[3] = o.issuers.describeCommon(logger)
 	if o.dev {
 		errs[1] = o.checkDev(flags)

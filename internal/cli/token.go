@@ -13,9 +13,9 @@ import (
 )
 
 // readToken reads a token once, so path may be a pipe, or "-" for standard input.
-func (a *app) readToken(path string) (string, error) {
+func (p *program) readToken(path string) (string, error) {
 	name := "standard input"
-	source := a.stdin
+	source := p.stdin
 	if path != "-" {
 		file, err := os.Open(path)
 		if err != nil && input.LooksPasted(path) {
@@ -28,7 +28,7 @@ func (a *app) readToken(path string) (string, error) {
 		name = path
 		source = file
 	}
-	data, err := a.readPasted(source)
+	data, err := p.readPasted(source)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", name, err)
 	}
@@ -41,7 +41,7 @@ func (a *app) readToken(path string) (string, error) {
 
 // readPasted asks a terminal for one line, unechoed. In its usual mode a terminal would cut the line
 // short, on macOS at 1,024 bytes.
-func (a *app) readPasted(source io.Reader) ([]byte, error) {
+func (p *program) readPasted(source io.Reader) ([]byte, error) {
 	file, ok := source.(*os.File)
 	if !ok || !term.IsTerminal(int(file.Fd())) {
 		return input.ReadAll(source, input.MaxToken)
@@ -54,9 +54,9 @@ func (a *app) readPasted(source io.Reader) ([]byte, error) {
 	line, err := term.NewTerminal(struct {
 		io.Reader
 		io.Writer
-	}{file, a.stderr}, "").ReadPassword("Paste the token and press Enter: ")
+	}{file, p.stderr}, "").ReadPassword("Paste the token and press Enter: ")
 	if errors.Is(err, io.EOF) {
-		fmt.Fprint(a.stderr, "\r\n")
+		fmt.Fprint(p.stderr, "\r\n")
 		return nil, errors.New("no token was entered")
 	}
 	return []byte(line), err

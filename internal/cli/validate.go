@@ -21,7 +21,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
-func (a *app) validateCommand() *cobra.Command {
+func (p *program) validateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "validate",
 		Short: "Check a configuration file, or the flags of one issuer",
@@ -36,7 +36,7 @@ It exits 2 if there is an error, and otherwise 0.`,
 	o.add(cmd.Flags())
 	reviews.addFile(cmd.Flags())
 	cmd.Flags().BoolVar(&o.skipFiles, "skip-files", false, "check only the configuration or flags, and read none of the files that they name")
-	cmd.RunE = a.action(func(args []string) (work, error) {
+	cmd.RunE = p.action(func(args []string) (work, error) {
 		o.mirrorByDefault()
 		plan, commonErr := o.describeCommon(slog.New(slog.DiscardHandler))
 		// What only publish would refuse is a warning, since serve ignores publishTo.
@@ -64,7 +64,7 @@ It exits 2 if there is an error, and otherwise 0.`,
 			warnings = append(warnings, fileWarnings...)
 		}
 		for _, warning := range causes(errors.Join(warnings...)) {
-			a.printWarning(warning.Error())
+			p.printWarning(warning.Error())
 		}
 		return func(context.Context) error {
 			issuers := len(slices.DeleteFunc(slices.Clone(plan.list.Issuers), func(i *config.Issuer) bool { return i.Objects != nil }))
@@ -75,7 +75,7 @@ It exits 2 if there is an error, and otherwise 0.`,
 			if policies.file != nil {
 				counts += fmt.Sprint(", policies: ", len(policies.policies))
 			}
-			_, err := fmt.Fprintf(a.stdout, "valid; %s, warnings: %d\n", counts, len(warnings))
+			_, err := fmt.Fprintf(p.stdout, "valid; %s, warnings: %d\n", counts, len(warnings))
 			return err
 		}, errors.Join(errs...)
 	})

@@ -25,7 +25,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/pkg/verify"
 )
 
-func (a *app) verifyCommand() *cobra.Command {
+func (p *program) verifyCommand() *cobra.Command {
 	var (
 		keys             keyFlags
 		issuer, audience string
@@ -48,8 +48,8 @@ The check is offline, so it can't see that the token's pod or service account ha
 		"refuse a token that lives longer than this, or a pod's default token that is older")
 	keys.add(cmd.Flags())
 	output := addOutputFlag(cmd.Flags())
-	cmd.RunE = a.action(func(args []string) (work, error) {
-		fetchKeys, err := keys.load(a, issuer)
+	cmd.RunE = p.action(func(args []string) (work, error) {
+		fetchKeys, err := keys.load(p, issuer)
 		problems := []error{checkArgs(args, 1), err}
 		if audience == "" {
 			problems = append(problems, errors.New("--audience is required; give the name of the service that the token is for"))
@@ -62,9 +62,9 @@ The check is offline, so it can't see that the token's pod or service account ha
 		var rawToken string
 		// Nobody should have to paste a token to learn that a flag is wrong.
 		if len(args) > 0 && args[0] != "-" {
-			rawToken, err = a.readToken(args[0])
-		} else if err = nil; errors.Join(append(problems, a.problems...)...) == nil {
-			rawToken, err = a.readToken("-")
+			rawToken, err = p.readToken(args[0])
+		} else if err = nil; errors.Join(append(problems, p.problems...)...) == nil {
+			rawToken, err = p.readToken("-")
 		}
 		if err := errors.Join(append(problems, err)...); err != nil {
 			return nil, err
@@ -73,9 +73,9 @@ The check is offline, so it can't see that the token's pod or service account ha
 			result := verifyToken(ctx, issuer, fetchKeys, expected, rawToken)
 			var err error
 			if output.json() {
-				err = printJSON(a.stdout, result)
+				err = printJSON(p.stdout, result)
 			} else {
-				err = result.print(a.stdout)
+				err = result.print(p.stdout)
 			}
 			if err == nil && !result.Valid {
 				return errNo
@@ -113,14 +113,14 @@ func (o *keyFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&o.url, "jwks-url", "", "`URL` of the JWKS, to use in place of the issuer's documents")
 }
 
-func (o *keyFlags) load(a *app, issuer string) (keyFetcher, error) {
+func (o *keyFlags) load(p *program, issuer string) (keyFetcher, error) {
 	switch {
 	case o.file != "" && (o.url != "" || o.clientFlags != clientFlags{}):
 		return nil, errors.New("--jwks-file: nothing is fetched with it, so the other flags for reaching an issuer have no effect; remove them")
 	case o.url != "" && o.discoveryURL != "":
 		return nil, errors.New("--jwks-url: no discovery document is read with it, so --discovery-url has no effect; keep one of them")
 	case o.file != "":
-		_, issuerErr := o.client(a, "--issuer", issuer)
+		_, issuerErr := o.client(p, "--issuer", issuer)
 		saved, err := readSavedKeys(o.file)
 		return func(context.Context) (relyingparty.Published, error) { return saved, nil }, errors.Join(issuerErr, flagError("jwks-file", err))
 	case o.url != "":
@@ -128,10 +128,10 @@ func (o *keyFlags) load(a *app, issuer string) (keyFetcher, error) {
 		if err == nil {
 			o.discoveryURL = o.url // Its host gets the bearer token.
 		}
-		client, clientErr := o.client(a, "--issuer", issuer)
+		client, clientErr := o.client(p, "--issuer", issuer)
 		return func(ctx context.Context) (relyingparty.Published, error) { return client.KeysAt(ctx, address) }, errors.Join(clientErr, flagError("jwks-url", err))
 	}
-	client, err := o.client(a, "--issuer", issuer)
+	client, err := o.client(p, "--issuer", issuer)
 	return client.Keys, err
 }
 

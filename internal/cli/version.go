@@ -9,16 +9,16 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/version"
 )
 
-func (a *app) versionCommand() *cobra.Command {
+func (p *program) versionCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "version", Short: "Print the version and the commit it was built from"}
 	output := addOutputFlag(cmd.Flags())
-	cmd.RunE = a.action(func(args []string) (work, error) {
+	cmd.RunE = p.action(func(args []string) (work, error) {
 		return func(context.Context) error {
 			build := version.Get()
 			if output.json() {
-				return printJSON(a.stdout, build)
+				return printJSON(p.stdout, build)
 			}
-			_, err := fmt.Fprintf(a.stdout, "issuer-discovery %s (commit %s, %s, %s)\n", build.Version, build.Commit, build.GoVersion, build.Platform)
+			_, err := fmt.Fprintf(p.stdout, "issuer-discovery %s (commit %s, %s, %s)\n", build.Version, build.Commit, build.GoVersion, build.Platform)
 			return err
 		}, checkArgs(args, 0)
 	})
