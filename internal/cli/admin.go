@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 )
 
 // adminFlag is --admin-address, for commands that ask a running server.
@@ -20,7 +22,7 @@ func (o *adminFlag) withoutScheme() string {
 	return strings.TrimSuffix(strings.TrimPrefix(o.address, "http://"), "/")
 }
 
-func (o *adminFlag) check() error { return checkAddress("admin-address", o.withoutScheme()) }
+func (o *adminFlag) check() error { return usage.CheckAddress("admin-address", o.withoutScheme()) }
 
 // hostPort is for an address that has been checked.
 func (o *adminFlag) hostPort() string {

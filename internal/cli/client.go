@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
+	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 	"github.com/issuerdiscovery/issuer-discovery/internal/token"
@@ -36,14 +37,14 @@ func (c *clientFlags) client(p *program, name, issuer string) (*relyingparty.Cli
 		p.printWarning(warning)
 	}
 	roots, err := input.ReadCertPool(c.certificateAuthority)
-	problems = append(problems, flagError("certificate-authority", err))
+	problems = append(problems, usage.FlagError("certificate-authority", err))
 	if c.discoveryURL != "" {
 		_, err := issuerurl.ParseDocument(c.discoveryURL)
-		problems = append(problems, flagError("discovery-url", err))
+		problems = append(problems, usage.FlagError("discovery-url", err))
 	}
 	if c.bearerTokenFile != "" {
 		_, err := token.ReadFile(c.bearerTokenFile)
-		problems = append(problems, flagError("bearer-token-file", err))
+		problems = append(problems, usage.FlagError("bearer-token-file", err))
 	}
 	if err := errors.Join(problems...); err != nil {
 		return nil, err

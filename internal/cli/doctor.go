@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/doctor"
 	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
 	"github.com/issuerdiscovery/issuer-discovery/internal/token"
@@ -68,10 +69,10 @@ func (p *program) doctorOptions(flags doctorFlags, args []string) (doctor.Option
 		issuer = args[0]
 	}
 	var err error
-	problems := []error{checkArgs(args, 1)}
+	problems := []error{usage.CheckArgs(args, 1)}
 	if flags.tokenFile != "" {
 		options.Token, err = p.readToken(flags.tokenFile)
-		problems = append(problems, flagError("token-file", err))
+		problems = append(problems, usage.FlagError("token-file", err))
 	}
 	options.Audience = flags.audience
 	if flags.audience != "" && flags.tokenFile == "" {
@@ -86,7 +87,7 @@ func (p *program) doctorOptions(flags doctorFlags, args []string) (doctor.Option
 	for _, name := range flags.parties {
 		party, err := doctor.FindParty(name)
 		options.Parties = append(options.Parties, party)
-		problems = append(problems, flagError("relying-party", err))
+		problems = append(problems, usage.FlagError("relying-party", err))
 	}
 	// A kubeconfig that merely exists is not consulted: it may be any cluster's.
 	if flags.cluster != (clusterFlags{}) {

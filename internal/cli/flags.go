@@ -165,11 +165,3 @@ func (c *choice) Set(value string) error {
 	c.value = value
 	return nil
 }
-
-// checkArgs refuses all but the first most arguments.
-func checkArgs(args []string, most int) error {
-	if len(args) > most {
-		return fmt.Errorf("unexpected argument %q; repeat a flag for each of its values, and write a switch as --flag=false", args[most])
-	}
-	return nil
-}

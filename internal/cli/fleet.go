@@ -7,6 +7,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
@@ -51,7 +52,7 @@ func (p *fleetPlan) startErr(issuers *fleet.Fleet) error {
 	if p.file != nil {
 		return nil
 	}
-	return flagError("service-account-key-file", issuers.Issuers()[0].CheckStart())
+	return usage.FlagError("service-account-key-file", issuers.Issuers()[0].CheckStart())
 }
 
 // listObjects is for a command that doesn't run the workers.

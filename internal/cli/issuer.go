@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
+	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
@@ -136,7 +137,7 @@ var entryFields = map[string]string{
 func (o *issuerFlags) describeCommon(logger *slog.Logger) (fleetPlan, error) {
 	plan := fleetPlan{Config: fleet.Config{RefreshInterval: o.refreshInterval, MaxAge: cmp.Or(o.cacheMaxAge, -1), Logger: logger}}
 	plan.RemovalDelay = o.removalDelay
-	errs := []error{notNegative("cache-max-age", o.cacheMaxAge), notNegative("removal-delay", o.removalDelay)}
+	errs := []error{usage.NotNegative("cache-max-age", o.cacheMaxAge), usage.NotNegative("removal-delay", o.removalDelay)}
 	if o.configFile == "" && o.all.Changed("removal-delay") {
 		errs = append(errs, errors.New("--removal-delay: has no effect without --config; remove it"))
 	}
@@ -149,30 +150,23 @@ func (o *issuerFlags) describeCommon(logger *slog.Logger) (fleetPlan, error) {
 		plan.Stores = append(plan.Stores, state.Directory(o.stateDir))
 	}
 	if o.stateNamespace != "" {
-		errs = append(errs, flagError("state-namespace", config.CheckNamespace(o.stateNamespace)))
+		errs = append(errs, usage.FlagError("state-namespace", config.CheckNamespace(o.stateNamespace)))
 	}
 	var err error
 	if o.configFile == "" {
 		o.issuer.ExtraMetadata, err = parseMetadata(o.extraMetadata)
 		o.issuer.AnyHost = true
 		plan.list.Issuers = []*config.Issuer{&o.issuer}
-		errs = append(errs, notNegative("key-retention", o.issuer.KeyRetention), flagError("extra-metadata", err))
+		errs = append(errs, usage.NotNegative("key-retention", o.issuer.KeyRetention), usage.FlagError("extra-metadata", err))
 	}
 	if paths := slices.DeleteFunc(record.Union(o.revokedKeysFiles), func(path string) bool { return path == "" }); len(paths) > 0 && !o.skipFiles {
 		plan.revokedFiles = &files.Revocations{Paths: paths, Interval: o.refreshInterval, Logger: logger}
 		plan.revoked, err = plan.revokedFiles.Load()
-		for _, cause := range causes(err) {
-			errs = append(errs, flagError("revoked-keys-file", unusableFile{cause}))
+		for _, cause := range usage.Causes(err) {
+			errs = append(errs, usage.FlagError("revoked-keys-file", unusableFile{cause}))
 		}
 	}
 	return plan, errors.Join(errs...)
-}
-
-func notNegative(flag string, value time.Duration) error {
-	if value < 0 {
-		return fmt.Errorf("--%s: %s is negative; give 0 or more", flag, value)
-	}
-	return nil
 }
 
 func (o *issuerFlags) checkURLs() error {
@@ -181,15 +175,15 @@ func (o *issuerFlags) checkURLs() error {
 	for _, url := range issuer.URLs {
 		invalid = errors.Join(invalid, issuerurl.Check(url))
 	}
-	errs := []error{flagError("service-account-issuer", cmp.Or(invalid, render.Check(render.Description{Issuers: issuer.URLs})))}
+	errs := []error{usage.FlagError("service-account-issuer", cmp.Or(invalid, render.Check(render.Description{Issuers: issuer.URLs})))}
 	if len(issuer.URLs) == 0 && !o.fromAPIServer && o.namesSource() {
 		errs = append(errs, errors.New("--service-account-issuer: is required unless a cluster is mirrored; give the same URL as kube-apiserver has"))
 	}
 	errs = append(errs,
-		flagError("service-account-issuer", config.CheckURLCount(issuer.URLs)),
-		flagError("service-account-jwks-uri", render.Check(render.Description{JWKSURI: issuer.JWKSURI})),
-		flagError("external-address", render.Check(render.Description{ExternalAddress: issuer.ExternalAddress})),
-		flagError("extra-metadata", render.CheckSize(issuer.Documents())),
+		usage.FlagError("service-account-issuer", config.CheckURLCount(issuer.URLs)),
+		usage.FlagError("service-account-jwks-uri", render.Check(render.Description{JWKSURI: issuer.JWKSURI})),
+		usage.FlagError("external-address", render.Check(render.Description{ExternalAddress: issuer.ExternalAddress})),
+		usage.FlagError("extra-metadata", render.CheckSize(issuer.Documents())),
 	)
 	return errors.Join(errs...)
 }
@@ -200,7 +194,7 @@ func (o *issuerFlags) sources() ([]config.Source, error) {
 	for _, path := range o.keyFiles {
 		sources = append(sources, config.Source{File: path})
 		if err := o.checkKeyFile(path); err != nil {
-			errs = append(errs, flagError("service-account-key-file", unusableFile{err}))
+			errs = append(errs, usage.FlagError("service-account-key-file", unusableFile{err}))
 		}
 	}
 	for i, url := range o.jwksURLs {
@@ -209,17 +203,17 @@ func (o *issuerFlags) sources() ([]config.Source, error) {
 			remote.CertificateAuthority = o.jwksCAs[min(i, len(o.jwksCAs)-1)]
 		}
 		sources = append(sources, config.Source{JWKS: remote})
-		errs = append(errs, flagError("from-jwks-url", issuerurl.CheckDocument(url)))
+		errs = append(errs, usage.FlagError("from-jwks-url", issuerurl.CheckDocument(url)))
 	}
 	for _, path := range o.jwksCAs {
 		if _, err := input.ReadCertPool(path); err != nil && !o.skipFiles {
-			errs = append(errs, flagError("jwks-certificate-authority", unusableFile{err}))
+			errs = append(errs, usage.FlagError("jwks-certificate-authority", unusableFile{err}))
 		}
 	}
 	if cas, urls := len(o.jwksCAs), len(o.jwksURLs); cas > urls || cas > 1 && cas < urls {
 		errs = append(errs, fmt.Errorf("--jwks-certificate-authority: given %d times for %d --from-jwks-url; give one for all URLs, or one for each", cas, urls))
 	}
-	errs = append(errs, flagError("service-account-key-file, --from-jwks-url", config.CheckSources(sources)))
+	errs = append(errs, usage.FlagError("service-account-key-file, --from-jwks-url", config.CheckSources(sources)))
 	if !o.namesSource() {
 		errs = append(errs, errors.New("no source of keys is named; give --service-account-key-file, --from-apiserver, --from-jwks-url or --config"))
 	}
@@ -274,14 +268,14 @@ func (o *issuerFlags) findCluster(plan *fleetPlan, clusterUse string) error {
 	} else if o.stateNamespace != "" {
 		store, storeErr := state.ConfigMaps(plan.cluster, o.stateNamespace)
 		plan.Stores = append(plan.Stores, store)
-		err = flagError("state-namespace", storeErr)
+		err = usage.FlagError("state-namespace", storeErr)
 	}
 	if mirrors {
 		var mirror jwks.Source
 		mirror, mirrorErr = apiserver.NewSource(plan.cluster, apiserver.Config{Issuers: o.issuer.URLs, Thorough: plan.Provider.Once})
 		o.issuer.Sources = slices.Insert(o.issuer.Sources, len(o.keyFiles), config.Source{Prebuilt: mirror})
 	}
-	return errors.Join(err, flagError("from-apiserver", mirrorErr))
+	return errors.Join(err, usage.FlagError("from-apiserver", mirrorErr))
 }
 
 // parseMetadata takes a value that isn't JSON as a string, unless it starts like JSON: a list whose quotes

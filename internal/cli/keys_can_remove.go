@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
 	"github.com/issuerdiscovery/issuer-discovery/internal/rotation"
@@ -66,7 +67,7 @@ It needs permission to create tokens for one service account, and to list Secret
 			return p.printRemoval(output, removalResult{
 				CanRemove: len(reasons) == 0, KeyIDs: removal.IDs(), UnusedSeconds: progress.Held.Seconds(), NeededSeconds: period.Seconds(), Reasons: status.Messages(reasons...),
 			})
-		}, errors.Join(checkArgs(args, 0), subjectErr, accountErr, err, notNegative("for", *period))
+		}, errors.Join(usage.CheckArgs(args, 0), subjectErr, accountErr, err, usage.NotNegative("for", *period))
 	})
 	return cmd
 }

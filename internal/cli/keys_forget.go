@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
+	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
 	"github.com/issuerdiscovery/issuer-discovery/internal/publish"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
@@ -42,7 +43,7 @@ store it again.`,
 	o.add(flags)
 	cmd.RunE = p.action(func(args []string) (work, error) {
 		stores, err := o.stores()
-		return func(ctx context.Context) error { return o.forget(ctx, p, stores) }, errors.Join(checkArgs(args, 0), o.check(), err)
+		return func(ctx context.Context) error { return o.forget(ctx, p, stores) }, errors.Join(usage.CheckArgs(args, 0), o.check(), err)
 	})
 	return cmd
 }
@@ -54,10 +55,10 @@ func (o *forgetFlags) check() error {
 	case o.issuer != "" && o.destination != "":
 		return errors.New("--destination: can't be used with --issuer, which covers all of the issuer's destinations; keep one of them")
 	case o.issuer != "":
-		return flagError("issuer", issuerurl.Check(o.issuer))
+		return usage.FlagError("issuer", issuerurl.Check(o.issuer))
 	}
 	_, err := publish.RecordName(o.destination)
-	return flagError("destination", err)
+	return usage.FlagError("destination", err)
 }
 
 func (o *forgetFlags) forgetIn(ctx context.Context, store state.Store) (deleted []string, _ error) {

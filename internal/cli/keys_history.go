@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/history"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 )
@@ -39,7 +40,7 @@ doesn't reach that far.`,
 	o.output = addOutputFlag(flags)
 	cmd.RunE = p.action(func(args []string) (work, error) {
 		query := history.Query{Issuer: o.issuer}
-		errs := []error{checkArgs(args, 0), o.admin.check()}
+		errs := []error{usage.CheckArgs(args, 0), o.admin.check()}
 		if o.at != "" {
 			var err error
 			query.At, err = history.ParseTime(o.at, time.Now())

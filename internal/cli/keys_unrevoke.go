@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
@@ -44,7 +45,7 @@ Take the key off every revocation list first. A process that still has it on one
 		if o.kid == "" {
 			kidErr = errors.New("--kid: is required; give the key's ID, as issuer-discovery keys shows it")
 		}
-		return func(ctx context.Context) error { return o.unrevoke(ctx, p, stores) }, errors.Join(checkArgs(args, 0), kidErr, err)
+		return func(ctx context.Context) error { return o.unrevoke(ctx, p, stores) }, errors.Join(usage.CheckArgs(args, 0), kidErr, err)
 	})
 	return cmd
 }
@@ -104,6 +105,6 @@ func (o *unrevokeFlags) findKey(all []state.Remembered) (string, error) {
 	case 1:
 		return fingerprints[0], nil
 	}
-	return "", badInput{fmt.Errorf("--kid: %.100q names %d revoked keys; give one of the fingerprints %s",
+	return "", usage.Error{Err: fmt.Errorf("--kid: %.100q names %d revoked keys; give one of the fingerprints %s",
 		o.kid, len(fingerprints), strings.Join(fingerprints, ", "))}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
@@ -32,7 +33,7 @@ func (o *subjectFlags) load() (rotation.Subject, error) {
 		return rotation.Subject{}, errors.New("--kid, --key-file: give exactly one of them")
 	case o.keyFile != "":
 		reading, err := jwks.File(o.keyFile).Read(context.Background(), jwks.Set{})
-		return rotation.Subject{Keys: reading.Keys}, flagError("key-file", err)
+		return rotation.Subject{Keys: reading.Keys}, usage.FlagError("key-file", err)
 	}
 	return rotation.Subject{KeyID: o.kid}, checkKeyID("kid", o.kid)
 }
@@ -102,7 +103,7 @@ With --gone, it exits 0 once the key has been absent for long enough that caches
 		if flags.Changed("for") {
 			wait.For = &o.period
 		}
-		return func(ctx context.Context) error { return o.wait(ctx, p, wait) }, errors.Join(checkArgs(args, 0), err)
+		return func(ctx context.Context) error { return o.wait(ctx, p, wait) }, errors.Join(usage.CheckArgs(args, 0), err)
 	})
 	return cmd
 }
@@ -110,7 +111,7 @@ With --gone, it exits 0 once the key has been absent for long enough that caches
 func (o *waitFlags) check(p *program) (rotation.Wait, error) {
 	client, clientErr := o.client.client(p, "--issuer", o.issuer)
 	subject, err := o.subject.load()
-	errs := []error{clientErr, err, notNegative("for", o.period), notNegative("timeout", o.timeout)}
+	errs := []error{clientErr, err, usage.NotNegative("for", o.period), usage.NotNegative("timeout", o.timeout)}
 	wait := rotation.Wait{Subject: subject, Gone: o.gone, Issuer: func(ctx context.Context) (relyingparty.Published, error) {
 		// With always two requests, a round-robin over two replicas would send every JWKS request to the same one.
 		if rand.N(2) == 0 { //nolint:gosec // It only shifts the turn.

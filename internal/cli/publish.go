@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/publish"
@@ -125,8 +126,8 @@ func (o *publishFlags) plan(p *program, flags *pflag.FlagSet, args []string) (pl
 	if !o.watch {
 		plan.publisher.CheckInput = checkInput
 	}
-	errs := []error{checkArgs(args, 1), o.checkMode(flags)}
-	for _, cause := range causes(errors.Join(commonErr, err)) {
+	errs := []error{usage.CheckArgs(args, 1), o.checkMode(flags)}
+	for _, cause := range usage.Causes(errors.Join(commonErr, err)) {
 		if _, ok := errors.AsType[unusableFile](cause); ok {
 			plan.deferred = errors.Join(plan.deferred, cause)
 		} else {
@@ -138,7 +139,7 @@ func (o *publishFlags) plan(p *program, flags *pflag.FlagSet, args []string) (pl
 		errs = append(errs, errors.New("DEST: is missing; give "+publish.Forms+", or use --config"))
 	case plan.fleet.file == nil:
 		o.issuers.issuer.PublishTo = args[0]
-		errs = append(errs, o.checkDestination(plan.publisher, &o.issuers.issuer), flagError("key-retention", o.checkRetention(&o.issuers.issuer)))
+		errs = append(errs, o.checkDestination(plan.publisher, &o.issuers.issuer), usage.FlagError("key-retention", o.checkRetention(&o.issuers.issuer)))
 	case len(args) > 0:
 		errs = append(errs, fmt.Errorf("DEST: %q can't be used with --config, because it stands for one issuer; give each a publishTo in the file", args[0]))
 	}
@@ -147,7 +148,7 @@ func (o *publishFlags) plan(p *program, flags *pflag.FlagSet, args []string) (pl
 			"the issuers that are removed later; add --state-dir or --state-namespace, and keep it between runs"))
 	}
 	if invalid := plan.fleet.list.Errors(); invalid != nil {
-		plan.deferred = errors.Join(plan.deferred, flagError("config", invalid))
+		plan.deferred = errors.Join(plan.deferred, usage.FlagError("config", invalid))
 		plan.fleet.list = config.ForRevocation(entries, plan.fleet.list, plan.publisher.Locatable)
 		plan.fleet.file.Rule = plan.publisher.Locatable
 	}
@@ -199,7 +200,7 @@ func (o *publishFlags) checkMode(flags *pflag.FlagSet) error {
 	case !o.watch && flags.Changed("metrics-per-issuer"):
 		return errors.New("--metrics-per-issuer: has no effect without --watch; add that, or remove this")
 	}
-	return checkAddress("admin-address", o.adminAddress)
+	return usage.CheckAddress("admin-address", o.adminAddress)
 }
 
 // checkRetention refuses a retention that would end at once, for want of a record of when it began.
@@ -225,7 +226,7 @@ func (o *publishFlags) checkDestination(publisher *publish.Publisher, issuer *co
 		} else if issuer.ExternalAddress != "" {
 			flag = "external-address"
 		}
-		errs = append(errs, flagError(flag, publish.CheckIssuer(issuer)))
+		errs = append(errs, usage.FlagError(flag, publish.CheckIssuer(issuer)))
 	}
 	return errors.Join(errs...)
 }
@@ -243,7 +244,7 @@ func (o *publishFlags) start(ctx context.Context, p *program, plan *publishPlan,
 		err = unusedFlag
 	}
 	if err == nil && !plan.hasDestination() && !plan.publisher.HasStrays(issuers) {
-		return badInput{fmt.Errorf("--config: %s: no issuer has a publishTo; add one, such as s3://BUCKET/PREFIX", o.issuers.configFile)}
+		return usage.Error{Err: fmt.Errorf("--config: %s: no issuer has a publishTo; add one, such as s3://BUCKET/PREFIX", o.issuers.configFile)}
 	}
 	if err != nil || !o.watch {
 		plan.fleet.listObjects(ctx)
@@ -252,7 +253,7 @@ func (o *publishFlags) start(ctx context.Context, p *program, plan *publishPlan,
 		return nil
 	}
 	if o.check {
-		return badInput{err}
+		return usage.Error{Err: err}
 	}
 	report, withdrawErr := plan.publisher.Withdraw(ctx, issuers)
 	issuers.FlushRevocations(ctx)
@@ -264,7 +265,7 @@ func (o *publishFlags) start(ctx context.Context, p *program, plan *publishPlan,
 	if len(report.Copies) > 0 {
 		errs = append(errs, o.print(p, report))
 	}
-	return badInput{errors.Join(errs...)}
+	return usage.Error{Err: errors.Join(errs...)}
 }
 
 // awaitStores doesn't let the wait for a store delay the revocations that the lists have.

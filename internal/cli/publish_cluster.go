@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
 )
@@ -37,7 +38,7 @@ func (o *publishFlags) checkCluster(plan *publishPlan) error {
 		return errors.New("--destination-kubeconfig: has no effect, since DEST is no ConfigMap; " +
 			"remove it, or write configmap://NAMESPACE/NAME")
 	case o.destinationKubeconfig != "":
-		plan.deferred = errors.Join(plan.deferred, flagError("destination-kubeconfig", plan.publisher.CheckCluster()))
+		plan.deferred = errors.Join(plan.deferred, usage.FlagError("destination-kubeconfig", plan.publisher.CheckCluster()))
 	case plan.hasConfigMap() && plan.fleet.cluster == nil:
 		if err := plan.publisher.CheckCluster(); err != nil {
 			err = fmt.Errorf("%w\na cluster is needed for configmap:// destinations; "+

@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/rbac"
 )
@@ -42,13 +43,13 @@ alone an object annotated rbac.authorization.kubernetes.io/autoupdate: "false".`
 	f.output = addOutputFlag(flags)
 	cmd.RunE = p.action(func(args []string) (work, error) {
 		objects, err := policyObjects(f.extraGroups)
-		err = errors.Join(checkArgs(args, 0), flagError("extra-group", err))
+		err = errors.Join(usage.CheckArgs(args, 0), usage.FlagError("extra-group", err))
 		if !f.apply {
 			return func(context.Context) error { return p.printPolicy(f, objects) }, err
 		}
 		cluster, findErr := kube.Find(kube.Options{Kubeconfig: f.cluster.kubeconfig, Context: f.cluster.context})
 		if f.cluster.kubeconfig != "" {
-			findErr = flagError("kubeconfig", findErr)
+			findErr = usage.FlagError("kubeconfig", findErr)
 		}
 		return func(ctx context.Context) error { return p.applyPolicy(ctx, f, cluster) }, errors.Join(err, findErr)
 	})

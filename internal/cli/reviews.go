@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/provider/files"
@@ -51,7 +52,7 @@ func (o *reviewFlags) load(fleet fleetPlan) (plan reviewPlan, err error) {
 		plan.file = &files.Policies{Path: o.policyFile, Fleet: fleet.file != nil, Interval: fleet.RefreshInterval, Logger: fleet.Logger}
 		plan.policies, err = plan.file.Load()
 	}
-	return plan, flagError("review-policy-file", err)
+	return plan, usage.FlagError("review-policy-file", err)
 }
 
 // addTo gives a server its review handler, with what follows the policies and reports on them.

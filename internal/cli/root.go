@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
 )
 
@@ -27,11 +28,6 @@ const (
 
 // errNo ends a command with exit 1 after it has printed why.
 var errNo = errors.New("the answer is no")
-
-// badInput marks an error of a running command as the user's, for exit 2.
-type badInput struct{ error }
-
-func (b badInput) Unwrap() error { return b.error }
 
 // program is one run of the binary.
 type program struct {
@@ -116,7 +112,7 @@ func (p *program) run(ctx context.Context, args []string) int {
 		return exitNo
 	}
 	p.printError(err)
-	if _, isInput := errors.AsType[badInput](err); isInput || !p.started {
+	if _, isInput := errors.AsType[usage.Error](err); isInput || !p.started {
 		return exitBadInput
 	}
 	return exitNo
@@ -144,7 +140,7 @@ func (p *program) action(prepare func(args []string) (work, error)) func(*cobra.
 
 // printError gives each joined error a line of its own.
 func (p *program) printError(err error) {
-	for _, cause := range causes(err) {
+	for _, cause := range usage.Causes(err) {
 		prefix := "error: "
 		for line := range strings.Lines(sanitize.Redact(cause.Error())) {
 			line = strings.TrimRight(line, "\n")
@@ -158,32 +154,4 @@ func (p *program) printError(err error) {
 
 func (p *program) printWarning(warning string) {
 	fmt.Fprintln(p.stderr, "warning: "+sanitize.Escape(sanitize.Redact(warning)))
-}
-
-// causes undoes errors.Join.
-func causes(err error) []error {
-	if err == nil {
-		return nil
-	}
-	if input, ok := err.(badInput); ok { //nolint:errorlint // Only the outermost error has no text of its own.
-		err = input.error
-	}
-	joined, ok := err.(interface{ Unwrap() []error })
-	if !ok || errors.Join(joined.Unwrap()...).Error() != err.Error() {
-		return []error{err}
-	}
-	var all []error
-	for _, cause := range joined.Unwrap() {
-		all = append(all, causes(cause)...)
-	}
-	return all
-}
-
-// flagError names the flag in front of each error that err joins. It returns nil for nil.
-func flagError(flag string, err error) error {
-	var named []error
-	for _, cause := range causes(err) {
-		named = append(named, fmt.Errorf("--%s: %w", flag, cause))
-	}
-	return errors.Join(named...)
 }

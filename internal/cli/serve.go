@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/component-base/featuregate"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/kube/feature"
 	"github.com/issuerdiscovery/issuer-discovery/internal/server"
@@ -84,7 +85,7 @@ them set --authorization-mode=AlwaysAllow.`,
 				return o.serveDev(ctx, plan, p.stdout)
 			}
 			return o.serve(ctx, plan)
-		}, errors.Join(checkArgs(args, 0), err)
+		}, errors.Join(usage.CheckArgs(args, 0), err)
 	})
 	return cmd
 }
@@ -125,7 +126,7 @@ func (o *serveFlags) plan(p *program, flags *pflag.FlagSet) (servePlan, error) {
 	plan.enabled, errs[2] = gateEnabled(o.featureGates)
 	var err error
 	plan.reviews, err = o.reviews.load(plan.fleet)
-	errs = append(errs, err, o.checkAddresses(), notNegative("shutdown-delay", o.shutdownDelay))
+	errs = append(errs, err, o.checkAddresses(), usage.NotNegative("shutdown-delay", o.shutdownDelay))
 	plan.server.HealthCheckPath = o.healthCheckPath
 	if o.healthCheckPath != "" && !strings.HasPrefix(o.healthCheckPath, "/") {
 		errs = append(errs, fmt.Errorf("--health-check-path: %q is not a path; start it with /", o.healthCheckPath))
@@ -151,7 +152,7 @@ func (o *serveFlags) plan(p *program, flags *pflag.FlagSet) (servePlan, error) {
 	plan.guard, err = rbac.NewGuard(plan.fleet.cluster, rbac.GuardConfig{Audiences: o.audiences, Logger: logger})
 	plan.fleet.Access = plan.guard
 	// The cluster was checked when it was found, which leaves the audiences.
-	return plan, flagError("api-audiences", err)
+	return plan, usage.FlagError("api-audiences", err)
 }
 
 func (o *serveFlags) checkAddresses() error {
@@ -161,7 +162,7 @@ func (o *serveFlags) checkAddresses() error {
 	}
 	var errs []error
 	for n, a := range addresses {
-		errs = append(errs, checkAddress(a[0], a[1]))
+		errs = append(errs, usage.CheckAddress(a[0], a[1]))
 		if first := slices.IndexFunc(addresses, func(b [2]string) bool { return a[1] == b[1] }); first < n && !strings.HasSuffix(a[1], ":0") {
 			errs = append(errs, fmt.Errorf("--%s: %q is also --%s; give each a port of its own", a[0], a[1], addresses[first][0]))
 		}
@@ -182,7 +183,7 @@ func (o *serveFlags) describeFleet(plan *fleetPlan) error {
 		modeErr = errors.New("--api-audiences: has no effect with --authorization-mode=AlwaysAllow; remove one of them")
 	}
 	_, err := o.issuers.describe(plan, record.Serve, nil, clusterUse)
-	return errors.Join(err, flagError("config", plan.list.Errors()), modeErr)
+	return errors.Join(err, usage.FlagError("config", plan.list.Errors()), modeErr)
 }
 
 func gateEnabled(settings []string) (bool, error) {
@@ -209,7 +210,7 @@ func gateEnabled(settings []string) (bool, error) {
 func (o *serveFlags) serve(ctx context.Context, plan servePlan) error {
 	issuers, err := fleet.New(plan.fleet.Config)
 	if err != nil {
-		return badInput{err}
+		return usage.Error{Err: err}
 	}
 	plan.tls.warnOfUncoveredHosts(issuers, plan.server.Logger)
 	plan.fleet.start(ctx, issuers)
@@ -217,7 +218,7 @@ func (o *serveFlags) serve(ctx context.Context, plan servePlan) error {
 		issuers.AwaitStores(ctx)
 	}
 	if err := plan.fleet.startErr(issuers); err != nil {
-		return badInput{err}
+		return usage.Error{Err: err}
 	}
 	if plan.guard != nil {
 		// RBAC mode has the one issuer of the flags, which is never replaced.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
@@ -32,7 +33,7 @@ func (o *storeFlags) stores() (stores []state.Store, _ error) {
 	if o.stateDir != "" {
 		// A mistyped directory would pass for a store that remembers nothing.
 		if _, err := os.ReadDir(o.stateDir); err != nil {
-			return nil, flagError("state-dir", input.FileError(o.stateDir, err))
+			return nil, usage.FlagError("state-dir", input.FileError(o.stateDir, err))
 		}
 		stores = append(stores, state.Directory(o.stateDir))
 	}
@@ -43,12 +44,12 @@ func (o *storeFlags) stores() (stores []state.Store, _ error) {
 		return stores, nil
 	}
 	if err := config.CheckNamespace(o.stateNamespace); err != nil {
-		return nil, flagError("state-namespace", err)
+		return nil, usage.FlagError("state-namespace", err)
 	}
 	cluster, err := kube.Find(kube.Options{Kubeconfig: o.cluster.kubeconfig, Context: o.cluster.context})
 	if err != nil {
 		return nil, err
 	}
 	store, err := state.ConfigMaps(cluster, o.stateNamespace)
-	return append(stores, store), flagError("state-namespace", err)
+	return append(stores, store), usage.FlagError("state-namespace", err)
 }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
+	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
@@ -84,14 +85,14 @@ func (t *tlsFlags) load(flags *pflag.FlagSet, list config.List, logger *slog.Log
 	t.acme.Binding, err = t.loadBinding()
 	errs = append(errs, err)
 	t.acme.Roots, err = input.ReadCertPool(t.acmeCA)
-	errs = append(errs, flagError("acme-certificate-authority", err), flagError("acme-directory-url", issuerurl.CheckDocument(t.acme.DirectoryURL)), flagError("acme-cache-dir", config.CheckPath(t.acme.CacheDir)))
+	errs = append(errs, usage.FlagError("acme-certificate-authority", err), usage.FlagError("acme-directory-url", issuerurl.CheckDocument(t.acme.DirectoryURL)), usage.FlagError("acme-cache-dir", config.CheckPath(t.acme.CacheDir)))
 	if err := errors.Join(errs...); err != nil {
 		return plan, err
 	}
 	t.acme.Files = plan.files
 	t.acme.Logger = logger
 	plan.acme, err = certificates.NewACME(t.acme)
-	return plan, flagError("acme-cache-dir", err)
+	return plan, usage.FlagError("acme-cache-dir", err)
 }
 
 // loadBinding returns nil if there is none.
@@ -103,7 +104,7 @@ func (t *tlsFlags) loadBinding() (*acme.ExternalAccountBinding, error) {
 		return nil, errors.New("--acme-eab-key-id, --acme-eab-hmac-key-file: only one is given; give both")
 	}
 	key, err := certificates.ReadHMACKey(t.eabKeyFile)
-	return &acme.ExternalAccountBinding{KID: t.eabKeyID, Key: key}, flagError("acme-eab-hmac-key-file", err)
+	return &acme.ExternalAccountBinding{KID: t.eabKeyID, Key: key}, usage.FlagError("acme-eab-hmac-key-file", err)
 }
 
 // addTo gives a server its certificates, with what keeps them current and reports on them.
@@ -166,14 +167,14 @@ func (t *tlsFlags) loadFiles() (certificates.Set, error) {
 	case t.cert != "" && t.key != "":
 		certificate, err := certificates.Load(certificates.Files{Cert: t.cert, Key: t.key})
 		set = append(set, certificate)
-		errs = append(errs, flagError("tls-cert-file, --tls-private-key-file", err))
+		errs = append(errs, usage.FlagError("tls-cert-file, --tls-private-key-file", err))
 	case t.cert != "" || t.key != "":
 		errs = append(errs, errors.New("--tls-cert-file, --tls-private-key-file: only one is given; give both"))
 	}
 	for _, value := range t.sni {
 		certificate, err := loadSNI(value)
 		set = append(set, certificate)
-		errs = append(errs, flagError("tls-sni-cert-key", err))
+		errs = append(errs, usage.FlagError("tls-sni-cert-key", err))
 	}
 	return set, errors.Join(errs...)
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
+	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
@@ -41,7 +42,7 @@ It exits 2 if there is an error, and otherwise 0.`,
 		plan, commonErr := o.describeCommon(slog.New(slog.DiscardHandler))
 		// What only publish would refuse is a warning, since serve ignores publishTo.
 		entries, err := o.describe(&plan, "", nil, "")
-		errs := slices.Concat([]error{checkArgs(args, 0), commonErr, err, plan.list.Err}, plan.list.Invalid)
+		errs := slices.Concat([]error{usage.CheckArgs(args, 0), commonErr, err, plan.list.Err}, plan.list.Invalid)
 		warnings := without(config.Admit(entries, nil, publish.New(publish.Config{}).Claims).Invalid, plan.list.Invalid)
 		if plan.file == nil && errors.Join(errs...) == nil {
 			entries = []config.Entry{{Issuer: &o.issuer}}
@@ -63,7 +64,7 @@ It exits 2 if there is an error, and otherwise 0.`,
 			errs = append(errs, fileErrs...)
 			warnings = append(warnings, fileWarnings...)
 		}
-		for _, warning := range causes(errors.Join(warnings...)) {
+		for _, warning := range usage.Causes(errors.Join(warnings...)) {
 			p.printWarning(warning.Error())
 		}
 		return func(context.Context) error {

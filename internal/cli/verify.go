@@ -15,6 +15,7 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
+	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/doctor"
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
@@ -50,7 +51,7 @@ The check is offline, so it can't see that the token's pod or service account ha
 	output := addOutputFlag(cmd.Flags())
 	cmd.RunE = p.action(func(args []string) (work, error) {
 		fetchKeys, err := keys.load(p, issuer)
-		problems := []error{checkArgs(args, 1), err}
+		problems := []error{usage.CheckArgs(args, 1), err}
 		if audience == "" {
 			problems = append(problems, errors.New("--audience is required; give the name of the service that the token is for"))
 		}
@@ -122,14 +123,14 @@ func (o *keyFlags) load(p *program, issuer string) (keyFetcher, error) {
 	case o.file != "":
 		_, issuerErr := o.client(p, "--issuer", issuer)
 		saved, err := readSavedKeys(o.file)
-		return func(context.Context) (relyingparty.Published, error) { return saved, nil }, errors.Join(issuerErr, flagError("jwks-file", err))
+		return func(context.Context) (relyingparty.Published, error) { return saved, nil }, errors.Join(issuerErr, usage.FlagError("jwks-file", err))
 	case o.url != "":
 		address, err := issuerurl.ParseDocument(o.url)
 		if err == nil {
 			o.discoveryURL = o.url // Its host gets the bearer token.
 		}
 		client, clientErr := o.client(p, "--issuer", issuer)
-		return func(ctx context.Context) (relyingparty.Published, error) { return client.KeysAt(ctx, address) }, errors.Join(clientErr, flagError("jwks-url", err))
+		return func(ctx context.Context) (relyingparty.Published, error) { return client.KeysAt(ctx, address) }, errors.Join(clientErr, usage.FlagError("jwks-url", err))
 	}
 	client, err := o.client(p, "--issuer", issuer)
 	return client.Keys, err

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/version"
 )
 
@@ -20,7 +21,7 @@ func (p *program) versionCommand() *cobra.Command {
 			}
 			_, err := fmt.Fprintf(p.stdout, "issuer-discovery %s (commit %s, %s, %s)\n", build.Version, build.Commit, build.GoVersion, build.Platform)
 			return err
-		}, checkArgs(args, 0)
+		}, usage.CheckArgs(args, 0)
 	})
 	return cmd
 }
