@@ -10,7 +10,7 @@ import (
 
 // candidate is a remembered key on its way to a decision.
 type candidate struct {
-	*ledger.History
+	*ledger.KeyEntry
 	// listed is set if a source lists the key, or stands in for one that did. sources are those that really listed it.
 	listed  bool
 	sources []string
@@ -43,35 +43,35 @@ func (c *candidate) state(revoked bool, retention time.Duration, now time.Time) 
 
 // verdict is what is kept of a candidate until the next decision. The ledger doesn't change meanwhile.
 type verdict struct {
-	history *ledger.History
+	entry   *ledger.KeyEntry
 	state   KeyState
 	listed  bool
 	sources []string
 }
 
 func (c *candidate) verdict(state KeyState) verdict {
-	return verdict{history: c.History, state: state, listed: c.listed, sources: c.sources}
+	return verdict{entry: c.KeyEntry, state: state, listed: c.listed, sources: c.sources}
 }
 
 func (v verdict) status(retention time.Duration) KeyStatus {
-	h := v.history
-	status := KeyStatus{Key: Key{h.Key}, State: v.state, Sources: slices.Clone(v.sources), PublishedSince: h.PublishedSince}
-	if v.state != Revoked && h.IsWithdrawn() {
-		status.PublishedSince = h.WithdrawnAt // Another replica doesn't publish it.
+	e := v.entry
+	status := KeyStatus{Key: Key{e.Key}, State: v.state, Sources: slices.Clone(v.sources), PublishedSince: e.PublishedSince}
+	if v.state != Revoked && e.IsWithdrawn() {
+		status.PublishedSince = e.WithdrawnAt // Another replica doesn't publish it.
 	}
 	if !v.listed {
-		status.DroppedAt = h.DroppedAt
+		status.DroppedAt = e.DroppedAt
 	}
 	if v.state == Retained {
-		status.RetainedUntil = h.DroppedAt.Add(retention)
+		status.RetainedUntil = e.DroppedAt.Add(retention)
 	}
 	return status
 }
 
 func (k *Keyring) candidates() map[publickey.Ref]*candidate {
 	candidates := make(map[publickey.Ref]*candidate, k.ledger.Len())
-	for ref, h := range k.ledger.Keys() {
-		candidates[ref] = &candidate{History: h, leaked: k.isLeaked(ref)}
+	for ref, e := range k.ledger.Keys() {
+		candidates[ref] = &candidate{KeyEntry: e, leaked: k.isLeaked(ref)}
 	}
 	for _, s := range k.sources {
 		replaced := k.standsInFor(s)

@@ -156,7 +156,7 @@ func (o *outcome) publish(active, retained []*candidate, retention time.Duration
 		o.verdicts = append(o.verdicts, c.verdict(state))
 	}
 	slices.SortFunc(o.keys.keys, func(a, b Key) int { return cmp.Compare(a.ID(), b.ID()) })
-	slices.SortFunc(o.verdicts, func(a, b verdict) int { return a.history.Key.Compare(b.history.Key.Ref) })
+	slices.SortFunc(o.verdicts, func(a, b verdict) int { return a.entry.Key.Compare(b.entry.Key.Ref) })
 	if len(taken) > advisedKeys {
 		o.warnings = append(o.warnings, fmt.Sprintf("%d keys are published, and AWS and Microsoft Entra read only %d; remove keys, or shorten the retention", len(taken), advisedKeys))
 	}

@@ -18,16 +18,16 @@ func (k *Keyring) withdrawsAll() bool {
 	return true
 }
 
-// obeyWithdrawal records the withdrawal in each key's history, so that it lasts and reaches other replicas. It also covers
+// obeyWithdrawal records the withdrawal in each key's entry, so that it lasts and reaches other replicas. It also covers
 // the keys of a record that arrives only after the sources have listed new ones.
 func (k *Keyring) obeyWithdrawal(now time.Time) {
 	inForce := k.withdrawsAll()
 	if inForce {
 		k.withdrewAllAt = now
 	}
-	for _, h := range k.ledger.Keys() {
-		if h.IsPublished() && (inForce || h.PublishedSince.Before(k.withdrewAllAt)) {
-			h.Withdraw(k.withdrewAllAt)
+	for _, e := range k.ledger.Keys() {
+		if e.IsPublished() && (inForce || e.PublishedSince.Before(k.withdrewAllAt)) {
+			e.Withdraw(k.withdrewAllAt)
 		}
 	}
 }

@@ -35,7 +35,7 @@ type sourceMember struct {
 	Keys map[string]string `json:"keys"`
 }
 
-// keyMember is a History.
+// keyMember is a KeyEntry.
 type keyMember struct {
 	ID             string          `json:"kid"`
 	Fingerprint    string          `json:"fingerprint"`
@@ -66,20 +66,20 @@ func (l Ledger) MarshalJSON() ([]byte, error) {
 		}
 		d.Sources = append(d.Sources, source)
 	}
-	for ref, h := range l.Keys() {
+	for ref, e := range l.Keys() {
 		key := keyMember{
 			ID:             ref.ID,
 			Fingerprint:    ref.Fingerprint,
-			PublishedSince: h.PublishedSince,
-			DroppedAt:      h.DroppedAt,
-			WithdrawnAt:    h.WithdrawnAt,
-			ListedBy:       h.ListedBy,
-			Retention:      h.Retention,
-			WasRevoked:     h.WasRevoked,
+			PublishedSince: e.PublishedSince,
+			DroppedAt:      e.DroppedAt,
+			WithdrawnAt:    e.WithdrawnAt,
+			ListedBy:       e.ListedBy,
+			Retention:      e.Retention,
+			WasRevoked:     e.WasRevoked,
 		}
-		if h.Key != (publickey.Key{}) {
+		if e.Key != (publickey.Key{}) {
 			var err error
-			key.JWK, err = h.Key.JWK().MarshalJSON()
+			key.JWK, err = e.Key.JWK().MarshalJSON()
 			if err != nil {
 				return nil, err
 			}
@@ -115,7 +115,7 @@ func (l *Ledger) UnmarshalJSON(data []byte) error {
 
 func (l *Ledger) addKey(member keyMember) (ok bool) {
 	ref := publickey.Ref{ID: member.ID, Fingerprint: member.Fingerprint}
-	h := &History{
+	e := &KeyEntry{
 		PublishedSince: member.PublishedSince.UTC(),
 		DroppedAt:      member.DroppedAt.UTC(),
 		WithdrawnAt:    member.WithdrawnAt.UTC(),
@@ -123,15 +123,15 @@ func (l *Ledger) addKey(member keyMember) (ok bool) {
 		Retention:      member.Retention,
 		WasRevoked:     member.WasRevoked,
 	}
-	if member.JWK != nil || !h.IsWithdrawn() {
+	if member.JWK != nil || !e.IsWithdrawn() {
 		key, wasPrivate, err := publickey.DecodeJWK(member.JWK)
 		if err != nil || wasPrivate || key.Ref != ref {
 			return false
 		}
-		h.Key = key
+		e.Key = key
 		ref = key.Ref // They then share their strings.
 	}
-	l.keys.set(ref, h)
+	l.keys.set(ref, e)
 	return true
 }
 
@@ -144,11 +144,11 @@ func (l *Ledger) addSource(member sourceMember) (ok bool) {
 		Leaked:       member.Leaked,
 	}
 	for id, fingerprint := range member.Keys {
-		h := l.keys.get(publickey.Ref{ID: id, Fingerprint: fingerprint})
-		if h == nil || h.Key == (publickey.Key{}) {
+		e := l.keys.get(publickey.Ref{ID: id, Fingerprint: fingerprint})
+		if e == nil || e.Key == (publickey.Key{}) {
 			return false
 		}
-		listing.Keys = append(listing.Keys, h.Key)
+		listing.Keys = append(listing.Keys, e.Key)
 	}
 	slices.SortFunc(listing.Keys, compareKeys)
 	l.listings.set(sourceName(member.Name), listing)

@@ -1,4 +1,4 @@
-// Package ledger is what a keyring remembers: each source's last listing, and each key's history. It does no I/O,
+// Package ledger is what a keyring remembers: each source's last listing, and an entry for each key. It does no I/O,
 // takes no lock and reads no clock.
 //
 // A keyring calls [Ledger.Observe] after each read. [Ledger.Merge] takes in a stored ledger, and [Ledger.AddsTo] says
@@ -25,7 +25,7 @@ const (
 // a key's times only move one way. The zero value is empty. A copy shares its content, so Clone one before changing it.
 type Ledger struct {
 	listings table[sourceName, Listing]
-	keys     table[publickey.Ref, *History]
+	keys     table[publickey.Ref, *KeyEntry]
 }
 
 type sourceName string
@@ -78,7 +78,7 @@ func (l *Ledger) Listings() iter.Seq2[string, Listing] {
 }
 
 // Keys yields each key that is remembered, withdrawn ones too, in the order of their IDs.
-func (l *Ledger) Keys() iter.Seq2[publickey.Ref, *History] { return l.keys.all() }
+func (l *Ledger) Keys() iter.Seq2[publickey.Ref, *KeyEntry] { return l.keys.all() }
 
 // Refs returns the names of those keys.
 func (l *Ledger) Refs() []publickey.Ref {
@@ -111,9 +111,9 @@ func (l *Ledger) Clone() Ledger {
 	return clone
 }
 
-func (l *Ledger) history(ref publickey.Ref) *History {
+func (l *Ledger) entry(ref publickey.Ref) *KeyEntry {
 	if l.keys.get(ref) == nil {
-		l.keys.set(ref, &History{})
+		l.keys.set(ref, &KeyEntry{})
 	}
 	return l.keys.get(ref)
 }
@@ -122,9 +122,9 @@ func (l *Ledger) history(ref publickey.Ref) *History {
 func (l *Ledger) Observe(source string, answer Listing, now time.Time) {
 	l.replaceListing(source, answer, now)
 	for _, key := range answer.Keys {
-		h := l.history(key.Ref)
-		h.Key = key
-		h.ListedBy = union(h.ListedBy, []string{source})
+		e := l.entry(key.Ref)
+		e.Key = key
+		e.ListedBy = union(e.ListedBy, []string{source})
 	}
 }
 
@@ -134,8 +134,8 @@ func (l *Ledger) replaceListing(source string, newer Listing, now time.Time) {
 	l.listings.set(sourceName(source), newer)
 	for _, key := range older.Keys {
 		if !newer.has(key) {
-			h := l.history(key.Ref)
-			h.DroppedAt = latest(h.DroppedAt, now)
+			e := l.entry(key.Ref)
+			e.DroppedAt = latest(e.DroppedAt, now)
 		}
 	}
 }
@@ -161,9 +161,9 @@ func (l *Ledger) DropUnconfigured(isConfigured func(source string) bool, isListe
 // Forget drops the material of the withdrawn keys that aren't needed, and all but the newest of them.
 func (l *Ledger) Forget(needed func(publickey.Ref) bool) {
 	var gone []publickey.Ref
-	for ref, h := range l.keys.all() {
-		if h.IsWithdrawn() && !needed(ref) {
-			h.Key = publickey.Key{}
+	for ref, e := range l.keys.all() {
+		if e.IsWithdrawn() && !needed(ref) {
+			e.Key = publickey.Key{}
 			gone = append(gone, ref)
 		}
 	}

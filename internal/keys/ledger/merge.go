@@ -16,7 +16,7 @@ func (l *Ledger) Merge(other Ledger, now time.Time, read ...string) {
 		return
 	}
 	for ref, theirs := range other.keys.all() {
-		l.history(ref).merge(theirs)
+		l.entry(ref).merge(theirs)
 	}
 	for source, theirs := range other.listings.all() {
 		if !theirs.Unconfigured || !slices.Contains(read, string(source)) {
@@ -33,10 +33,10 @@ func (l *Ledger) mergeListing(source sourceName, newer Listing, now time.Time) {
 	}
 	l.listings.set(source, newer)
 	for _, key := range older.Keys {
-		h := l.history(key.Ref)
+		e := l.entry(key.Ref)
 		// A drop recorded since the older listing is this same drop, and keeps its time.
-		if !newer.has(key) && h.DroppedAt.Before(earliest(older.ObservedAt, now)) {
-			h.DroppedAt = earliest(newer.ObservedAt, now)
+		if !newer.has(key) && e.DroppedAt.Before(earliest(older.ObservedAt, now)) {
+			e.DroppedAt = earliest(newer.ObservedAt, now)
 		}
 	}
 }
@@ -66,8 +66,8 @@ func (l *Ledger) lastEvent() (last time.Time) {
 	for _, listing := range l.listings.all() {
 		last = latest(last, listing.ObservedAt)
 	}
-	for _, h := range l.keys.all() {
-		last = latest(latest(last, h.PublishedSince), latest(h.DroppedAt, h.WithdrawnAt))
+	for _, e := range l.keys.all() {
+		last = latest(latest(last, e.PublishedSince), latest(e.DroppedAt, e.WithdrawnAt))
 	}
 	return last
 }
@@ -75,9 +75,9 @@ func (l *Ledger) lastEvent() (last time.Time) {
 // horizon returns the time before which withdrawals may have been forgotten, or zero if none has.
 func (l *Ledger) horizon() time.Time {
 	var times []time.Time
-	for _, h := range l.keys.all() {
-		if h.Key == (publickey.Key{}) {
-			times = append(times, h.WithdrawnAt)
+	for _, e := range l.keys.all() {
+		if e.Key == (publickey.Key{}) {
+			times = append(times, e.WithdrawnAt)
 		}
 	}
 	if len(times) < maxWithdrawn {

@@ -20,8 +20,8 @@ func (l *Ledger) Listed(sources []string) (fingerprints []string) {
 
 // Published returns the fingerprints of the keys that are active or retained.
 func (l *Ledger) Published() (fingerprints []string) {
-	for ref, h := range l.keys.all() {
-		if h.IsPublished() {
+	for ref, e := range l.keys.all() {
+		if e.IsPublished() {
 			fingerprints = append(fingerprints, ref.Fingerprint)
 		}
 	}
@@ -36,9 +36,9 @@ func (l *Ledger) Without(lost, own []string) Ledger {
 	}
 	isLost := func(source string) bool { return slices.Contains(lost, source) }
 	gone := map[string]bool{}
-	for ref, h := range l.keys.all() {
-		unknownOrigin := h.IsPublished() && len(h.ListedBy) == 0
-		if unknownOrigin || slices.ContainsFunc(h.ListedBy, isLost) {
+	for ref, e := range l.keys.all() {
+		unknownOrigin := e.IsPublished() && len(e.ListedBy) == 0
+		if unknownOrigin || slices.ContainsFunc(e.ListedBy, isLost) {
 			gone[ref.Fingerprint] = true
 		}
 	}
@@ -51,11 +51,11 @@ func (l *Ledger) Without(lost, own []string) Ledger {
 		}
 	}
 	var kept Ledger
-	for ref, h := range l.keys.all() {
+	for ref, e := range l.keys.all() {
 		if !gone[ref.Fingerprint] {
-			history := *h
-			history.ListedBy = slices.DeleteFunc(slices.Clone(h.ListedBy), isLost)
-			kept.keys.set(ref, &history)
+			copied := *e
+			copied.ListedBy = slices.DeleteFunc(slices.Clone(e.ListedBy), isLost)
+			kept.keys.set(ref, &copied)
 		}
 	}
 	for source, listing := range l.listings.all() {
@@ -111,15 +111,15 @@ func (l *Ledger) HandOver(removed, added []string, now time.Time) Ledger {
 // NoteOrigins is for a ledger from before keys had a ListedBy. known has, by fingerprint, the origins that were recorded
 // elsewhere. Any other key came from the sources that list it. A source that lists keys from elsewhere stands in for those.
 func (l *Ledger) NoteOrigins(known map[string][]string) {
-	for ref, h := range l.keys.all() {
-		h.ListedBy = known[ref.Fingerprint]
+	for ref, e := range l.keys.all() {
+		e.ListedBy = known[ref.Fingerprint]
 	}
 	for source, listing := range slices.Clone(l.listings).all() {
 		for _, key := range listing.Keys {
 			origins := known[key.Fingerprint]
 			if len(origins) == 0 {
-				h := l.keys.get(key.Ref)
-				h.ListedBy = union(h.ListedBy, []string{string(source)})
+				e := l.keys.get(key.Ref)
+				e.ListedBy = union(e.ListedBy, []string{string(source)})
 			} else if !slices.Contains(origins, string(source)) {
 				listing.StandsInFor = union(listing.StandsInFor, origins)
 			}

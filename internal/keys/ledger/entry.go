@@ -6,8 +6,8 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 )
 
-// History is what is known of one key.
-type History struct {
+// KeyEntry is what is known of one key.
+type KeyEntry struct {
 	// Key is zero once the key is withdrawn, and neither listed nor revoked.
 	Key publickey.Key
 	// PublishedSince starts the key's current unbroken time in the published set, and is zero outside one.
@@ -25,50 +25,50 @@ type History struct {
 }
 
 // IsPublished reports whether any keyring that shares the ledger may publish the key.
-func (h *History) IsPublished() bool { return !h.PublishedSince.IsZero() }
+func (e *KeyEntry) IsPublished() bool { return !e.PublishedSince.IsZero() }
 
 // IsWithdrawn reports whether only a live source can bring the key back.
-func (h *History) IsWithdrawn() bool { return !h.IsPublished() && !h.WithdrawnAt.IsZero() }
+func (e *KeyEntry) IsWithdrawn() bool { return !e.IsPublished() && !e.WithdrawnAt.IsZero() }
 
 // IsRetained reports whether a key that no source lists is still within a retention.
-func (h *History) IsRetained(retention time.Duration, now time.Time) bool {
-	return h.IsPublished() && retention > 0 && now.Before(h.DroppedAt.Add(retention))
+func (e *KeyEntry) IsRetained(retention time.Duration, now time.Time) bool {
+	return e.IsPublished() && retention > 0 && now.Before(e.DroppedAt.Add(retention))
 }
 
 // Publish records that a keyring with the given retention publishes the key.
-func (h *History) Publish(retention time.Duration, now time.Time) {
-	h.Retention = max(h.Retention, retention)
-	if !h.IsPublished() {
-		h.PublishedSince = after(h.WithdrawnAt, now)
+func (e *KeyEntry) Publish(retention time.Duration, now time.Time) {
+	e.Retention = max(e.Retention, retention)
+	if !e.IsPublished() {
+		e.PublishedSince = after(e.WithdrawnAt, now)
 	}
 }
 
 // Withdraw records that the key has left the set.
-func (h *History) Withdraw(now time.Time) {
-	if !h.IsWithdrawn() {
-		h.Interrupt(now)
-		h.ListedBy = nil
+func (e *KeyEntry) Withdraw(now time.Time) {
+	if !e.IsWithdrawn() {
+		e.Interrupt(now)
+		e.ListedBy = nil
 	}
 }
 
 // Interrupt ends the key's unbroken time in the set.
-func (h *History) Interrupt(at time.Time) {
-	h.WithdrawnAt = latest(h.PublishedSince, at)
-	h.PublishedSince = time.Time{}
+func (e *KeyEntry) Interrupt(at time.Time) {
+	e.WithdrawnAt = latest(e.PublishedSince, at)
+	e.PublishedSince = time.Time{}
 }
 
-func (h *History) merge(other *History) {
-	merged := History{
-		Key:         h.Key,
-		DroppedAt:   latest(h.DroppedAt, other.DroppedAt),
-		WithdrawnAt: latest(h.WithdrawnAt, other.WithdrawnAt),
-		Retention:   max(h.Retention, other.Retention),
-		WasRevoked:  h.WasRevoked || other.WasRevoked,
+func (e *KeyEntry) merge(other *KeyEntry) {
+	merged := KeyEntry{
+		Key:         e.Key,
+		DroppedAt:   latest(e.DroppedAt, other.DroppedAt),
+		WithdrawnAt: latest(e.WithdrawnAt, other.WithdrawnAt),
+		Retention:   max(e.Retention, other.Retention),
+		WasRevoked:  e.WasRevoked || other.WasRevoked,
 	}
 	if merged.Key == (publickey.Key{}) {
 		merged.Key = other.Key
 	}
-	for _, side := range []*History{h, other} {
+	for _, side := range []*KeyEntry{e, other} {
 		uninterrupted := side.PublishedSince.After(merged.WithdrawnAt)
 		if uninterrupted && (!merged.IsPublished() || side.PublishedSince.Before(merged.PublishedSince)) {
 			merged.PublishedSince = side.PublishedSince
@@ -77,13 +77,13 @@ func (h *History) merge(other *History) {
 			merged.ListedBy = union(merged.ListedBy, side.ListedBy)
 		}
 	}
-	*h = merged
+	*e = merged
 }
 
-func (h *History) addsTo(other *History) bool {
-	sameTimes := h.PublishedSince.Equal(other.PublishedSince) && h.DroppedAt.Equal(other.DroppedAt) && h.WithdrawnAt.Equal(other.WithdrawnAt)
-	newlyRevoked := h.WasRevoked && !other.WasRevoked
-	return !sameTimes || newlyRevoked || h.Retention > other.Retention || !containsAll(other.ListedBy, h.ListedBy)
+func (e *KeyEntry) addsTo(other *KeyEntry) bool {
+	sameTimes := e.PublishedSince.Equal(other.PublishedSince) && e.DroppedAt.Equal(other.DroppedAt) && e.WithdrawnAt.Equal(other.WithdrawnAt)
+	newlyRevoked := e.WasRevoked && !other.WasRevoked
+	return !sameTimes || newlyRevoked || e.Retention > other.Retention || !containsAll(other.ListedBy, e.ListedBy)
 }
 
 func latest(a, b time.Time) time.Time {
