@@ -84,6 +84,21 @@ func serveTemplate(s shell) {
 	s.must(serveOpenly + "--config=" + harness.TempFile(s.t, "fleet.yaml", []byte(file)) + " --kubeconfig=" + api.Kubeconfig(s.t, api.AdminToken) + " &")
 }
 
+// revokeAndRevert revokes a server's key as the runbook says, and then empties the list again.
+func revokeAndRevert(s shell) {
+	s.must("touch revoked-keys")
+	s.must(strings.Replace(serveOneIssuer, " &", " --revoked-keys-file=revoked-keys --state-dir=state &", 1))
+	s.must(`export KID=$(issuer-discovery keys | awk '$2 == "RS256" {print $1}')`)
+	s.must(harness.Recipe(s.t, "docs/rotation.md", "A compromised key", "sh"))
+	harness.Eventually(s.t, "the revocation", func() error {
+		if got := s.run(`issuer-discovery keys --check --revoked="$KID"`); got.Code != 0 {
+			return fmt.Errorf("it printed: %s", got.Stdout)
+		}
+		return nil
+	})
+	s.must(": > revoked-keys")
+}
+
 // removeBlue serves the fleet of docs/configuration.md, and follows the first two steps of the runbook for its first entry.
 func removeBlue(s shell, flags string) {
 	s.save("docs/configuration.md")
@@ -121,7 +136,8 @@ func TestEachPageShowsItsCommandsRealOutput(t *testing.T) {
 		"docs/history.md": func(s shell) {
 			s.must(strings.Replace(serveOneIssuer, " &", " --state-dir=state &", 1))
 		},
-		"docs/vm.md": func(s shell) { s.must(serveOneIssuer) },
+		"docs/keys.md": revokeAndRevert,
+		"docs/vm.md":   func(s shell) { s.must(serveOneIssuer) },
 		"docs/alerts.md": func(s shell) {
 			s.must(serveOneIssuer)
 			s.must("rm sa.pub")
