@@ -49,9 +49,8 @@ func TestAKillAtAnyStageOfAWriteLeavesTheOldRecordOrTheNew(t *testing.T) {
 		want  []stage
 	}{
 		"an ordinary write": {crash{}, []stage{
-			{written: 0}, {written: crashSize}, {written: crashSize, elsewhere: 1}, {written: crashSize, replaced: true},
+			{written: 0}, {written: crashSize}, {written: crashSize, temporary: 1}, {written: crashSize, replaced: true},
 		}},
-		"without a TMPDIR": {crash{noTempDir: true}, []stage{{written: crashSize, temporary: 1}}},
 		// One call writes the whole record, unless the disk has room for only a part.
 		"half of the bytes": {crash{room: crashSize / 2}, []stage{{written: crashSize / 2}, {written: crashSize / 2, temporary: 1}}},
 	} {
@@ -65,6 +64,9 @@ func TestAKillAtAnyStageOfAWriteLeavesTheOldRecordOrTheNew(t *testing.T) {
 					break
 				}
 				killedAt = append(killedAt, at)
+				if at.elsewhere > 0 {
+					t.Errorf("at %+v there is a file outside the state's directory", at)
+				}
 				if at.replaced {
 					expectOnlyRecord(t, dir, "new", at)
 				} else {
@@ -122,7 +124,6 @@ func writeWhenTold(dir string) {
 
 // crash is the conditions that the writer runs in.
 type crash struct {
-	noTempDir bool
 	// room, if set, is the size that a file can grow to.
 	room uint64
 }
@@ -138,9 +139,6 @@ func (c crash) killAtStage(t *testing.T, dir string, n int) (at stage, killed bo
 	defer cancel()
 
 	tempDir := t.TempDir()
-	if c.noTempDir {
-		tempDir = filepath.Join(tempDir, "missing")
-	}
 	test, _, _ := strings.Cut(t.Name(), "/")
 	writer := exec.CommandContext(ctx, os.Args[0], "-test.run=^"+test+"$")
 	writer.Env = append(os.Environ(), writerVariable+"="+dir, "TMPDIR="+tempDir)

@@ -1,7 +1,11 @@
 // Package atomicfile replaces files so that a reader, or a crash, sees the old content or the new.
+//
+// Call [Write]. It creates nothing outside the file's own directory. A process that is killed may leave a hidden temporary file
+// there, which [RemoveAbandoned] clears away.
 package atomicfile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -38,36 +42,57 @@ func write(ctx context.Context, path string, mode fs.FileMode, prepare func(*os.
 	if writeUnnamed(ctx, path, mode, prepare) == nil {
 		return nil
 	}
-	temp, err := os.CreateTemp(filepath.Dir(path), TempPrefix)
-	if err != nil {
-		return withPath(path, err)
-	}
-	err = errors.Join(prepare(temp), temp.Close())
-	if err == nil {
-		err = rename(ctx, temp.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(temp.Name())
+	if err := writeNamed(ctx, path, prepare); err != nil {
 		return withPath(path, err)
 	}
 	return nil
 }
 
-func rename(ctx context.Context, temp, path string) error {
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
+// writeNamed is for a system or a file system without unnamed files, such as NFS. Only its owner can read the temporary file
+// until that is complete.
+func writeNamed(ctx context.Context, path string, prepare func(*os.File) error) error {
+	temp, err := os.CreateTemp(filepath.Dir(path), TempPrefix)
+	if err != nil {
+		return err
 	}
-	return os.Rename(temp, path)
+	prepareErr := prepare(temp)
+	closeErr := temp.Close()
+	if err := cmp.Or(prepareErr, closeErr); err != nil {
+		_ = os.Remove(temp.Name())
+		return err
+	}
+	return renameOrRemove(ctx, temp.Name(), path)
+}
+
+// renameOrRemove gives temp the name path, unless ctx is done. It leaves no file at temp.
+func renameOrRemove(ctx context.Context, temp, path string) error {
+	err := context.Cause(ctx)
+	if err == nil {
+		err = os.Rename(temp, path)
+	}
+	if err != nil {
+		_ = os.Remove(temp)
+	}
+	return err
 }
 
 func fill(file *os.File, data []byte, mode fs.FileMode) error {
-	_, err := file.Write(data)
-	return errors.Join(err, file.Chmod(mode), file.Sync())
+	if _, err := file.Write(data); err != nil {
+		return err
+	}
+	if err := file.Chmod(mode); err != nil {
+		return err
+	}
+	return file.Sync()
 }
 
 // RemoveAbandoned removes an entry of dir if it is a temporary file of at least the given age.
 func RemoveAbandoned(dir string, entry fs.DirEntry, age time.Duration) {
-	if info, err := entry.Info(); strings.HasPrefix(entry.Name(), TempPrefix) && err == nil && time.Since(info.ModTime()) >= age {
+	if !strings.HasPrefix(entry.Name(), TempPrefix) {
+		return
+	}
+	info, err := entry.Info()
+	if err == nil && time.Since(info.ModTime()) >= age {
 		_ = os.Remove(filepath.Join(dir, entry.Name()))
 	}
 }

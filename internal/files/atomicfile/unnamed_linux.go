@@ -11,10 +11,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// writeUnnamed fills a file that has no name, and that has the group, ACL and label of path's directory. A rename
-// needs a name, so it gets one for an instant: outside that directory, which may be public, where it can.
+// writeUnnamed fills a file that has no name, so that nobody can see it half-written, and a crash leaves nothing behind. A rename
+// needs a name, so the complete file gets one beside path for an instant.
 func writeUnnamed(ctx context.Context, path string, mode fs.FileMode, prepare func(*os.File) error) error {
-	file, err := os.OpenFile(filepath.Dir(path), unix.O_TMPFILE|os.O_WRONLY, mode)
+	dir := filepath.Dir(path)
+	file, err := os.OpenFile(dir, unix.O_TMPFILE|os.O_WRONLY, mode)
 	if err != nil {
 		return err
 	}
@@ -22,16 +23,10 @@ func writeUnnamed(ctx context.Context, path string, mode fs.FileMode, prepare fu
 	if err := prepare(file); err != nil {
 		return err
 	}
-	for _, dir := range []string{os.TempDir(), filepath.Dir(path)} {
-		temp := filepath.Join(dir, TempPrefix+rand.Text())
-		err = unix.Linkat(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", file.Fd()), unix.AT_FDCWD, temp, unix.AT_SYMLINK_FOLLOW)
-		if err == nil {
-			err = rename(ctx, temp, path)
-			if err != nil {
-				_ = os.Remove(temp)
-			}
-			break
-		}
+	descriptor := fmt.Sprint("/proc/self/fd/", file.Fd())
+	temp := filepath.Join(dir, TempPrefix+rand.Text())
+	if err := unix.Linkat(unix.AT_FDCWD, descriptor, unix.AT_FDCWD, temp, unix.AT_SYMLINK_FOLLOW); err != nil {
+		return err
 	}
-	return err
+	return renameOrRemove(ctx, temp, path)
 }
