@@ -70,8 +70,8 @@ func (d directory) List(ctx context.Context, known Known) (map[string]Record, er
 
 // readIfChanged takes the stamp first, so that a change during the read is found the next time.
 func (d directory) readIfChanged(name string, before Record) (Record, error) {
-	now := before.stamp.next(statFile(d.Locate(name)), time.Now())
-	if before.stamp.settled && now.settled {
+	now, unchanged := before.stamp.Recheck(d.Locate(name))
+	if unchanged {
 		return before, nil
 	}
 	stored, err := d.read(name)

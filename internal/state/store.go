@@ -12,6 +12,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/filewatch"
 )
 
 // Store holds named records. [Directory] and [ConfigMaps] make one.
@@ -48,7 +50,7 @@ type Record struct {
 	// Err is set in a listing, for a record that couldn't be read.
 	Err error
 
-	stamp stamp
+	stamp filewatch.Sight
 }
 
 // Known returns a record of an earlier listing, which needs no Data. It returns the zero record to have one read.

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/filewatch"
 )
 
 const (
@@ -80,7 +82,7 @@ type Syncer struct {
 // version is what a Syncer keeps of a record.
 type version struct {
 	id    string
-	stamp stamp
+	stamp filewatch.Sight
 }
 
 // NewSyncer returns a Syncer that lists the store once every interval, unless a watch tells it of other replicas' changes.

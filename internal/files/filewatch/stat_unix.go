@@ -24,10 +24,11 @@ func stat(path string) stamp {
 	}
 	//nolint:unconvert // The fields' types differ between systems.
 	return stamp{
-		id:       fileID{device: uint64(info.Dev), inode: uint64(info.Ino)},
-		size:     info.Size,
-		modified: info.Mtim.Nano(),
-		mode:     uint32(info.Mode),
-		exists:   true,
+		id:            fileID{device: uint64(info.Dev), inode: uint64(info.Ino)},
+		size:          info.Size,
+		modified:      info.Mtim.Nano(),
+		statusChanged: info.Ctim.Nano(),
+		mode:          uint32(info.Mode),
+		exists:        true,
 	}
 }
