@@ -91,7 +91,7 @@ dist: bin/helm ## Build the archives, the packaged chart and their checksums in 
 	@go run ./hack/dist dist '$(VERSION)' '$(LDFLAGS)' $(PLATFORMS)
 
 .PHONY: verify-install
-verify-install: dist ## Use the archives, go install and the README's programs outside the checkout
+verify-install: dist ## Use the archives, go install and the manual's programs outside the checkout
 	@echo "==> installing as a stranger would"
 	@$(GO_TEST) -tags=install -timeout=30m ./test/install -dist='$(CURDIR)/dist'
 

@@ -129,18 +129,17 @@ func TestGoInstallGivesAWorkingBinary(t *testing.T) {
 	expectMainJob(t, filepath.Join(dir, "issuer-discovery"), commit)
 }
 
-func TestTheReadmesProgramsRunInAModuleOfTheirOwn(t *testing.T) {
+func TestTheManualsProgramsRunInAModuleOfTheirOwn(t *testing.T) {
 	commit, env := asStranger(t)
-	readme, err := os.ReadFile(filepath.Join(harness.Root(t), "README.md"))
-	programs := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllSubmatch(readme, -1)
-	if err != nil || len(programs) != 2 {
-		t.Fatalf("the README has %d programs: %v", len(programs), err)
+	programs := []string{
+		harness.Recipe(t, "docs/embedding.md", "Serve the documents from your own program", "go"),
+		harness.Recipe(t, "docs/verify.md", "Verify tokens in Go", "go"),
 	}
 	c := newCluster(t)
 	run(t, c.dir, env, "go", "mod", "init", "scratch")
 	run(t, c.dir, env, "go", "get", module+"/pkg/verify@"+commit, module+"/pkg/discovery@"+commit)
 	for i, name := range []string{"server", "verifier"} {
-		harness.ReplaceFile(t, filepath.Join(c.dir, name+".go"), programs[i][1])
+		harness.ReplaceFile(t, filepath.Join(c.dir, name+".go"), []byte(programs[i]))
 		run(t, c.dir, env, "go", "build", name+".go")
 	}
 	start := func(name, address string) {
