@@ -99,6 +99,15 @@ func revokeAndRevert(s shell) {
 	s.must(": > revoked-keys")
 }
 
+// makeMirrorKubeconfig starts a cluster with kubeadm's issuer, and follows the steps that come before the page's server.
+func makeMirrorKubeconfig(s shell) {
+	api := harness.StartAPIServer(s.t, harness.APIServerConfig{Issuers: []string{"https://kubernetes.default.svc.cluster.local"}})
+	s.must(fmt.Sprintf("export PATH=$PATH:%q", filepath.Dir(harness.Tool(s.t, "kubectl"))))
+	s.must(fmt.Sprintf("cp %q admin.conf", api.Kubeconfig(s.t, api.AdminToken)))
+	s.must(harness.Recipe(s.t, "docs/clusters.md", "Make a mirror's kubeconfig", "sh"))
+	s.must(harness.Recipe(s.t, "docs/clusters.md", "Write or renew the file", "sh"))
+}
+
 // removeBlue serves the fleet of docs/configuration.md, and follows the first two steps of the runbook for its first entry.
 func removeBlue(s shell, flags string) {
 	s.save("docs/configuration.md")
@@ -150,6 +159,7 @@ func TestEachPageShowsItsCommandsRealOutput(t *testing.T) {
 			api := harness.SharedAPIServer(s.t)
 			s.must(serveOpenly + "--kubeconfig=" + api.Kubeconfig(s.t, api.Token(s.t, harness.TokenRequest{})) + " &")
 		},
+		"docs/clusters.md":     makeMirrorKubeconfig,
 		"docs/templates.md":    serveTemplate,
 		"docs/decommission.md": func(s shell) { removeBlue(s, "") },
 		"docs/token-refused.md": func(s shell) {
