@@ -13,7 +13,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
-	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
+	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/sources"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
 	"github.com/issuerdiscovery/issuer-discovery/internal/publish"
@@ -98,7 +98,7 @@ func checkFiles(ctx context.Context, entries []config.Entry, revoked []revocatio
 		var keys []jwks.Key
 		for n, source := range e.Sources {
 			field := fmt.Sprintf("sources[%d]", n)
-			reading, err := fleet.CheckSource(ctx, source)
+			reading, err := sources.Check(ctx, source)
 			keys = append(keys, reading.Keys.Keys()...)
 			errs = append(errs, e.Locate(field, err))
 			for _, warning := range reading.Warnings {

@@ -8,7 +8,7 @@ import (
 )
 
 // Apply takes in what has changed, and touches no other issuer. It reads nothing and waits for no source, so it can't hold up a
-// revocation. An issuer whose description is the same, but for its revocations and given keys, keeps running.
+// revocation. An issuer whose description is the same, but for its revocations and inline keys, keeps running.
 func (f *Fleet) Apply(update config.Update) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -30,6 +30,7 @@ func (f *Fleet) Apply(update config.Update) {
 		next := f.current.Load().next()
 		if isEdit || slices.ContainsFunc(incoming, (*Issuer).isEntry) {
 			next.entries = f.issuersOf(entries)
+			f.builder.SetEntries(len(next.entries))
 		}
 		f.replaceIssuers(next, incoming, outgoing)
 	}
@@ -65,7 +66,9 @@ func (f *Fleet) compare(update config.Update) (incoming, outgoing []*Issuer) {
 			issuer = leaving[description.URLs[0]]
 			delete(leaving, description.URLs[0])
 		}
-		if issuer == nil || !issuer.keepsRunning(description) {
+		if issuer != nil && issuer.canUpdateInPlace(description) {
+			issuer.updateInPlace(description)
+		} else {
 			issuer = f.newIssuer(description)
 			incoming = append(incoming, issuer)
 		}
@@ -89,7 +92,7 @@ func (f *Fleet) isDescribed(issuer *Issuer) bool { return f.described[issuer.con
 
 // losingSources returns each issuer that once had a source which has just appeared in another. Those keys must be taken away.
 func (f *Fleet) losingSources(incoming []*Issuer) (losers []*Issuer) {
-	for _, source := range f.sources.lacking(incoming) {
+	for _, source := range f.sourceCounts.lacking(incoming) {
 		for e := range f.mentioning(sourceMention, source) {
 			if issuer := holderOf(e); issuer != nil {
 				losers = append(losers, issuer)
@@ -125,7 +128,7 @@ func (f *Fleet) replaceIssuers(next *snapshot, incoming, outgoing []*Issuer) {
 		next.add(issuer)
 		if !issuer.isEntry() {
 			// Its first answer is then complete.
-			issuer.readGiven()
+			issuer.readInlineKeys()
 		} else if issuer.owner.ID != "" {
 			f.entriesByID[issuer.owner.ID] = issuer
 		}

@@ -20,9 +20,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
-	"github.com/issuerdiscovery/issuer-discovery/internal/files/filewatch"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/ending"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/index"
+	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/sources"
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/loglimit"
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/requestmetrics"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/worklimit"
@@ -54,8 +54,7 @@ type Config struct {
 type Fleet struct {
 	config     Config
 	timing     ending.Timing
-	watcher    filewatch.Watcher
-	limiter    *worklimit.Limiter
+	builder    *sources.Builder
 	requests   *requestmetrics.Metrics
 	keyChanges *prometheus.CounterVec
 	logLimit   loglimit.Limiter
@@ -90,9 +89,9 @@ type Fleet struct {
 	// unanswered counts the stores that are waited for. No stored record is assigned until it is 0.
 	unanswered int
 	// described has the issuer of each description that has been added, and entriesByID those of the entries that have an ID.
-	described   map[*config.Issuer]*Issuer
-	entriesByID map[string]*Issuer
-	sources     sourceCounts
+	described    map[*config.Issuer]*Issuer
+	entriesByID  map[string]*Issuer
+	sourceCounts sourceCounts
 	// mentions lacks the records that are edited.
 	mentions *index.Reverse[mention, *state.Entry]
 	edited   sets.Set[*state.Entry]
@@ -136,7 +135,7 @@ func New(c Config) (*Fleet, error) {
 	f := &Fleet{
 		config:          c,
 		timing:          ending.Timing{RemovalDelay: c.RemovalDelay, RefreshInterval: c.RefreshInterval},
-		limiter:         worklimit.ForReads(),
+		builder:         sources.NewBuilder(sources.Options{Once: c.Provider.Once, HasStores: len(c.Stores) > 0}),
 		requests:        requests,
 		keyChanges:      newKeyChanges(),
 		subscriber:      func(*Issuer) {},
@@ -144,7 +143,7 @@ func New(c Config) (*Fleet, error) {
 		removalsChanged: func() {},
 		described:       map[*config.Issuer]*Issuer{},
 		entriesByID:     map[string]*Issuer{},
-		sources:         sourceCounts{},
+		sourceCounts:    sourceCounts{},
 		mentions:        index.NewReverse[mention, *state.Entry](),
 		edited:          sets.New[*state.Entry](),
 		schedule:        schedule{removals: sets.New[string]()},
@@ -181,9 +180,12 @@ func (f *Fleet) Start(ctx context.Context, update config.Update) {
 	var reading errgroup.Group
 	reading.SetLimit(4 * runtime.GOMAXPROCS(0))
 	for _, issuer := range f.Issuers() {
-		reading.Go(func() error { return issuer.readFiles(ctx) })
+		reading.Go(func() error {
+			issuer.readKeyFiles(ctx)
+			return nil
+		})
 	}
-	_ = reading.Wait() // Each failure is in its issuer's status.
+	_ = reading.Wait()
 	f.connect(ctx)
 }
 
@@ -197,7 +199,7 @@ func (f *Fleet) Run(ctx context.Context) {
 	for _, s := range f.syncers {
 		background.Go(func() { s.Run(storing) })
 	}
-	background.Go(func() { f.watcher.Run(ctx) })
+	background.Go(func() { f.builder.Run(ctx) })
 
 	f.startRecording()
 	f.startIssuers(ctx)

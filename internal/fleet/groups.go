@@ -111,7 +111,9 @@ func (f *Fleet) noteSharer(next *snapshot, issuer *Issuer) {
 
 // livesOn reports whether running issuers have all the sources of a free entry. An entry with no id that gets another URL is a new
 // issuer, but a source that goes with it has the same cluster's keys.
-func (f *Fleet) livesOn(e *state.Entry) bool { return e.Object == nil && f.sources.hasAll(e.Sources) }
+func (f *Fleet) livesOn(e *state.Entry) bool {
+	return e.Object == nil && f.sourceCounts.hasAll(e.Sources)
+}
 
 // dormancyOf says what a free record makes of a URL.
 func (f *Fleet) dormancyOf(e *state.Entry, url string) dormancy {

@@ -23,7 +23,7 @@ func checkIndexes(f *Fleet) error {
 	f.advance()
 	kept := f.current.Load()
 	keptEnded := f.ended.Load()
-	keptSources := f.sources
+	keptSources := f.sourceCounts
 	issuers := slices.Collect(maps.Values(f.described))
 	hadOtherOwner := map[*Issuer]bool{}
 	for _, issuer := range issuers {
@@ -33,7 +33,7 @@ func checkIndexes(f *Fleet) error {
 	built := rebuildIndexes(f, issuers)
 
 	errs := []error{
-		same("sources", maps.All(keptSources), maps.All(f.sources), equal),
+		same("sources", maps.All(keptSources), maps.All(f.sourceCounts), equal),
 		same("objects", kept.objects.All, built.objects.All, equal),
 		same("URLs", kept.byURL.All, built.byURL.All, slices.Equal),
 		same("named routes", kept.named.All, built.named.All, equal),
@@ -65,7 +65,7 @@ func rebuildIndexes(f *Fleet, issuers []*Issuer) *snapshot {
 	built := new(snapshot).next()
 	built.entries = f.current.Load().entries
 	f.mentions = index.NewReverse[mention, *state.Entry]()
-	f.sources = sourceCounts{}
+	f.sourceCounts = sourceCounts{}
 	for _, issuer := range issuers {
 		built.add(issuer)
 		f.noteEdited(issuer.record)

@@ -1,8 +1,6 @@
 package fleet
 
 import (
-	"context"
-	"errors"
 	"log/slog"
 	"reflect"
 	"slices"
@@ -11,6 +9,7 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/sources"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
@@ -21,9 +20,10 @@ import (
 // Issuer is one key set at work. An edit of its description replaces it with a new Issuer.
 type Issuer struct {
 	fleet *Fleet
-	// config is replaced only by one with other revocations or given keys.
+	// config is replaced only by one with other revocations or inline keys.
 	config  atomic.Pointer[config.Issuer]
 	owner   record.Owner
+	sources *sources.Set
 	keyring *jwks.Keyring
 	keeper  ledger.Keeper
 	logger  *slog.Logger
@@ -49,8 +49,8 @@ type Issuer struct {
 	hadOtherOwner atomic.Bool
 	// sharesIssuer is set once the issuer's keys are noted for their seniority.
 	sharesIssuer atomic.Bool
-	// hadKeysAtStart is set if the issuer was there when the process started, and each source's first answer had keys.
-	hadKeysAtStart atomic.Bool
+	// ranAtStart is set if the issuer was there when the process started, or succeeds one that had keys then.
+	ranAtStart atomic.Bool
 	// firstSet is when the keyring first published, in Unix nanoseconds.
 	firstSet atomic.Int64
 
@@ -65,75 +65,75 @@ type Issuer struct {
 	revoked []string
 }
 
-// newIssuer takes a description that has been checked, which is why nothing here can fail.
+// newIssuer takes a description that has been checked, which is why nothing here can fail. It reads nothing.
 func (f *Fleet) newIssuer(c *config.Issuer) *Issuer {
 	f.lineages++
+	set := f.builder.Build(c)
+	batch := f.batchOf(c)
 	i := &Issuer{
 		fleet:     f,
-		owner:     record.Owner{ID: c.ID, URLs: c.URLs, Object: c.Object},
+		sources:   set,
+		owner:     ownerOf(c, set),
+		logger:    f.loggerFor(c),
 		lineage:   f.lineages,
 		addedLive: f.applied,
-		batch:     f.batchOf(c),
+		batch:     batch,
 		ownLists:  newOwnLists(c),
 	}
 	i.config.Store(c)
-	i.hadKeysAtStart.Store(i.batch.Equal(f.startedAt))
-	if !c.AnyHost && len(c.URLs) > 0 {
-		i.logger = f.LoggerOf(c.URLs[0])
-	} else {
-		i.logger = f.logLimit.Logger(f.config.Logger, "")
-	}
-	var sources []jwks.Source
-	for _, described := range c.Sources {
-		source := i.newSource(described)
-		sources = append(sources, source)
-		i.owner.Sources = record.Union(i.owner.Sources, []string{source.Name()})
-		// An adopted issuer isn't known before its record is read, so it goes by the cluster.
-		if len(c.URLs) == 0 && (described.Prebuilt != nil || described.InlineName != "") {
-			i.owner.URLs = []string{source.Name()}
-		}
-	}
+	i.ranAtStart.Store(batch.Equal(f.startedAt))
 	i.record = i.newRecord()
-	i.keyring, _ = jwks.NewKeyring(jwks.KeyringConfig{
-		Sources:   sources,
-		Retention: c.KeyRetention,
-		Logger:    i.logger,
-	})
 	if len(c.URLs) > 0 {
 		named, _ := i.newServing(c.URLs)
 		i.serving.Store(named)
 	}
-	i.keyring.Subscribe(i.update)
+	i.keyring = i.newKeyring(c.KeyRetention)
 	return i
 }
 
-// keepsRunning reports whether c differs from the issuer's description in revocations and given keys at most,
-// and if so takes it.
-func (i *Issuer) keepsRunning(c *config.Issuer) bool {
-	before := i.config.Load()
-	if before == c {
-		return true
+// ownerOf says who an issuer is in its record.
+func ownerOf(c *config.Issuer, set *sources.Set) record.Owner {
+	owner := record.Owner{ID: c.ID, URLs: c.URLs, Object: c.Object}
+	for n, source := range set.All() {
+		owner.Sources = record.Union(owner.Sources, []string{source.Name()})
+		// An adopted issuer isn't known before its record is read, so it goes by the cluster.
+		mayNameIssuer := c.Sources[n].Prebuilt != nil || c.Sources[n].InlineName != ""
+		if len(c.URLs) == 0 && mayNameIssuer {
+			owner.URLs = []string{source.Name()}
+		}
 	}
-	current := *before
+	return owner
+}
+
+// loggerFor names the issuer, unless it is that of flags and so the only one.
+func (f *Fleet) loggerFor(c *config.Issuer) *slog.Logger {
+	if c.AnyHost || len(c.URLs) == 0 {
+		return f.logLimit.Logger(f.config.Logger, "")
+	}
+	return f.LoggerOf(c.URLs[0])
+}
+
+// canUpdateInPlace reports whether c differs from the issuer's description in its revocations and inline keys at most.
+func (i *Issuer) canUpdateInPlace(c *config.Issuer) bool {
+	current := *i.config.Load()
 	current.RevokedKeyIDs = c.RevokedKeyIDs
 	current.RevokedByTenant = c.RevokedByTenant
 	current.InlineKeys = c.InlineKeys
 	current.Heartbeat = c.Heartbeat
-	if !reflect.DeepEqual(&current, c) {
-		return false
-	}
-	i.config.Store(c)
+	return reflect.DeepEqual(&current, c)
+}
+
+// updateInPlace takes such a description. Its revocations apply before its keys do.
+func (i *Issuer) updateInPlace(c *config.Issuer) {
+	before := i.config.Swap(c)
 	if !slices.Equal(before.RevokedKeyIDs, c.RevokedKeyIDs) || !slices.Equal(before.RevokedByTenant, c.RevokedByTenant) {
 		i.setLists(c)
 	}
 	if before.InlineKeys != c.InlineKeys {
-		i.readGiven()
+		i.sources.SetInlineKeys(c.InlineKeys)
+		i.readInlineKeys()
 	}
-	return true
 }
-
-// readGiven does no I/O, and leaves any failure in the issuer's status.
-func (i *Issuer) readGiven() { _ = i.keyring.Refresh(context.Background()) }
 
 // Config returns the issuer's description, with an adopted URL filled in once it is known.
 func (i *Issuer) Config() *config.Issuer {
@@ -183,93 +183,8 @@ func (i *Issuer) HadOtherOwner() bool {
 	return i.owner.Object != nil || i.hadOtherOwner.Load()
 }
 
+// hadKeysAtStart reports whether the issuer was there when the process started, and each source's first answer had keys.
+func (i *Issuer) hadKeysAtStart() bool { return i.ranAtStart.Load() && !i.sources.StartedEmpty() }
+
 // Keyring returns the issuer's keyring, to be read only.
 func (i *Issuer) Keyring() *jwks.Keyring { return i.keyring }
-
-// start keeps the keyring current until stop is called.
-func (i *Issuer) start(ctx context.Context) { i.stopKeyring = i.keyring.Start(ctx) }
-
-func (i *Issuer) stop() {
-	if i.stopKeyring != nil {
-		// A read may hang, as on a network file system, and the fleet's lock is held.
-		i.fleet.stopping.Go(i.stopKeyring)
-		i.stopKeyring = nil
-	}
-}
-
-func (i *Issuer) readFiles(ctx context.Context) error {
-	var names []string
-	for _, source := range i.config.Load().Sources {
-		if source.File != "" {
-			names = append(names, jwks.File(source.File).Name())
-		}
-	}
-	if len(names) == 0 {
-		return nil
-	}
-	return i.keyring.Refresh(ctx, names...)
-}
-
-// CheckStart returns each conflict, and the error of each key file whose own keys aren't remembered.
-func (i *Issuer) CheckStart() error {
-	status := i.keyring.Status()
-	errs := status.Conflicts
-	for _, source := range status.Sources {
-		if !source.Known {
-			errs = append(errs, source.Err)
-		}
-	}
-	return errors.Join(errs...)
-}
-
-func (i *Issuer) update(keys jwks.Set) {
-	i.firstSet.CompareAndSwap(0, time.Now().UnixNano())
-	i.fleet.records.Changed(i.record)
-	if i.awaitsRecord.Load() {
-		i.fleet.heirs.add(i)
-	}
-	current := i.serving.Load()
-	if i.Adopts() {
-		current = i.adopt(current)
-		if current == nil {
-			return
-		}
-	}
-	if i.sharesIssuer.Load() {
-		// This comes first, so that no neighbour can copy a key before it is known to be this issuer's.
-		i.fleet.seniority.note(i, nil)
-	}
-	current.update(keys)
-	i.serving.Store(current)
-	i.ready.Store(true)
-	if i.Active() {
-		i.announce()
-	}
-}
-
-// announce follows the issuer's start, its stop, and any change of its keys or its revocations.
-func (i *Issuer) announce() {
-	i.fleet.subscriber(i)
-	i.recordKeys()
-}
-
-// adopt goes by the mirror's issuer: the one that the cluster names, or until it answers the remembered one.
-func (i *Issuer) adopt(current *serving) *serving {
-	sources := i.keyring.Status().Sources
-	mirror := slices.IndexFunc(sources, func(s jwks.SourceStatus) bool { return s.Reading.Issuer != "" })
-	if mirror < 0 || current != nil && current.urls[0] == sources[mirror].Reading.Issuer {
-		return current
-	}
-	adopted, err := i.newServing([]string{sources[mirror].Reading.Issuer})
-	if err != nil {
-		i.logger.Error("the cluster's issuer can't be adopted", "err", err)
-		return current
-	}
-	if current != nil {
-		i.logger.Warn("the cluster's issuer has changed, and the former one is no longer published; to keep both, name both issuers",
-			"issuer", adopted.urls[0], "former", current.urls[0])
-		return adopted
-	}
-	i.logger.Info("adopted the cluster's issuer", "issuer", adopted.urls[0], "remembered", sources[mirror].LastSuccess.IsZero())
-	return adopted
-}

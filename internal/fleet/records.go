@@ -46,7 +46,7 @@ func (f *Fleet) assign(issuers, stopped []*Issuer) {
 		}
 	}
 
-	for n, gets := range identity.Assign(records, heirs, f.sources) {
+	for n, gets := range identity.Assign(records, heirs, f.sourceCounts) {
 		issuer := issuers[n]
 		for _, position := range gets.Predecessors {
 			issuer.inherit(free[position], records[position].Sources)
@@ -85,7 +85,7 @@ func (i *Issuer) inherit(from *state.Entry, formerSources []string) {
 	}
 	i.fleet.records.SetClaim(i.record, i.record.WithRuns(from.Runs...))
 	i.record.History = i.record.History.Union(from.History)
-	keys := i.withoutLost(from.Ledger, identity.Lost(from.Issuer, i.owner.Sources, i.fleet.sources))
+	keys := i.withoutLost(from.Ledger, identity.Lost(from.Issuer, i.owner.Sources, i.fleet.sourceCounts))
 	added := record.Without(i.silentSources(), formerSources)
 	i.keeper.Merge(keys.HandOver(record.Without(formerSources, i.owner.Sources), added, time.Now().UTC()))
 	i.fleet.records.Fold(i.record, from)
@@ -97,7 +97,7 @@ func (i *Issuer) succeed(predecessor *Issuer) {
 		return
 	}
 	i.addedLive = predecessor.addedLive
-	i.hadKeysAtStart.Store(predecessor.hadKeysAtStart.Load())
+	i.ranAtStart.Store(predecessor.hadKeysAtStart())
 	if len(record.Without(i.record.LostSources, predecessor.record.LostSources)) == 0 {
 		i.lineage = predecessor.lineage
 	}
@@ -110,7 +110,7 @@ func (i *Issuer) withoutLost(l ledger.Ledger, lost []string) ledger.Ledger {
 		claim.LostSources = record.Union(claim.LostSources, lost)
 		i.fleet.records.SetClaim(i.record, claim)
 	}
-	return l.Without(identity.Lost(i.record.Issuer, i.owner.Sources, i.fleet.sources), i.owner.Sources)
+	return l.Without(identity.Lost(i.record.Issuer, i.owner.Sources, i.fleet.sourceCounts), i.owner.Sources)
 }
 
 func (i *Issuer) silentSources() (names []string) {
@@ -163,7 +163,7 @@ func (h recordHolder) Receive(stored ledger.Ledger) {
 	claim.RemovedAt = time.Time{}
 	claim.Gone = false
 	h.fleet.records.SetClaim(h.record, claim)
-	h.keeper.Merge(h.withoutLost(stored, identity.Lost(h.record.Issuer, h.owner.Sources, h.fleet.sources)))
+	h.keeper.Merge(h.withoutLost(stored, identity.Lost(h.record.Issuer, h.owner.Sources, h.fleet.sourceCounts)))
 }
 
 func (h recordHolder) Orphaned() { h.reclaim() }

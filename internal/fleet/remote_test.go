@@ -12,9 +12,7 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
-	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
-	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks/apiserver"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
 )
 
@@ -142,16 +140,4 @@ func TestAnEditOfAnIssuerWithASilentSourceLeavesNoGap(t *testing.T) {
 		return nil
 	})
 	r.expect(blue, key)
-}
-
-func TestKubeconfigsWhoseNamesResembleTokensAreDifferentSources(t *testing.T) {
-	name := func(path string) string {
-		return newRemote(config.Source{APIServer: &config.APIServer{Kubeconfig: path}}, apiserver.Config{}).Name()
-	}
-	if blue := name("/eyJhbGciOiJSUzI1NiJ9.cluster-blue"); blue == name("/eyJhbGciOiJSUzI1NiJ9.cluster-green") {
-		t.Errorf("both are named %s", blue)
-	}
-	if got := name("/etc/blue"); got != "apiserver:/etc/blue" {
-		t.Errorf("an ordinary path is named %s", got)
-	}
 }

@@ -107,11 +107,6 @@ func (i *Issuer) decide() {
 	i.announce()
 }
 
-// keyringOwner is an Issuer as a ledger.Owner.
-type keyringOwner struct{ *Issuer }
-
-func (o keyringOwner) SetKeeper(keeper ledger.Keeper) { o.keeper = keeper }
-
 // ApplyRevocations is the one place where lists are applied: it remembers each key that one names, and obeys what is remembered.
 func (o keyringOwner) ApplyRevocations(l *ledger.Ledger) []string {
 	if o.Adopts() {

@@ -31,20 +31,20 @@ func (c sourceCounts) lacking(issuers []*Issuer) []string {
 
 // countSources is called with Fleet.mu held.
 func (f *Fleet) countSources(incoming, outgoing []*Issuer) {
-	appeared := f.sources.lacking(incoming)
+	appeared := f.sourceCounts.lacking(incoming)
 	for _, issuer := range incoming {
 		for _, source := range issuer.owner.Sources {
-			f.sources[source]++
+			f.sourceCounts[source]++
 		}
 	}
 	for _, issuer := range outgoing {
 		for _, source := range issuer.owner.Sources {
-			f.sources[source]--
+			f.sourceCounts[source]--
 		}
 	}
-	vanished := f.sources.lacking(outgoing)
+	vanished := f.sourceCounts.lacking(outgoing)
 	for _, source := range vanished {
-		delete(f.sources, source)
+		delete(f.sourceCounts, source)
 	}
 	// A record's URL is dormant only while one of its sources is nobody's.
 	for _, source := range append(appeared, vanished...) {

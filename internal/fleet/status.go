@@ -90,7 +90,7 @@ func (i *Issuer) describe(keyring jwks.Status, known verdicts) status.Issuer {
 	c := i.Config()
 	for n, key := range s.Keys {
 		ref := publickey.Ref{ID: key.ID, Fingerprint: key.Fingerprint}
-		s.Keys[n].MayBeOlder = key.MayBeOlder && i.hadKeysAtStart.Load() && !i.hasSeenArrive(ref)
+		s.Keys[n].MayBeOlder = key.MayBeOlder && i.hadKeysAtStart() && !i.hasSeenArrive(ref)
 	}
 	s.ID = c.ID
 	s.TokenIssuer = c.TokenIssuer
@@ -158,4 +158,23 @@ func (i *Issuer) handoverErr(keyring jwks.Status) error {
 		}
 	}
 	return nil
+}
+
+// keyringStatus is the keyring's status as it is reported: an object with a heartbeat was last read when its publisher says.
+// The keyring itself doesn't hear of silence, so it goes on publishing the object's keys.
+func (i *Issuer) keyringStatus() jwks.Status {
+	status := i.keyring.Status()
+	beat := i.config.Load().Heartbeat.Last()
+	if beat == nil {
+		return status
+	}
+	object := &status.Sources[0]
+	if object.Err == nil {
+		object.LastSuccess = beat.At
+		object.Err = beat.Check(time.Now())
+	} else if beat.At.Before(object.LastSuccess) {
+		// A publisher that confirms a bad key makes nothing fresh, and a watch that fails ends no silence.
+		object.LastSuccess = beat.At
+	}
+	return status
 }
