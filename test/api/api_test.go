@@ -104,7 +104,8 @@ func typePromises(object *types.TypeName, qualify types.Qualifier) []string {
 		promises = append(promises, name+" struct")
 		for i := range underlying.NumFields() {
 			if field := underlying.Field(i); field.Exported() {
-				promises = append(promises, strings.TrimSpace(fmt.Sprintf("%s struct, %s %s %s", name, field.Name(), types.TypeString(field.Type(), qualify), underlying.Tag(i))))
+				fieldType := types.TypeString(field.Type(), qualify)
+				promises = append(promises, strings.TrimSpace(fmt.Sprintf("%s struct, %s %s %s", name, field.Name(), fieldType, underlying.Tag(i))))
 			}
 		}
 		if types.Comparable(underlying) && types.NewMethodSet(object.Type()).Len() == types.NewMethodSet(types.NewPointer(object.Type())).Len() {
@@ -115,7 +116,8 @@ func typePromises(object *types.TypeName, qualify types.Qualifier) []string {
 	}
 	for selection := range types.NewMethodSet(types.NewPointer(object.Type())).Methods() {
 		if method, ok := selection.Obj().(*types.Func); ok && method.Exported() {
-			promises = append(promises, fmt.Sprintf("method (%s) %s%s", types.TypeString(method.Signature().Recv().Type(), qualify), method.Name(), signature(method, qualify)))
+			receiver := types.TypeString(method.Signature().Recv().Type(), qualify)
+			promises = append(promises, fmt.Sprintf("method (%s) %s%s", receiver, method.Name(), signature(method, qualify)))
 		}
 	}
 	return promises
@@ -131,5 +133,6 @@ func signature(function *types.Func, qualify types.Qualifier) string {
 		return types.NewTuple(variables...)
 	}
 	s := function.Signature()
-	return strings.TrimPrefix(types.TypeString(types.NewSignatureType(nil, nil, nil, unnamed(s.Params()), unnamed(s.Results()), s.Variadic()), qualify), "func")
+	bare := types.NewSignatureType(nil, nil, nil, unnamed(s.Params()), unnamed(s.Results()), s.Variadic())
+	return strings.TrimPrefix(types.TypeString(bare, qualify), "func")
 }

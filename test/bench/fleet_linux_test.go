@@ -47,7 +47,8 @@ func writeFleet(b *testing.B, ca *harness.CA, issuers int, source string, conten
 		}
 		configuration = fmt.Appendf(configuration, "- url: %s\n  sources:\n  - "+source+"\n", fleetIssuer(i), last)
 	}
-	return append(ca.Issue(b, fleetHost).Flags(), "--authorization-mode=AlwaysAllow", "--config="+harness.TempFile(b, "fleet.yaml", configuration)), last
+	configFile := harness.TempFile(b, "fleet.yaml", configuration)
+	return append(ca.Issue(b, fleetHost).Flags(), "--authorization-mode=AlwaysAllow", "--config="+configFile), last
 }
 
 // idleCores is the CPU that a process uses without requests, over three refresh intervals.
@@ -132,7 +133,8 @@ func BenchmarkSpreadRequests(b *testing.B) {
 func BenchmarkAdminAnswers(b *testing.B) {
 	flags, _ := writeFleet(b, harness.NewCA(b), 10_000, "file: {path: %s}", func(int) []byte { return madeUpKey() })
 	rows := []string{"flag\tpath\tkB"}
-	for flag, status := range map[string]string{"--metrics-per-issuer=true": "/status", "--metrics-per-issuer=false": "/status?unhealthy=true"} {
+	statusPaths := map[string]string{"--metrics-per-issuer=true": "/status", "--metrics-per-issuer=false": "/status?unhealthy=true"}
+	for flag, status := range statusPaths {
 		server, _ := timeStart(b, append(flags, flag)...)
 		for _, path := range []string{"/metrics", status} {
 			rows = append(rows, fmt.Sprintf("%s\t%s\t%.1f", flag, path, float64(len(server.Admin(b, path).Body))/1000))
@@ -194,14 +196,16 @@ func BenchmarkFleetOfClusters(b *testing.B) {
 	rows := []string{"hanging\tall others ready s\toldest healthy read s\tmost requests at once\tcores\tpeak MiB\tdisagreement found s"}
 	for _, hanging := range []int{0, clusters / 10} {
 		key := madeUpKey()
-		mocks := &mockClusters{keys: must(must(jwks.Parse(key)).Keys.MarshalJSON()), hanging: func(i int) bool { return hanging > 0 && i%10 == 0 }}
+		keySet := must(must(jwks.Parse(key)).Keys.MarshalJSON())
+		mocks := &mockClusters{keys: keySet, hanging: func(i int) bool { return hanging > 0 && i%10 == 0 }}
 		upstream := httptest.NewUnstartedServer(mocks)
 		upstream.TLS = &tls.Config{Certificates: []tls.Certificate{ca.Issue(b).TLS}}
 		upstream.Config.ErrorLog = log.New(io.Discard, "", 0)
 		upstream.StartTLS()
 		flags, _ := writeFleet(b, ca, clusters, "apiserver: {kubeconfig: %s}", func(i int) []byte {
-			return fmt.Appendf(nil, `{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c, user: u}}],
-  users: [{name: u, user: {token: t}}], clusters: [{name: c, cluster: {server: "%s/%d", certificate-authority: %q}}]}`, upstream.URL, i, ca.File)
+			const kubeconfig = `{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c, user: u}}],
+  users: [{name: u, user: {token: t}}], clusters: [{name: c, cluster: {server: "%s/%d", certificate-authority: %q}}]}`
+			return fmt.Appendf(nil, kubeconfig, upstream.URL, i, ca.File)
 		})
 		server, took := timeStart(b, flags...)
 		started := time.Now().Add(-took)
@@ -240,7 +244,8 @@ func BenchmarkFleetOfClusters(b *testing.B) {
 				b.Fatal("the replica that disagrees isn't found")
 			}
 		}
-		rows = append(rows, fmt.Sprintf("%d\t%.1f\t%.1f\t%d\t%.2f\t%.0f\t%.0f", hanging, allReady.Seconds(), oldest.Seconds(), mocks.most.Load(), cores, peak, time.Since(disagreeing).Seconds()))
+		rows = append(rows, fmt.Sprintf("%d\t%.1f\t%.1f\t%d\t%.2f\t%.0f\t%.0f",
+			hanging, allReady.Seconds(), oldest.Seconds(), mocks.most.Load(), cores, peak, time.Since(disagreeing).Seconds()))
 		server.Kill()
 		upstream.Close()
 	}

@@ -21,7 +21,8 @@ func herdRow(b *testing.B, load, server string, result herd.Result, process *har
 	if result.Err != nil {
 		b.Logf("%s, %s: %v", load, server, result.Err)
 	}
-	return fmt.Sprintf("%s\t%s\t%d\t%d\t%.1f\t%.0f", load, server, result.Failed, result.Dials, result.Took.Seconds(), memory(process, "VmHWM"))
+	return fmt.Sprintf("%s\t%s\t%d\t%d\t%.1f\t%.0f",
+		load, server, result.Failed, result.Dials, result.Took.Seconds(), memory(process, "VmHWM"))
 }
 
 // BenchmarkHerd sends each herd at a new server, and at nginx. The clients run in this process, on the same cores.
@@ -38,7 +39,11 @@ func BenchmarkHerd(b *testing.B) {
 		{"10,000 new clients", herd.Herd{Clients: 10_000}, nil},
 		{"1,000 with only HTTP/2, 8 streams each", herd.Herd{Clients: 1000, Only: "h2", Streams: 8, Rounds: 5}, nil},
 		{"10,000 new clients with only HTTP/2", herd.Herd{Clients: 10_000, Only: "h2"}, nil},
-		{"10,000 with keep-alive", herd.Herd{Clients: 10_000, Only: "http/1.1", Rounds: 3, Pause: 3 * time.Second}, []string{"--max-connections=12000"}},
+		{
+			"10,000 with keep-alive",
+			herd.Herd{Clients: 10_000, Only: "http/1.1", Rounds: 3, Pause: 3 * time.Second},
+			[]string{"--max-connections=12000"},
+		},
 	} {
 		server := harness.Serve(b, append(append(serveFlags(b, certificate, keys), "--authorization-mode=AlwaysAllow"), load.flags...)...)
 		h := load.herd
@@ -99,7 +104,8 @@ func BenchmarkHerdOfTokens(b *testing.B) {
 			apiserver := cpuTime(api.Process)
 			result := h.Run()
 			used := fmt.Sprintf("\t%.1f\t%.1f", (cpuTime(process) - own).Seconds(), (cpuTime(api.Process) - apiserver).Seconds())
-			if forged := stop(); kind.flooded {
+			forged := stop()
+			if kind.flooded {
 				load += fmt.Sprintf(", beside %d forged", forged)
 			}
 			rows = append(rows, herdRow(b, load, name, result, process)+used)

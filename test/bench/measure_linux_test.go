@@ -76,7 +76,8 @@ type target struct {
 const report = `
 done = function(summary, latency)
   local e = summary.errors
-  io.write(string.format("result %d %d %d %d\n", summary.requests, summary.duration, latency:percentile(99), e.connect + e.read + e.write + e.status))
+  io.write(string.format("result %d %d %d %d\n", summary.requests, summary.duration, ` +
+	`latency:percentile(99), e.connect + e.read + e.write + e.status))
 end`
 
 // keyExchange is OpenSSL's own default. A machine's settings may pick a curve that costs several times as much.

@@ -25,7 +25,8 @@ func BenchmarkObjects(b *testing.B) {
 	workload.Stop()
 	create := func(namespace, name string, public []byte) error {
 		_, err := api.Client.CoreV1().Secrets(namespace).Create(b.Context(), &corev1.Secret{
-			ObjectMeta: metav1.ObjectMeta{Name: name + "-sa", Labels: map[string]string{"cluster": name}}, Data: map[string][]byte{"tls.crt": public, "tls.key": private},
+			ObjectMeta: metav1.ObjectMeta{Name: name + "-sa", Labels: map[string]string{"cluster": name}},
+			Data:       map[string][]byte{"tls.crt": public, "tls.key": private},
 		}, metav1.CreateOptions{})
 		return err
 	}
@@ -37,11 +38,14 @@ func BenchmarkObjects(b *testing.B) {
 	if err := creating.Wait(); err != nil {
 		b.Fatal(err)
 	}
-	file := harness.TempFile(b, "fleet.yaml", []byte("{apiVersion: issuer-discovery/v1, kind: Configuration, issuerTemplates: [{url: 'https://"+fleetHost+"/{namespace}/{name}', keyRetention: 24h,"+
-		" objects: {kind: Secret, namespaces: [default, kube-public], labelSelector: cluster, nameSuffix: -sa, key: tls.crt}}]}"))
+	configuration := "{apiVersion: issuer-discovery/v1, kind: Configuration, issuerTemplates: [{url: 'https://" + fleetHost +
+		"/{namespace}/{name}', keyRetention: 24h," +
+		" objects: {kind: Secret, namespaces: [default, kube-public], labelSelector: cluster, nameSuffix: -sa, key: tls.crt}}]}"
+	file := harness.TempFile(b, "fleet.yaml", []byte(configuration))
 	requests := func() (count int) {
 		for _, event := range api.AuditEvents(b) {
-			if strings.Contains(event.RequestURI, "/secrets") && event.UserAgent == "issuer-discovery" && (event.Verb != "watch" || event.Stage == "ResponseStarted") {
+			if strings.Contains(event.RequestURI, "/secrets") && event.UserAgent == "issuer-discovery" &&
+				(event.Verb != "watch" || event.Stage == "ResponseStarted") {
 				count++
 			}
 		}
@@ -51,7 +55,9 @@ func BenchmarkObjects(b *testing.B) {
 	stateDir := "--state-dir=" + b.TempDir()
 	for _, run := range [][]string{{"none"}, {"an empty directory", stateDir}, {"that directory again", stateDir}} {
 		before := requests()
-		server, took := timeStart(b, append(append(api.CA.Issue(b, fleetHost).Flags(), run[1:]...), "--authorization-mode=AlwaysAllow", "--config="+file, "--kubeconfig="+api.Kubeconfig(b, api.AdminToken))...)
+		serverFlags := append(append(api.CA.Issue(b, fleetHost).Flags(), run[1:]...), "--authorization-mode=AlwaysAllow",
+			"--config="+file, "--kubeconfig="+api.Kubeconfig(b, api.AdminToken))
+		server, took := timeStart(b, serverFlags...)
 		if healthy := server.Metric(b, `issuer_discovery_issuers{state="healthy"}`); healthy != objects {
 			b.Fatalf("%v issuers are healthy", healthy)
 		}
@@ -67,7 +73,8 @@ func BenchmarkObjects(b *testing.B) {
 		ctx := oidc.ClientContext(b.Context(), client)
 		must(must(oidc.NewProvider(ctx, issuer+"new")).Verifier(&oidc.Config{ClientID: "vault"}).Verify(ctx, token))
 		verified := time.Since(created)
-		rows = append(rows, fmt.Sprintf("%s\t%.1f\t%.0f\t%.2f\t%d\t%.2f", run[0], took.Seconds(), memory(server.Process, "VmHWM"), idle, requests()-before, verified.Seconds()))
+		rows = append(rows, fmt.Sprintf("%s\t%.1f\t%.0f\t%.2f\t%d\t%.2f",
+			run[0], took.Seconds(), memory(server.Process, "VmHWM"), idle, requests()-before, verified.Seconds()))
 		server.Kill()
 		if err := api.Client.CoreV1().Secrets("kube-public").Delete(b.Context(), "new-sa", metav1.DeleteOptions{}); err != nil {
 			b.Fatal(err)

@@ -21,7 +21,8 @@ local tokens, place, n = %q, %q, 0
 local requests = {}
 init = function()
   for token in io.lines(tokens) do
-    requests[#requests + 1] = wrk.format("POST", nil, nil, '{"apiVersion":"authentication.k8s.io/v1","kind":"TokenReview","spec":{"audiences":["orders"],"token":"' .. token .. '"}}')
+    requests[#requests + 1] = wrk.format("POST", nil, nil, ` +
+	`'{"apiVersion":"authentication.k8s.io/v1","kind":"TokenReview","spec":{"audiences":["orders"],"token":"' .. token .. '"}}')
   end
   n = io.open(place):read("*n")
 end

@@ -43,8 +43,10 @@ http {
 // startNginx serves a file named jwks at every path.
 func startNginx(b *testing.B, certificate harness.Certificate, file string) (_ *harness.Process, address string) {
 	address = harness.FreeAddress(b)
-	configuration := harness.TempFile(b, "nginx.conf", fmt.Appendf(nil, nginxConfiguration, address, certificate.CertFile, certificate.KeyFile, filepath.Dir(file)))
-	return harness.Command{Path: harness.Program(b, "nginx"), Args: []string{"-e", "stderr", "-p", filepath.Dir(configuration), "-c", configuration}}.Start(b), address
+	configuration := harness.TempFile(b, "nginx.conf",
+		fmt.Appendf(nil, nginxConfiguration, address, certificate.CertFile, certificate.KeyFile, filepath.Dir(file)))
+	args := []string{"-e", "stderr", "-p", filepath.Dir(configuration), "-c", configuration}
+	return harness.Command{Path: harness.Program(b, "nginx"), Args: args}.Start(b), address
 }
 
 func serveFlags(b *testing.B, certificate harness.Certificate, keys []*harness.Key) []string {
@@ -53,7 +55,8 @@ func serveFlags(b *testing.B, certificate harness.Certificate, keys []*harness.K
 
 func rsaKeys(b *testing.B) []*harness.Key {
 	// kube-apiserver lists keys as they are given, and we by ID.
-	return slices.SortedFunc(slices.Values([]*harness.Key{harness.RSAKey(b), harness.RSAKey(b)}), func(x, y *harness.Key) int { return strings.Compare(x.ID, y.ID) })
+	keys := []*harness.Key{harness.RSAKey(b), harness.RSAKey(b)}
+	return slices.SortedFunc(slices.Values(keys), func(x, y *harness.Key) int { return strings.Compare(x.ID, y.ID) })
 }
 
 func jwksAt(address string) string { return "https://" + address + route.JWKSPath }
@@ -85,7 +88,8 @@ func BenchmarkServe(b *testing.B) {
 	complete := startFloor("net/http, our headers and timeouts", "-complete")
 	targets := []*target{floor, open, complete, nginx, guarded, stock}
 	for _, path := range strings.Fields(*baselines) {
-		server := harness.Command{Path: path, Args: append(append([]string{"serve"}, serveFlags(b, certificate, keys)...), "--authorization-mode=AlwaysAllow")}.Listen(b)
+		args := append(append([]string{"serve"}, serveFlags(b, certificate, keys)...), "--authorization-mode=AlwaysAllow")
+		server := harness.Command{Path: path, Args: args}.Listen(b)
 		targets = append(targets, &target{name: path, process: server.Process, url: jwksAt(server.Address)})
 	}
 	for _, t := range targets {
@@ -136,7 +140,8 @@ func timeStart(b *testing.B, flags ...string) (*harness.Server, time.Duration) {
 // timeStartIn also takes environment variables.
 func timeStartIn(b *testing.B, env []string, flags ...string) (*harness.Server, time.Duration) {
 	server := &harness.Server{Address: harness.FreeAddress(b), AdminAddress: harness.FreeAddress(b)}
-	command := harness.Command{Path: harness.Binary(b), Args: append([]string{"serve", "--listen-address=" + server.Address, "--admin-address=" + server.AdminAddress}, flags...)}
+	args := append([]string{"serve", "--listen-address=" + server.Address, "--admin-address=" + server.AdminAddress}, flags...)
+	command := harness.Command{Path: harness.Binary(b), Args: args}
 	command.Env = env
 	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: time.Minute}
 	start := time.Now()
@@ -162,7 +167,8 @@ func BenchmarkSoak(b *testing.B) {
 	fifth := len(soaked.rss) / 5
 	first := median(soaked.rss[:fifth])
 	last := median(soaked.rss[len(soaked.rss)-fifth:])
-	fmt.Printf("\nSoak of %s at %.0f requests/s: %.1f MiB resident in the first fifth, %.1f in the last\n", *soakTime, median(soaked.rate), first, last)
+	fmt.Printf("\nSoak of %s at %.0f requests/s: %.1f MiB resident in the first fifth, %.1f in the last\n",
+		*soakTime, median(soaked.rate), first, last)
 	atMost("last over first", last/first, 1.05)
 	atMost("peak resident MiB", memory(server.Process, "VmHWM"), 64)
 }

@@ -22,7 +22,8 @@ import (
 
 var (
 	seed      = flag.Uint64("seed", 0, "the seed of the faults; by default a random one")
-	rotations = flag.Int("rotations", 32, "how often a key file's signing key is replaced, shared between the setups, each of which gets up to 32 in any case")
+	rotations = flag.Int("rotations", 32,
+		"how often a key file's signing key is replaced, shared between the setups, each of which gets up to 32 in any case")
 )
 
 // fullRound is how many rotations a setup needs to meet every outage, incident, edit, handover and restore.

@@ -38,7 +38,9 @@ func (w *world) joinCluster() []string {
 	subjects := []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: w.namespace, Name: account}}
 	if w.rbac {
 		_, err := rbac.ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
-			ObjectMeta: metav1.ObjectMeta{Name: w.namespace}, Subjects: subjects, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "system:auth-delegator"},
+			ObjectMeta: metav1.ObjectMeta{Name: w.namespace},
+			Subjects:   subjects,
+			RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "system:auth-delegator"},
 		}, metav1.CreateOptions{})
 		w.check(err)
 		w.awaitAccess(authorizationv1.ResourceAttributes{Group: "authentication.k8s.io", Resource: "tokenreviews", Verb: "create"}, true)
@@ -65,14 +67,18 @@ func (w *world) grant(verbs ...string) {
 		Rules:      []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: verbs}},
 	}, metav1.UpdateOptions{})
 	w.check(err)
-	w.awaitAccess(authorizationv1.ResourceAttributes{Namespace: w.namespace, Resource: "configmaps", Verb: "update"}, slices.Contains(verbs, "update"))
+	update := authorizationv1.ResourceAttributes{Namespace: w.namespace, Resource: "configmaps", Verb: "update"}
+	w.awaitAccess(update, slices.Contains(verbs, "update"))
 }
 
 // awaitAccess waits out the moment that a change of RBAC takes to have effect.
 func (w *world) awaitAccess(request authorizationv1.ResourceAttributes, allowed bool) {
 	w.await("the cluster to apply a change of RBAC", func() error {
 		review, err := w.cluster.Client.AuthorizationV1().SubjectAccessReviews().Create(w.t.Context(), &authorizationv1.SubjectAccessReview{
-			Spec: authorizationv1.SubjectAccessReviewSpec{User: "system:serviceaccount:" + w.namespace + ":" + account, ResourceAttributes: &request},
+			Spec: authorizationv1.SubjectAccessReviewSpec{
+				User:               "system:serviceaccount:" + w.namespace + ":" + account,
+				ResourceAttributes: &request,
+			},
 		}, metav1.CreateOptions{})
 		if err == nil && review.Status.Allowed != allowed {
 			err = fmt.Errorf("%+v has the answer %+v", request, review.Status)

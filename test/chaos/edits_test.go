@@ -5,7 +5,6 @@ package chaos
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -45,7 +44,10 @@ func edits() []incident {
 				w.writeInTwo(w.configFile, content, bytes.LastIndex(content, []byte("- url:")), sleep(slowWrite))
 			})
 		}},
-		{"edit: revokedKeyIDs, then kill -9", func(w *world) { w.revokeInEntry(w.compromise()); w.kill() }},
+		{"edit: revokedKeyIDs, then kill -9", func(w *world) {
+			w.revokeInEntry(w.compromise())
+			w.kill()
+		}},
 		{"edit: revokedKeyIDs beside another entry's typo", func(w *world) { w.revokeWithTypo(w.neighbors[0]) }},
 		{"edit: revokedKeyIDs in an entry with a typo", func(w *world) { w.revokeWithTypo(w.rotating) }},
 		{"edit: revokedKeyIDs in a file that is rewritten without end", (*world).revokeDuringChurn},
@@ -132,7 +134,11 @@ func (w *world) revokeDuringChurn() {
 			churning.Go(func() {
 				for n := 0; ctx.Err() == nil; n++ {
 					temp := w.configFile + ".churn"
-					if err := errors.Join(os.WriteFile(temp, fmt.Appendf(content, "# %d\n", n), 0o600), os.Rename(temp, w.configFile)); err != nil {
+					err := os.WriteFile(temp, fmt.Appendf(content, "# %d\n", n), 0o600)
+					if err == nil {
+						err = os.Rename(temp, w.configFile)
+					}
+					if err != nil {
 						w.t.Error(err)
 						return
 					}
@@ -164,8 +170,12 @@ func handovers() []incident {
 			w.apply()
 		}},
 		{"handover: an alias becomes a new tenant's URL", func(w *world) {
-			a, b := w.newNeighbors(func(a, b *tenant) { a.urls, w.neighbors = append(a.urls, b.urls...), []*tenant{a} })
-			a.urls, w.neighbors = a.urls[:1], []*tenant{a, b}
+			a, b := w.newNeighbors(func(a, b *tenant) {
+				a.urls = append(a.urls, b.urls...)
+				w.neighbors = []*tenant{a}
+			})
+			a.urls = a.urls[:1]
+			w.neighbors = []*tenant{a, b}
 			w.apply()
 		}},
 		{"handover: a source goes to another tenant", func(w *world) {
@@ -217,7 +227,8 @@ func (w *world) retainKeys() {
 
 // addBeforeKeyFile adds a tenant whose key file comes later. Until then its URL has to answer 503.
 func (w *world) addBeforeKeyFile(t *tenant) {
-	t.sources, w.neighbors = []*source{{path: w.newPath()}}, append(w.neighbors, t)
+	t.sources = []*source{{path: w.newPath()}}
+	w.neighbors = append(w.neighbors, t)
 	w.apply()
 	w.replaceKey(t.sources[0])
 	w.awaitTenants()

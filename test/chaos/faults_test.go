@@ -69,7 +69,10 @@ func incidents() []incident {
 		}},
 		{"kill -9 while the key file is cut", (*world).killWithBrokenKeyFile},
 		{"a replaced certificate", (*world).replaceCertificate},
-		{"a revocation, then kill -9", func(w *world) { w.revokeInList(w.compromise()); w.kill() }},
+		{"a revocation, then kill -9", func(w *world) {
+			w.revokeInList(w.compromise())
+			w.kill()
+		}},
 		{"a half-written revocation list", func(w *world) {
 			key := w.compromise()
 			w.revokeInList(key)

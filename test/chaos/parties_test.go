@@ -36,7 +36,10 @@ type relyingParties struct {
 func (w *world) startRelyingParties() *relyingParties {
 	ctx, cancel := context.WithCancel(w.t.Context())
 	var running sync.WaitGroup
-	p := &relyingParties{truth: &w.truth, stop: func() { cancel(); running.Wait() }}
+	p := &relyingParties{truth: &w.truth, stop: func() {
+		cancel()
+		running.Wait()
+	}}
 	urls := []string{issuer}
 	if w.configFile != "" {
 		urls = nil
@@ -52,7 +55,8 @@ func (w *world) startRelyingParties() *relyingParties {
 		lasting := w.ca.Client(r.address)
 		lasting.Transport = transport
 		// Handshakes would take most of the processor if both asked as often.
-		for client, pause := range map[*http.Client]time.Duration{w.client(r): 100 * time.Millisecond, w.asCaller(lasting): 15 * time.Millisecond} {
+		pauses := map[*http.Client]time.Duration{w.client(r): 100 * time.Millisecond, w.asCaller(lasting): 15 * time.Millisecond}
+		for client, pause := range pauses {
 			running.Go(func() {
 				for n := 0; ctx.Err() == nil; n++ {
 					url := urls[n%len(urls)]
@@ -114,7 +118,9 @@ func (p *relyingParties) check(r *replica, client *http.Client, url string) erro
 func parseDocuments(url, configuration, jwks string) (algorithms []string, keys jose.JSONWebKeySet, err error) {
 	var metadata oidc.ProviderConfig
 	err = errors.Join(json.Unmarshal([]byte(configuration), &metadata), json.Unmarshal([]byte(jwks), &keys))
-	if err == nil && (metadata.IssuerURL != url || metadata.JWKSURL != url+route.JWKSPath || len(metadata.Algorithms) == 0 || len(keys.Keys) == 0) {
+	misnamed := metadata.IssuerURL != url || metadata.JWKSURL != url+route.JWKSPath
+	empty := len(metadata.Algorithms) == 0 || len(keys.Keys) == 0
+	if err == nil && (misnamed || empty) {
 		err = errors.New("a field is missing or wrong")
 	}
 	return metadata.Algorithms, keys, err
@@ -140,7 +146,8 @@ func (p *relyingParties) verify(url string, tokens map[string]string, algorithms
 		for _, key := range keys.Key(id) {
 			named = append(named, key.Key)
 		}
-		verifier := oidc.NewVerifier(url, &oidc.StaticKeySet{PublicKeys: named}, &oidc.Config{ClientID: audience, SupportedSigningAlgs: algorithms})
+		config := &oidc.Config{ClientID: audience, SupportedSigningAlgs: algorithms}
+		verifier := oidc.NewVerifier(url, &oidc.StaticKeySet{PublicKeys: named}, config)
 		if _, err := verifier.Verify(context.Background(), token); err != nil {
 			return fmt.Errorf("a valid token of the key %s is refused: %w", id, err)
 		}

@@ -88,7 +88,8 @@ func (w *world) newSource() *source {
 }
 
 func (w *world) replaceKey(s *source) {
-	s.retained, s.active = s.active, w.truth.newKey(w.t, s)
+	s.retained = s.active
+	s.active = w.truth.newKey(w.t, s)
 	harness.ReplaceFile(w.t, s.path, s.active.PublicPEM)
 }
 

@@ -58,7 +58,14 @@ func (tr *truth) locked(do func()) {
 func (tr *truth) now(url string) moment {
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
-	m := moment{url: url, tokens: map[string]string{}, revocations: len(tr.revoked), applied: tr.applied, lateWrites: tr.lateWrites, late: tr.late()}
+	m := moment{
+		url:         url,
+		tokens:      map[string]string{},
+		revocations: len(tr.revoked),
+		applied:     tr.applied,
+		lateWrites:  tr.lateWrites,
+		late:        tr.late(),
+	}
 	for s, token := range tr.tokens {
 		if s.url == url {
 			m.tokens[s.keyID] = token

@@ -88,18 +88,22 @@ func newWorld(t *testing.T, s setup, random *rand.Rand) *world {
 	w.truth.revoked = map[string]int{}
 	w.truth.origins = map[string]*source{}
 	w.certificate = w.ca.Issue(t, issuerHost)
-	w.keyFile, w.revokedFile = w.newSource(), harness.TempFile(t, "revoked", w.revocations())
+	w.keyFile = w.newSource()
+	w.revokedFile = harness.TempFile(t, "revoked", w.revocations())
 	w.rotating = &tenant{urls: []string{issuer}, sources: []*source{w.keyFile}}
-	w.clusterKey, w.apiserver = w.newKey(), newAPIServer(t, w.ca)
+	w.clusterKey = w.newKey()
+	w.apiserver = newAPIServer(t, w.ca)
 	w.apiserver.list(w.clusterKey)
 	if w.config {
-		w.configFile, w.revisionKeyFile = filepath.Join(w.dir, "issuers.yaml"), w.newSource().path
+		w.configFile = filepath.Join(w.dir, "issuers.yaml")
+		w.revisionKeyFile = w.newSource().path
 		w.neighbors = []*tenant{{urls: tenantURLs()[:1], sources: []*source{w.newSource()}}}
 		w.writeConfiguration()
 	}
 	w.truth.beginEdit(w.layout())
 	flags := w.flags()
-	w.survivor, w.victim = w.newReplica("survivor", flags), w.newReplica("victim", flags)
+	w.survivor = w.newReplica("survivor", flags)
+	w.victim = w.newReplica("victim", flags)
 	w.switchSigner()
 	w.truth.sign(t, w.clusterKey, issuer)
 	w.awaitRecovery()
@@ -119,7 +123,8 @@ func (w *world) flags() []string {
 	flags = append(flags, "--service-account-issuer="+issuer, "--service-account-key-file="+w.keyFile.path)
 	if w.rbac {
 		// --kubeconfig is the real cluster's, so the apiserver that fails on demand is followed by its URL.
-		return append(flags, "--authorization-mode=RBAC", "--from-jwks-url=https://"+w.apiserver.address+route.JWKSPath, "--jwks-certificate-authority="+w.ca.File)
+		return append(flags, "--authorization-mode=RBAC", "--from-jwks-url=https://"+w.apiserver.address+route.JWKSPath,
+			"--jwks-certificate-authority="+w.ca.File)
 	}
 	return append(flags, "--authorization-mode=AlwaysAllow", "--from-apiserver", "--kubeconfig="+w.apiserver.kubeconfig)
 }
@@ -177,7 +182,8 @@ func (w *world) offerNextKey() {
 	if w.signer != nil {
 		w.truth.expire(w.signer)
 	}
-	w.signer, w.keyFile.active = w.keyFile.active, w.newKey()
+	w.signer = w.keyFile.active
+	w.keyFile.active = w.newKey()
 	if w.random.IntN(2) == 0 {
 		harness.ReplaceFile(w.t, w.keyFile.path, w.keys())
 	} else {

@@ -62,7 +62,8 @@ const (
 	makeKeys = `for name in sa new blue green; do openssl genrsa -out $name.key 2048; openssl pkey -in $name.key -pubout -out $name.pub; done
 		for name in blue green; do token.sh $name.key https://oidc.example.com/$name orders > $name.token; done
 		token.sh sa.key https://oidc.example.com orders > token`
-	serveOpenly    = "issuer-discovery serve --authorization-mode=AlwaysAllow --listen-address=:443 --tls-cert-file=tls.crt --tls-private-key-file=tls.key "
+	serveOpenly = "issuer-discovery serve --authorization-mode=AlwaysAllow --listen-address=:443 --tls-cert-file=tls.crt " +
+		"--tls-private-key-file=tls.key "
 	serveOneIssuer = serveOpenly + "--service-account-issuer=https://oidc.example.com --service-account-key-file=sa.pub &"
 )
 
@@ -81,7 +82,8 @@ func serveTemplate(s shell) {
 	blocks := harness.Blocks(s.t, "docs/templates.md")
 	server := blocks[slices.IndexFunc(blocks, func(b harness.Block) bool { return strings.HasPrefix(b.Text, values) })]
 	file := strings.Replace(server.Text, values, "  apiVersion: issuer-discovery/v1\n  kind: Configuration\n", 1)
-	s.must(serveOpenly + "--config=" + harness.TempFile(s.t, "fleet.yaml", []byte(file)) + " --kubeconfig=" + api.Kubeconfig(s.t, api.AdminToken) + " &")
+	configFile := harness.TempFile(s.t, "fleet.yaml", []byte(file))
+	s.must(serveOpenly + "--config=" + configFile + " --kubeconfig=" + api.Kubeconfig(s.t, api.AdminToken) + " &")
 }
 
 // revokeAndRevert revokes a server's key as the runbook says, and then empties the list again.
@@ -173,7 +175,8 @@ func TestEachPageShowsItsCommandsRealOutput(t *testing.T) {
 		},
 	}
 	for _, page := range pages(t) {
-		if page == "docs/tutorial.md" || !slices.ContainsFunc(harness.Blocks(t, page), func(b harness.Block) bool { return b.Language == "console" }) {
+		isConsole := func(b harness.Block) bool { return b.Language == "console" }
+		if page == "docs/tutorial.md" || !slices.ContainsFunc(harness.Blocks(t, page), isConsole) {
 			continue
 		}
 		t.Run(filepath.Base(page), func(t *testing.T) {

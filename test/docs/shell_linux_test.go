@@ -104,7 +104,8 @@ func (s shell) output(command string) string {
 
 var (
 	keyID    = regexp.MustCompile(`[\w-]{43}`)
-	variable = regexp.MustCompile(`UID [\w-]{36}|\d{4}-\d\d-\d\dT[\d:.]+Z|\d{4}-\d\d-\d\d [\d:]+Z|\w+\+? ago|\(in \w+\)|in 2\dm|in the last \w+|127\.0\.0\.1:\d{5}|  +`)
+	variable = regexp.MustCompile(`UID [\w-]{36}|\d{4}-\d\d-\d\dT[\d:.]+Z|\d{4}-\d\d-\d\d [\d:]+Z|\w+\+? ago|\(in \w+\)|` +
+		`in 2\dm|in the last \w+|127\.0\.0\.1:\d{5}|  +`)
 )
 
 // generalize takes out what differs between runs: clock times, UIDs, free ports and the widths of columns. Key IDs are numbered.

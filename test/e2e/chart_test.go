@@ -60,7 +60,8 @@ func podsVerifyTokensAndTheNotesWorkAsPasted(r release) {
 	r.startOrders()
 	r.call("checkout", "http://orders:8080", "hello, checkout")()
 	paste(notes)
-	if log := r.run(r.t, r.kubectl+" logs --selector app.kubernetes.io/component=server"); regexp.MustCompile("level=(WARN|ERROR)").MatchString(log) {
+	complaint := regexp.MustCompile("level=(WARN|ERROR)")
+	if log := r.run(r.t, r.kubectl+" logs --selector app.kubernetes.io/component=server"); complaint.MatchString(log) {
 		r.t.Errorf("a default install complains:\n%s", log)
 	}
 
@@ -74,7 +75,8 @@ func podsVerifyTokensAndTheNotesWorkAsPasted(r release) {
 func theConformanceClientPasses(r release) {
 	r.install("today", open+"replicas: 1\ntls: {extraDNSNames: [kubernetes.default.svc]}")
 	service := r.run(r.t, r.kubectl+" get service issuer-discovery --output 'jsonpath={.spec.clusterIP}'")
-	r.startPod("client", "[/conformance, --token-path=/identity/token, --audience=orders]", "", "[{ip: "+service+", hostnames: [kubernetes.default.svc]}]")
+	r.startPod("client", "[/conformance, --token-path=/identity/token, --audience=orders]",
+		"", "[{ip: "+service+", hostnames: [kubernetes.default.svc]}]")
 	r.await(r.t, r.kubectl+" wait --for='jsonpath={.status.phase}=Succeeded' pod/client --timeout=5s")
 	// It falls back only because the certificate isn't kube-apiserver's.
 	expect(r.t, r.run(r.t, r.kubectl+" logs client"), "validating with external discovery", "OK: Got valid claims from token!")
@@ -115,13 +117,15 @@ func aFleetReloadsAndARevocationOutlastsARollback(r release) {
 	pods := r.kubectl + " get pods --selector app.kubernetes.io/component=server --output name"
 	r.configMap("keys", "other.pub", string(other.PublicPEM))
 	r.configMap("revoked", "revoked-keys", "")
-	values := open + mountKeys + "replicas: 1\nrevokedKeysConfigMap: revoked\nconfig:\n  issuers:\n  - {url: " + r.url + "/other, sources: [{file: {path: /keys/other.pub}}]}\n"
+	values := open + mountKeys + "replicas: 1\nrevokedKeysConfigMap: revoked\nconfig:\n  issuers:\n  - {url: " + r.url +
+		"/other, sources: [{file: {path: /keys/other.pub}}]}\n"
 	r.install("today", values)
 	r.awaitKeys("/other", other)
 	before := r.run(r.t, pods)
 	expect(r.t, r.helm("test issuer-discovery"), "Succeeded")
 
-	r.install("today", values+"  - {url: "+harness.Issuer+", hosts: ["+strings.TrimPrefix(r.url, "https://")+"], sources: [{apiserver: {}}]}\n")
+	r.install("today",
+		values+"  - {url: "+harness.Issuer+", hosts: ["+strings.TrimPrefix(r.url, "https://")+"], sources: [{apiserver: {}}]}\n")
 	r.syncVolumes()
 	r.awaitKeys("", r.Key)
 	r.configMap("revoked", "revoked-keys", other.ID+"\n")
@@ -141,7 +145,8 @@ func aFleetReloadsAndARevocationOutlastsARollback(r release) {
 func thePublisherWritesTheDocuments(r release) {
 	r.configMap("keys", "none", "")
 	r.install("today", mountKeys+"replicas: 0\npublisher: {enabled: true, destination: /out}")
-	out := "/var/lib/kubelet/pods/" + r.run(r.t, r.kubectl+" get pods --selector app.kubernetes.io/component=publisher --output 'jsonpath={.items[0].metadata.uid}'") + "/volumes/kubernetes.io~empty-dir/out"
+	podUID := r.run(r.t, r.kubectl+" get pods --selector app.kubernetes.io/component=publisher --output 'jsonpath={.items[0].metadata.uid}'")
+	out := "/var/lib/kubelet/pods/" + podUID + "/volumes/kubernetes.io~empty-dir/out"
 	expect(r.t, r.await(r.t, "cat "+out+route.JWKSPath+" "+out+route.ConfigurationPath), r.Key.ID, harness.Issuer+route.JWKSPath)
 	r.await(r.t, r.kubectl+" get configmaps --output yaml | grep -qF -e "+r.Key.ID)
 }
@@ -154,7 +159,8 @@ func keysLastThroughARestartWhileTheAPIServerIsDown(r release) {
 	r.awaitKeys("", r.Key, retained)
 	client := r.servers()[0]
 	expect(r.t, harness.Get(r.t, client, r.url+route.ConfigurationPath).Body, `"level":"1","note":"$$(A): \"b\""`)
-	container := r.run(r.t, r.kubectl+" get pods --selector app.kubernetes.io/component=server --output 'jsonpath={.items[0].status.containerStatuses[0].containerID}'")
+	container := r.run(r.t, r.kubectl+
+		" get pods --selector app.kubernetes.io/component=server --output 'jsonpath={.items[0].status.containerStatuses[0].containerID}'")
 
 	r.Stop()
 	id := strings.TrimPrefix(container, "containerd://")

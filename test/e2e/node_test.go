@@ -71,7 +71,8 @@ volumePluginDir: /var/lib/kubelet/plugins
 `
 
 func command(name string, args ...string) harness.Command {
-	return harness.Command{Path: name, Args: args, Env: []string{"LD_LIBRARY_PATH=" + os.Getenv("LD_LIBRARY_PATH"), "XTABLES_LIBDIR=" + os.Getenv("XTABLES_LIBDIR")}}
+	env := []string{"LD_LIBRARY_PATH=" + os.Getenv("LD_LIBRARY_PATH"), "XTABLES_LIBDIR=" + os.Getenv("XTABLES_LIBDIR")}
+	return harness.Command{Path: name, Args: args, Env: env}
 }
 
 func startNode(t *testing.T) *node {
@@ -84,15 +85,20 @@ func startNode(t *testing.T) *node {
 	n := &node{APIServer: harness.NewCluster(t).NewAPIServer(t), owner: t}
 	n.kubeconfig = n.Kubeconfig(t, n.AdminToken)
 	n.flags = append(n.CA.Issue(t, "kubernetes.default.svc", "10.0.0.1", "127.0.0.1").Flags(),
-		"--bind-address=0.0.0.0", "--advertise-address="+nodeIP, "--endpoint-reconciler-type=lease", "--kubelet-preferred-address-types=InternalIP")
+		"--bind-address=0.0.0.0", "--advertise-address="+nodeIP, "--endpoint-reconciler-type=lease",
+		"--kubelet-preferred-address-types=InternalIP")
 	n.restart(n.Key)
 	kubeconfig := "--kubeconfig=" + n.kubeconfig
+	corefile := fmt.Appendf(nil,
+		". {\nbind %s\nkubernetes cluster.local {\nkubeconfig %s test\n}\ntemplate ANY ANY svc {\nrcode NXDOMAIN\n}\n}\n", nodeIP, n.kubeconfig)
 	for _, c := range []harness.Command{
-		command("kube-controller-manager", kubeconfig, "--leader-elect=false", "--secure-port=0", "--root-ca-file="+n.CA.File, "--flex-volume-plugin-dir=/var/lib/kubelet/plugins"),
+		command("kube-controller-manager", kubeconfig, "--leader-elect=false", "--secure-port=0",
+			"--root-ca-file="+n.CA.File, "--flex-volume-plugin-dir=/var/lib/kubelet/plugins"),
 		command("kube-scheduler", kubeconfig, "--leader-elect=false", "--secure-port=0"),
-		command("kube-proxy", kubeconfig, "--cluster-cidr=10.244.0.0/24", "--conntrack-max-per-core=0", "--oom-score-adj=0", "--iptables-min-sync-period=0s"),
+		command("kube-proxy", kubeconfig, "--cluster-cidr=10.244.0.0/24", "--conntrack-max-per-core=0",
+			"--oom-score-adj=0", "--iptables-min-sync-period=0s"),
 		command("kubelet", kubeconfig, "--node-ip="+nodeIP, "--config="+harness.TempFile(t, "kubelet.yaml", []byte(kubeletConfig))),
-		command("coredns", "-conf", harness.TempFile(t, "Corefile", fmt.Appendf(nil, ". {\nbind %s\nkubernetes cluster.local {\nkubeconfig %s test\n}\ntemplate ANY ANY svc {\nrcode NXDOMAIN\n}\n}\n", nodeIP, n.kubeconfig))),
+		command("coredns", "-conf", harness.TempFile(t, "Corefile", corefile)),
 	} {
 		c.Start(t)
 	}

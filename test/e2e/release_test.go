@@ -49,7 +49,9 @@ func (r release) helm(args string) string {
 func (r release) install(version, values string, flags ...string) string {
 	r.t.Helper()
 	chart := r.chart(version)
-	notes := r.helm(fmt.Sprintf("upgrade --install issuer-discovery %s --set image.tag=%s --values %s %s", chart, version, harness.TempFile(r.t, "values.yaml", []byte(values)), strings.Join(flags, " ")))
+	valuesFile := harness.TempFile(r.t, "values.yaml", []byte(values))
+	notes := r.helm(fmt.Sprintf("upgrade --install issuer-discovery %s --set image.tag=%s --values %s %s",
+		chart, version, valuesFile, strings.Join(flags, " ")))
 	r.awaitRollout()
 	return notes
 }
@@ -62,7 +64,8 @@ func (r release) chart(version string) string {
 // awaitRollout waits until the old pods have gone too.
 func (r release) awaitRollout() {
 	r.t.Helper()
-	r.await(r.t, r.kubectl+" rollout status deployment --timeout=10s; test -z \"$("+r.kubectl+" get pods --output 'jsonpath={.items[*].metadata.deletionTimestamp}')\"")
+	r.await(r.t, r.kubectl+" rollout status deployment --timeout=10s; test -z \"$("+r.kubectl+
+		" get pods --output 'jsonpath={.items[*].metadata.deletionTimestamp}')\"")
 }
 
 // syncVolumes is the runbook's way to have the kubelet update mounted files at once.
@@ -73,7 +76,9 @@ func (r release) syncVolumes() {
 
 func (r release) configMap(name, key, content string) {
 	r.t.Helper()
-	r.run(r.t, fmt.Sprintf("%s create configmap %s --from-file=%s=%s --dry-run=client --output yaml | %[1]s apply --filename -", r.kubectl, name, key, harness.TempFile(r.t, key, []byte(content))))
+	file := harness.TempFile(r.t, key, []byte(content))
+	r.run(r.t, fmt.Sprintf("%s create configmap %s --from-file=%s=%s --dry-run=client --output yaml | %[1]s apply --filename -",
+		r.kubectl, name, key, file))
 }
 
 func (r release) ca() string {
@@ -85,7 +90,8 @@ func (r release) ca() string {
 func (r release) servers() (clients []*http.Client) {
 	r.t.Helper()
 	ca := r.ca()
-	for _, ip := range strings.Fields(r.run(r.t, r.kubectl+" get pods --selector app.kubernetes.io/component=server --output 'jsonpath={.items[*].status.podIP}'")) {
+	podIPs := r.run(r.t, r.kubectl+" get pods --selector app.kubernetes.io/component=server --output 'jsonpath={.items[*].status.podIP}'")
+	for _, ip := range strings.Fields(podIPs) {
 		clients = append(clients, harness.WithToken(podClient(ca, ip), r.AdminToken))
 	}
 	if len(clients) == 0 {
@@ -125,7 +131,8 @@ spec:
 // startPod starts a pod that has the chart's CA and a token for the audience orders.
 func (r release) startPod(name, command, want, hostAliases string) {
 	r.t.Helper()
-	r.await(r.t, r.kubectl+" apply --filename "+harness.TempFile(r.t, "pod.yaml", fmt.Appendf(nil, podManifest, name, command, want, hostAliases)))
+	manifest := harness.TempFile(r.t, "pod.yaml", fmt.Appendf(nil, podManifest, name, command, want, hostAliases))
+	r.await(r.t, r.kubectl+" apply --filename "+manifest)
 }
 
 // startOrders starts the Service orders, which verifies its callers with the release's documents.

@@ -137,8 +137,12 @@ func (c *Cluster) Put(namespace, name string, data []byte, revoked string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	secret := &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Annotations: map[string]string{"issuer-discovery/revoked-key-ids": revoked}},
-		Data:       map[string][]byte{"key": data},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace:   namespace,
+			Name:        name,
+			Annotations: map[string]string{"issuer-discovery/revoked-key-ids": revoked},
+		},
+		Data: map[string][]byte{"key": data},
 	}
 	// Neither call can fail, since the object is known to be there or not.
 	if old, err := c.tracker.Get(secrets, namespace, name); err == nil {

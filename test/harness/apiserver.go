@@ -103,7 +103,8 @@ func (s *APIServer) Command(t testing.TB, config APIServerConfig) Command {
 		fmt.Sprint("--anonymous-auth=", config.Anonymous),
 	)
 	if config.Program == "" {
-		config.Program, args = Tool(t, "kube-apiserver"), append(args, fmt.Sprint("--feature-gates=ServiceAccountIssuerDiscovery=", config.Mounted))
+		config.Program = Tool(t, "kube-apiserver")
+		args = append(args, fmt.Sprint("--feature-gates=ServiceAccountIssuerDiscovery=", config.Mounted))
 	}
 	if len(config.Issuers) == 0 {
 		config.Issuers = []string{Issuer}
@@ -119,7 +120,8 @@ func (s *APIServer) Command(t testing.TB, config APIServerConfig) Command {
 			config.Keys = []*Key{signer}
 		}
 		ReplaceFile(t, s.KeyFile, PublicPEM(config.Keys...))
-		args = append(args, "--service-account-key-file="+s.KeyFile, "--service-account-signing-key-file="+TempFile(t, "sa.key", signer.PrivatePEM))
+		args = append(args, "--service-account-key-file="+s.KeyFile,
+			"--service-account-signing-key-file="+TempFile(t, "sa.key", signer.PrivatePEM))
 	}
 	if config.Audit {
 		const policy = "apiVersion: audit.k8s.io/v1\nkind: Policy\nomitStages: [RequestReceived]\nrules: [{level: Metadata}]\n"

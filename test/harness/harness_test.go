@@ -49,7 +49,8 @@ func TestAClientVerifiesTheNameThatItWasGiven(t *testing.T) {
 	if err := harness.Expect(http.StatusNotFound, client, "https://right.example.com"); err != nil {
 		t.Error(err)
 	}
-	if _, err := harness.Fetch(client, http.MethodGet, "https://wrong.example.com"); err == nil || !strings.Contains(err.Error(), "not wrong.example.com") {
+	_, err := harness.Fetch(client, http.MethodGet, "https://wrong.example.com")
+	if err == nil || !strings.Contains(err.Error(), "not wrong.example.com") {
 		t.Errorf("got the error %v, want one for the certificate's name", err)
 	}
 }

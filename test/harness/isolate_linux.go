@@ -27,9 +27,10 @@ func Isolate(names ...string) {
 	attempt := func(name string, args ...string) *exec.Cmd {
 		cmd := exec.Command(name, args...)
 		cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: unix.CLONE_NEWNS, Cloneflags: unix.CLONE_NEWNET, Pdeathsig: syscall.SIGKILL}
-		if uid, gid := os.Getuid(), os.Getgid(); uid != 0 {
+		if uid := os.Getuid(); uid != 0 {
+			gid := os.Getgid()
 			a := cmd.SysProcAttr
-			a.Cloneflags = a.Cloneflags | unix.CLONE_NEWUSER
+			a.Cloneflags |= unix.CLONE_NEWUSER
 			a.AmbientCaps = []uintptr{unix.CAP_NET_ADMIN, unix.CAP_SYS_ADMIN, unix.CAP_NET_BIND_SERVICE}
 			a.UidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}}
 			a.GidMappings = []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}}
@@ -56,12 +57,18 @@ func setUpNamespaces(names []string) error {
 	defer unix.Close(socket)
 	loopback, _ := unix.NewIfreq("lo") // Only a long name is an error.
 	loopback.SetUint16(unix.IFF_UP)
+	if err := unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback); err != nil {
+		return err
+	}
 	hosts, err := os.CreateTemp("", "hosts")
 	if err != nil {
 		return err
 	}
 	defer os.Remove(hosts.Name())
 	_, err = fmt.Fprintln(hosts, "127.0.0.1 localhost", strings.Join(names, " "))
+	if err := errors.Join(err, hosts.Close()); err != nil {
+		return err
+	}
 	// Go has made the mounts private, so this one is seen only in here.
-	return errors.Join(err, hosts.Close(), unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback), unix.Mount(hosts.Name(), "/etc/hosts", "", unix.MS_BIND, ""))
+	return unix.Mount(hosts.Name(), "/etc/hosts", "", unix.MS_BIND, "")
 }

@@ -49,7 +49,12 @@ func newKey(t testing.TB, private crypto.Signer, privatePEM []byte) *Key {
 	der, err := x509.MarshalPKIXPublicKey(private.Public())
 	check(t, err)
 	sum := sha256.Sum256(der)
-	return &Key{Signer: private, ID: base64.RawURLEncoding.EncodeToString(sum[:]), PublicPEM: encodePEM("PUBLIC KEY", der), PrivatePEM: privatePEM}
+	return &Key{
+		Signer:     private,
+		ID:         base64.RawURLEncoding.EncodeToString(sum[:]),
+		PublicPEM:  encodePEM("PUBLIC KEY", der),
+		PrivatePEM: privatePEM,
+	}
 }
 
 func encodePEM(label string, der []byte) []byte {
@@ -140,7 +145,8 @@ func (ca *CA) Issue(t testing.TB, names ...string) Certificate {
 	der, err := x509.CreateCertificate(rand.Reader, template, ca.certificate, key.Public(), ca.key.Signer)
 	check(t, err)
 	c := Certificate{CertPEM: encodePEM("CERTIFICATE", der), KeyPEM: key.PrivatePEM}
-	c.CertFile, c.KeyFile = TempFile(t, "tls.crt", c.CertPEM), TempFile(t, "tls.key", c.KeyPEM)
+	c.CertFile = TempFile(t, "tls.crt", c.CertPEM)
+	c.KeyFile = TempFile(t, "tls.key", c.KeyPEM)
 	c.TLS, err = tls.X509KeyPair(c.CertPEM, c.KeyPEM)
 	check(t, err)
 	return c

@@ -31,7 +31,8 @@ func (s *APIServer) ServiceAccount(t testing.TB, namespace, name string) {
 	core := s.Client.CoreV1()
 	_, err := core.Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}, metav1.CreateOptions{})
 	checkCreated(t, err)
-	_, err = core.ServiceAccounts(namespace).Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	_, err = core.ServiceAccounts(namespace).Create(t.Context(), account, metav1.CreateOptions{})
 	checkCreated(t, err)
 }
 
@@ -63,7 +64,8 @@ func (s *APIServer) Token(t testing.TB, request TokenRequest) string {
 		checkCreated(t, err)
 		spec.BoundObjectRef = &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: request.Pod}
 	}
-	issued, err := core.ServiceAccounts(namespace).CreateToken(t.Context(), account, &authenticationv1.TokenRequest{Spec: spec}, metav1.CreateOptions{})
+	tokenRequest := &authenticationv1.TokenRequest{Spec: spec}
+	issued, err := core.ServiceAccounts(namespace).CreateToken(t.Context(), account, tokenRequest, metav1.CreateOptions{})
 	check(t, err)
 	return issued.Status.Token
 }

@@ -20,7 +20,8 @@ func StartVault(t testing.TB) *Vault {
 	program := Program(t, "vault")
 	address := FreeAddress(t)
 	v := &Vault{URL: "http://" + address}
-	v.env = []string{"VAULT_ADDR=" + v.URL, "VAULT_TOKEN=root", "PATH=" + filepath.Dir(program) + string(os.PathListSeparator) + os.Getenv("PATH")}
+	searchPath := "PATH=" + filepath.Dir(program) + string(os.PathListSeparator) + os.Getenv("PATH")
+	v.env = []string{"VAULT_ADDR=" + v.URL, "VAULT_TOKEN=root", searchPath}
 	server := Command{Path: program, Args: []string{"server", "-dev", "-dev-root-token-id=root", "-dev-listen-address=" + address}}.Start(t)
 	server.Await(t, "Vault to be unsealed", func() error { return Expect(http.StatusOK, plainClient(), v.URL+"/v1/sys/health") })
 	return v

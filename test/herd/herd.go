@@ -76,7 +76,8 @@ func (h Herd) Run() (result Result) {
 					time.Sleep(time.Duration(min(round, 1)) * pause)
 					if err := h.Ask(context.Background(), client); err != nil {
 						mu.Lock()
-						result.Failed, result.Err = result.Failed+1, cmp.Or(result.Err, err)
+						result.Failed++
+						result.Err = cmp.Or(result.Err, err)
 						mu.Unlock()
 					}
 				}

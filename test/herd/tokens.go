@@ -26,7 +26,8 @@ func Tokens(t testing.TB, api *harness.APIServer, count int) []string {
 		if n < accounts {
 			api.ServiceAccount(t, namespace, account)
 		}
-		issued, err := api.Client.CoreV1().ServiceAccounts(namespace).CreateToken(t.Context(), account, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+		accounts := api.Client.CoreV1().ServiceAccounts(namespace)
+		issued, err := accounts.CreateToken(t.Context(), account, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
 		if err != nil {
 			t.Fatal(err)
 		}

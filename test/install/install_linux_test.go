@@ -49,7 +49,8 @@ func asStranger(t *testing.T) (commit string, env []string) {
 	root := harness.Root(t)
 	return run(t, root, nil, "git", "rev-parse", "HEAD"), []string{
 		"GOPRIVATE=" + module, "GOSUMDB=off", "GOPROXY=file://" + run(t, root, nil, "go", "env", "GOMODCACHE") + "/cache/download",
-		"GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + root + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
+		"GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + root + ".insteadOf",
+		"GIT_CONFIG_VALUE_0=https://" + module,
 	}
 }
 
@@ -71,9 +72,15 @@ func newCluster(t *testing.T) cluster {
 	if err != nil {
 		t.Fatal(err)
 	}
+	private := map[string]any{
+		"kubernetes.io": map[string]any{"namespace": "shop", "serviceaccount": map[string]string{"name": "cart", "uid": "1"}},
+	}
 	c.token, err = jwt.Signed(signer).Claims(jwt.Claims{
-		Issuer: c.issuer, Subject: "system:serviceaccount:shop:cart", Audience: jwt.Audience{"billing"}, Expiry: jwt.NewNumericDate(time.Now().Add(time.Hour)),
-	}).Claims(map[string]any{"kubernetes.io": map[string]any{"namespace": "shop", "serviceaccount": map[string]string{"name": "cart", "uid": "1"}}}).Serialize()
+		Issuer:   c.issuer,
+		Subject:  "system:serviceaccount:shop:cart",
+		Audience: jwt.Audience{"billing"},
+		Expiry:   jwt.NewNumericDate(time.Now().Add(time.Hour)),
+	}).Claims(private).Serialize()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -117,7 +124,8 @@ func TestTheArchivesBinaryAndChartWork(t *testing.T) {
 	run(t, *dist, nil, "tar", "-xzf", regexp.MustCompile(`\S+_linux_`+runtime.GOARCH+`\.tar\.gz`).FindString(checked), "-C", dir)
 	expectMainJob(t, filepath.Join(dir, "issuer-discovery"), commit)
 	run(t, dir, nil, "grep", "ExecStart", "systemd/issuer-discovery.service")
-	if rendered := run(t, *dist, nil, harness.Tool(t, "helm"), "template", regexp.MustCompile(`\S+\.tgz`).FindString(checked)); !strings.Contains(rendered, "kind: Deployment") {
+	chart := regexp.MustCompile(`\S+\.tgz`).FindString(checked)
+	if rendered := run(t, *dist, nil, harness.Tool(t, "helm"), "template", chart); !strings.Contains(rendered, "kind: Deployment") {
 		t.Errorf("the packaged chart renders as:\n%s", rendered)
 	}
 }

@@ -36,14 +36,21 @@ func startPebble(t *testing.T, lifetimeSeconds int, settings ...string) pebble {
 	server := harness.FreeAddress(t)
 	_, port, _ := net.SplitHostPort(server)
 	certificate := ca.Issue(t)
-	config := fmt.Appendf(nil, `{"pebble": {"listenAddress": %q, "managementListenAddress": %q, "certificate": %q, "privateKey": %q, "tlsPort": %s, "certificateValidityPeriod": %d%s}}`,
+	config := fmt.Appendf(nil, `{"pebble": {"listenAddress": %q, "managementListenAddress": %q, "certificate": %q, "privateKey": %q, `+
+		`"tlsPort": %s, "certificateValidityPeriod": %d%s}}`,
 		directory, management, certificate.CertFile, certificate.KeyFile, port, lifetimeSeconds,
 		strings.Join(append([]string{""}, settings...), ", "))
 	p := pebble{directory: directory, apiCA: ca, port: ":" + port, flags: []string{
-		"--authorization-mode=AlwaysAllow", "--listen-address=" + server, "--acme-accept-terms", "--acme-email=ops@example.com", "--acme-cache-dir=" + t.TempDir(),
+		"--authorization-mode=AlwaysAllow", "--listen-address=" + server, "--acme-accept-terms",
+		"--acme-email=ops@example.com", "--acme-cache-dir=" + t.TempDir(),
 		"--acme-directory-url=https://" + directory + "/dir", "--acme-certificate-authority=" + ca.File,
 	}}
-	p.Process = harness.Command{Path: harness.Program(t, "pebble"), Args: []string{"-config", harness.TempFile(t, "pebble.json", config)}, Env: []string{"PEBBLE_VA_NOSLEEP=1", "PEBBLE_AUTHZREUSE=0"}}.Start(t)
+	configFile := harness.TempFile(t, "pebble.json", config)
+	p.Process = harness.Command{
+		Path: harness.Program(t, "pebble"),
+		Args: []string{"-config", configFile},
+		Env:  []string{"PEBBLE_VA_NOSLEEP=1", "PEBBLE_AUTHZREUSE=0"},
+	}.Start(t)
 	p.Await(t, "Pebble to listen", func() error { return harness.Expect(http.StatusOK, ca.ClientFor(nil), "https://"+directory+"/dir") })
 	p.Await(t, "its root", func() error {
 		return harness.Expect(http.StatusOK, ca.ClientFor(nil), "https://"+management+"/roots/0")
@@ -67,7 +74,10 @@ func (p pebble) handshake(host string) (*x509.Certificate, error) {
 
 func (p pebble) awaitCertificate(t *testing.T, host string) (leaf *x509.Certificate) {
 	t.Helper()
-	harness.Eventually(t, "a certificate for "+host, func() (err error) { leaf, err = p.handshake(host); return err })
+	harness.Eventually(t, "a certificate for "+host, func() (err error) {
+		leaf, err = p.handshake(host)
+		return err
+	})
 	return leaf
 }
 
@@ -129,7 +139,9 @@ func TestACMERenewsAndKeepsItsCertificateWhileTheCAIsDown(t *testing.T) {
 
 func TestACMEFlagsAreChecked(t *testing.T) {
 	t.Parallel()
-	flags := []string{"serve", "--authorization-mode=AlwaysAllow", "--service-account-issuer=" + harness.Issuer, publishKeyFlag(t, harness.ECKey(t))}
+	flags := []string{
+		"serve", "--authorization-mode=AlwaysAllow", "--service-account-issuer=" + harness.Issuer, publishKeyFlag(t, harness.ECKey(t)),
+	}
 	expectPrinted(t, harness.Run(t, append(flags, "--acme-cache-dir="+t.TempDir(), "--acme-email=ops", "--insecure-http")...), 2,
 		"--acme-accept-terms: is required", "--acme-email", "is a public host name", "--insecure-http")
 	expectPrinted(t, harness.Run(t, append(flags, "--acme-accept-terms", "--insecure-http")...), 2, "needs a directory in --acme-cache-dir")

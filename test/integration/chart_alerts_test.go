@@ -26,7 +26,10 @@ type chartAlert struct {
 // chartAlerts returns every rule, and all of them as a Prometheus rule file.
 func chartAlerts(t *testing.T) ([]chartAlert, []byte) {
 	t.Helper()
-	objects := chartRender(t, chartOpen+chartTemplate("Secret", "")+"metricsPerIssuer: false\nreviews: {enabled: true}\nalerts: {enabled: true}\nserviceMonitor: {enabled: true}\nnetworkPolicy: {adminFrom: [{podSelector: {}}]}\npublisher: {enabled: true}")
+	values := chartOpen + chartTemplate("Secret", "") +
+		"metricsPerIssuer: false\nreviews: {enabled: true}\nalerts: {enabled: true}\n" +
+		"serviceMonitor: {enabled: true}\nnetworkPolicy: {adminFrom: [{podSelector: {}}]}\npublisher: {enabled: true}"
+	objects := chartRender(t, values)
 	// The Prometheus Operator names a job after its Service.
 	if objects["Service/-admin"] == "" || !strings.Contains(objects["PrometheusRule/"], `job="issuer-discovery-admin"`) {
 		t.Fatal("the rules don't select the admin Service's job")
@@ -43,7 +46,8 @@ func chartAlerts(t *testing.T) ([]chartAlert, []byte) {
 // dashboardQueries returns each query of the dashboard, with its legend as an alert would have it.
 func dashboardQueries(t *testing.T) (queries []chartAlert) {
 	t.Helper()
-	file := chartDecode[corev1.ConfigMap](t, chartRender(t, "dashboard: {enabled: true}"), "ConfigMap/-dashboard").Data["issuer-discovery.json"]
+	rendered := chartRender(t, "dashboard: {enabled: true}")
+	file := chartDecode[corev1.ConfigMap](t, rendered, "ConfigMap/-dashboard").Data["issuer-discovery.json"]
 	var dashboard struct {
 		Templating struct {
 			List []struct{ Name, Type, Query string }
@@ -56,7 +60,8 @@ func dashboardQueries(t *testing.T) (queries []chartAlert) {
 	rbacCheck(t, json.Unmarshal([]byte(file), &dashboard))
 	for _, variable := range dashboard.Templating.List {
 		if variable.Type == "query" {
-			queries = append(queries, chartAlert{Alert: variable.Name, Expr: regexp.MustCompile(`label_values\((.*), (\w+)\)`).ReplaceAllString(variable.Query, "count by ($2) ($1)")})
+			labelValues := regexp.MustCompile(`label_values\((.*), (\w+)\)`)
+			queries = append(queries, chartAlert{Alert: variable.Name, Expr: labelValues.ReplaceAllString(variable.Query, "count by ($2) ($1)")})
 		}
 	}
 	intervals := strings.NewReplacer("$__rate_interval", "5m", "$__interval", "1m")
@@ -80,7 +85,8 @@ func TestTheDashboardsQueriesAreValidPromQL(t *testing.T) {
 	for n, query := range dashboardQueries(t) {
 		rules += fmt.Sprintf("  - {record: query%d, expr: %q}\n", n, query.Expr)
 	}
-	if got := (harness.Command{Path: harness.Program(t, "promtool"), Args: []string{"check", "rules", harness.TempFile(t, "rules.yaml", []byte(rules))}}).Run(t); got.Code != 0 {
+	check := []string{"check", "rules", harness.TempFile(t, "rules.yaml", []byte(rules))}
+	if got := (harness.Command{Path: harness.Program(t, "promtool"), Args: check}).Run(t); got.Code != 0 {
 		t.Error(got.Stdout, got.Stderr)
 	}
 }
@@ -142,11 +148,17 @@ func TestAlertsAndTheDashboardUseOnlyMetricsAndLabelsThatAreExported(t *testing.
 	for _, path := range []string{discovery.ConfigurationPath, discovery.JWKSPath} {
 		rbacCheck(t, harness.Expect(http.StatusServiceUnavailable, server.client(""), rbacURL+path))
 	}
-	publisher := harness.Command{Args: []string{"publish", t.TempDir(), "--watch", "--service-account-issuer=" + rbacURL, "--service-account-key-file=" + harness.KeyFile(t, key)}}.Listen(t)
+	publishArgs := []string{
+		"publish", t.TempDir(), "--watch", "--service-account-issuer=" + rbacURL, "--service-account-key-file=" + harness.KeyFile(t, key),
+	}
+	publisher := harness.Command{Args: publishArgs}.Listen(t)
 	publisher.WaitReady(t)
 	// An issuer that has never had a key needs a series too, or nothing would say that it is down.
-	unadopted := harness.Command{Args: []string{"serve", "--insecure-http", "--authorization-mode=AlwaysAllow", "--kubeconfig=" + down.Kubeconfig(t, "unused"),
-		"--review-address=" + harness.FreeAddress(t), "--review-policy-file=" + harness.TempFile(t, "policies.yaml", []byte(policiesHeader+policyForAll("all", "a", "")))}}.Listen(t)
+	policyFile := harness.TempFile(t, "policies.yaml", []byte(policiesHeader+policyForAll("all", "a", "")))
+	unadopted := harness.Command{
+		Args: []string{"serve", "--insecure-http", "--authorization-mode=AlwaysAllow", "--kubeconfig=" + down.Kubeconfig(t, "unused"),
+			"--review-address=" + harness.FreeAddress(t), "--review-policy-file=" + policyFile},
+	}.Listen(t)
 	if keys := unadopted.Metric(t, `issuer_discovery_keys{issuer="",state="active"}`); keys != 0 {
 		t.Errorf("an issuer whose cluster is down has %v keys", keys)
 	}

@@ -82,7 +82,13 @@ func TestChartKeepsItsCertificatesAcrossUpgrades(t *testing.T) {
 	release := newChartRelease(t, harness.SharedAPIServer(t))
 	host := "issuer-discovery." + release.namespace + ".svc"
 	notes := release.upgrade(t, "")
-	for _, want := range []string{"https://" + host + "/.well-known/openid-configuration", "https://" + host + "/openid/v1/jwks", "get configmap issuer-discovery-ca", "Vault, Istio and Envoy send none"} {
+	inNotes := []string{
+		"https://" + host + "/.well-known/openid-configuration",
+		"https://" + host + "/openid/v1/jwks",
+		"get configmap issuer-discovery-ca",
+		"Vault, Istio and Envoy send none",
+	}
+	for _, want := range inNotes {
 		if !strings.Contains(notes, want) {
 			t.Errorf("the notes lack %q:\n%s", want, notes)
 		}
@@ -124,12 +130,14 @@ tolerations: [{operator: Exists}]
 affinity: {podAntiAffinity: {}}
 priorityClassName: system-cluster-critical
 commonLabels: {team: a}
-service: {type: LoadBalancer, loadBalancerClass: example.com/lb, loadBalancerSourceRanges: [10.0.0.0/8], externalTrafficPolicy: Local, ipFamilyPolicy: SingleStack}
+service: {type: LoadBalancer, loadBalancerClass: example.com/lb, loadBalancerSourceRanges: [10.0.0.0/8], `+
+		`externalTrafficPolicy: Local, ipFamilyPolicy: SingleStack}
 reviews: {enabled: true}
 securityContext: {runAsUser: 1234}
 topologySpreadConstraints: [{topologyKey: zone, maxSkew: 2, whenUnsatisfiable: DoNotSchedule}]
 hostAliases: [{ip: 10.0.0.9, hostnames: [a.example]}]
-extraContainers: [{name: sidecar, image: localhost/sidecar, securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}]
+extraContainers: [{name: sidecar, image: localhost/sidecar, `+
+		`securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}]
 extraObjects:
 - {apiVersion: v1, kind: ConfigMap, metadata: {name: mapping}, data: {release: "{{ .Release.Name }}"}}
 - "{apiVersion: v1, kind: ConfigMap, metadata: {name: text}, data: {release: {{ quote .Release.Name }}}}"
@@ -141,10 +149,15 @@ extraObjects:
 		pod, err := release.createPod(t, deployment)
 		rbacCheck(t, err)
 		spec := pod.Spec
-		if !strings.HasPrefix(spec.Containers[0].Image, "localhost:5000/mine@sha256:") || len(spec.ImagePullSecrets) != 1 || pod.Annotations["a"] != "b" ||
-			spec.NodeSelector["a"] != "b" || spec.Tolerations[0].Key != "" || spec.Affinity == nil || *spec.Priority == 0 || pod.Labels["team"] != "a" ||
-			*spec.Containers[0].SecurityContext.RunAsUser != 1234 || len(spec.HostAliases) != 1 || (len(spec.Containers) == 2) != (deployment == "issuer-discovery") ||
-			spec.TopologySpreadConstraints[0].TopologyKey != "zone" || len(spec.TopologySpreadConstraints[0].LabelSelector.MatchLabels) != 3 {
+		container := spec.Containers[0]
+		spread := spec.TopologySpreadConstraints[0]
+		hasImage := strings.HasPrefix(container.Image, "localhost:5000/mine@sha256:") && len(spec.ImagePullSecrets) == 1
+		hasMetadata := pod.Annotations["a"] == "b" && pod.Labels["team"] == "a"
+		isPlaced := spec.NodeSelector["a"] == "b" && spec.Tolerations[0].Key == "" && spec.Affinity != nil && *spec.Priority != 0
+		isSpread := spread.TopologyKey == "zone" && len(spread.LabelSelector.MatchLabels) == 3
+		hasSettings := *container.SecurityContext.RunAsUser == 1234 && len(spec.HostAliases) == 1
+		onlyServerHasSidecar := (len(spec.Containers) == 2) == (deployment == "issuer-discovery")
+		if !hasImage || !hasMetadata || !isPlaced || !isSpread || !hasSettings || !onlyServerHasSidecar {
 			t.Errorf("some values didn't reach %s: %v", deployment, pod)
 		}
 	}

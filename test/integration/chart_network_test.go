@@ -117,7 +117,8 @@ serviceMonitor: {enabled: true}
 publisher: {enabled: true, destination: s3://b}
 alerts: {enabled: true, staleAfterSeconds: 60}
 `)
-	expectParts(t, objects["PrometheusRule/"], `container="publisher"`, `publish_last_success_timestamp_seconds{job="issuer-discovery-admin",namespace="identity"} > 300`)
+	expectParts(t, objects["PrometheusRule/"], `container="publisher"`,
+		`publish_last_success_timestamp_seconds{job="issuer-discovery-admin",namespace="identity"} > 300`)
 }
 
 func TestChartRefusesRevocationsUnderExtraMetadata(t *testing.T) {

@@ -21,8 +21,9 @@ import (
 
 const (
 	chartOpen   = "authorizationMode: AlwaysAllow\n"
-	chartPublic = chartOpen + "issuers: [https://oidc.example.com/blue/, https://kubernetes.default.svc.cluster.local, 'https://Old.example.com:8443']\n"
-	chartFleet  = "config: {issuers: [{url: https://oidc.example.com/blue, sources: [{apiserver: {}}]}]}\n"
+	chartPublic = chartOpen +
+		"issuers: [https://oidc.example.com/blue/, https://kubernetes.default.svc.cluster.local, 'https://Old.example.com:8443']\n"
+	chartFleet = "config: {issuers: [{url: https://oidc.example.com/blue, sources: [{apiserver: {}}]}]}\n"
 )
 
 // chartHelm runs helm template.
@@ -84,17 +85,27 @@ func chartDecode[T any](t *testing.T, objects chartObjects, key string) T {
 func TestChartRefusesValuesThatCannotWork(t *testing.T) {
 	t.Parallel()
 	for values, reasons := range map[string][]string{
-		"ingress: {enabled: true}":   {"ingress.enabled needs authorizationMode=AlwaysAllow", "ingress.enabled needs an explicit issuer"},
-		"httpRoute: {enabled: true}": {"httpRoute.enabled needs authorizationMode=AlwaysAllow", "httpRoute.enabled needs an explicit issuer", "needs httpRoute.parentRefs"},
-		chartOpen + "ingress: {enabled: true}\nissuers: [https://kubernetes.default.svc]":                             {"with a public host name"},
-		chartPublic + "httpRoute: {enabled: true, parentRefs: [{name: g}]}\ntls: {secretName: s}":                     {"needs tls.caConfigMap"},
-		chartFleet + "keyRetention: 1h\nextraMetadata: {a: b}":                                                        {"config needs authorizationMode=AlwaysAllow", "keyRetention has no effect", "extraMetadata has no effect"},
-		"sources: {apiserver: false}\ntls: {enabled: false}\npublisher: {enabled: true}":                              {"names no source", "needs issuers", "jwks_uri must be https", "needs publisher.destination"},
-		chartOpen + "apiAudiences: [a]\nalerts: {enabled: true}":                                                      {"apiAudiences has no effect", "needs serviceMonitor.enabled"},
-		"service: {loadBalancerSourceRanges: [10.0.0.0/8]}":                                                           {"needs service.type=LoadBalancer"},
-		"tls: {certManager: {createCA: true, issuerRef: {name: a}, publicNamesOnly: true}}\nreviews: {enabled: true}": {"keep one", "exposed under a public", "needs a .svc name"},
-		"networkPolicy: {enabled: true}\nserviceMonitor: {enabled: true}":                                             {"needs networkPolicy.adminFrom"},
-		"replicaCount: 3\nissuers: [http://a.example]\nkeyRetention: 7d\nrevokedKeyIDs: ['a b']":                      {"replicaCount", "/issuers/0", "/keyRetention", "/revokedKeyIDs/0"},
+		"ingress: {enabled: true}": {"ingress.enabled needs authorizationMode=AlwaysAllow", "ingress.enabled needs an explicit issuer"},
+		"httpRoute: {enabled: true}": {
+			"httpRoute.enabled needs authorizationMode=AlwaysAllow", "httpRoute.enabled needs an explicit issuer", "needs httpRoute.parentRefs",
+		},
+		chartOpen + "ingress: {enabled: true}\nissuers: [https://kubernetes.default.svc]":         {"with a public host name"},
+		chartPublic + "httpRoute: {enabled: true, parentRefs: [{name: g}]}\ntls: {secretName: s}": {"needs tls.caConfigMap"},
+		chartFleet + "keyRetention: 1h\nextraMetadata: {a: b}": {
+			"config needs authorizationMode=AlwaysAllow", "keyRetention has no effect", "extraMetadata has no effect",
+		},
+		"sources: {apiserver: false}\ntls: {enabled: false}\npublisher: {enabled: true}": {
+			"names no source", "needs issuers", "jwks_uri must be https", "needs publisher.destination",
+		},
+		chartOpen + "apiAudiences: [a]\nalerts: {enabled: true}": {"apiAudiences has no effect", "needs serviceMonitor.enabled"},
+		"service: {loadBalancerSourceRanges: [10.0.0.0/8]}":      {"needs service.type=LoadBalancer"},
+		"tls: {certManager: {createCA: true, issuerRef: {name: a}, publicNamesOnly: true}}\nreviews: {enabled: true}": {
+			"keep one", "exposed under a public", "needs a .svc name",
+		},
+		"networkPolicy: {enabled: true}\nserviceMonitor: {enabled: true}": {"needs networkPolicy.adminFrom"},
+		"replicaCount: 3\nissuers: [http://a.example]\nkeyRetention: 7d\nrevokedKeyIDs: ['a b']": {
+			"replicaCount", "/issuers/0", "/keyRetention", "/revokedKeyIDs/0",
+		},
 	} {
 		got := chartHelm(t, "identity", values)
 		for _, reason := range reasons {
@@ -113,84 +124,173 @@ func TestChartValuesHaveTheirEffect(t *testing.T) {
 		want   [][2]string
 	}{
 		"defaults": {"", [][2]string{
-			{"Deployment/", "replicas: 2"}, {"Deployment/", "--shutdown-delay=5s"}, {"Deployment/", "!subPath"}, {"Deployment/", "!issuer-discovery-ca"},
-			{"PodDisruptionBudget/", "maxUnavailable: 1"}, {"!Ingress/"}, {"!Deployment/-publisher"},
-			{"!Service/-reviews"}, {"Deployment/", "!review"},
+			{"Deployment/", "replicas: 2"},
+			{"Deployment/", "--shutdown-delay=5s"},
+			{"Deployment/", "!subPath"},
+			{"Deployment/", "!issuer-discovery-ca"},
+			{"PodDisruptionBudget/", "maxUnavailable: 1"},
+			{"!Ingress/"},
+			{"!Deployment/-publisher"},
+			{"!Service/-reviews"},
+			{"Deployment/", "!review"},
 		}},
 		"least of all": {chartOpen + "replicas: 1\nstate: {configMaps: false, emptyDir: false}\ntls: {secretName: mine}", [][2]string{
 			{"!ClusterRole/identity:issuer-discovery:reviews"}, {"!Role/-state"}, {"!PodDisruptionBudget/"}, {"!Role/-tls-job"},
 			{"Deployment/", "!--state-"}, {"Deployment/", `secretName: "mine"`},
 		}},
-		"flags": {"apiAudiences: [a]\nkeyRetention: 24h\nrefreshInterval: 3s\ncacheMaxAge: 1m\nlogFormat: json\nshutdownDelaySeconds: 40\nservice: {port: 8443}\nsources: {jwksURLs: [https://a.example/k]}\nextraArgs: [-v=1]", [][2]string{
-			{"Deployment/", "--api-audiences=a"}, {"Deployment/", "--key-retention=24h"}, {"Deployment/", "--refresh-interval=3s"}, {"Deployment/", "--cache-max-age=1m"},
-			{"Deployment/", "--log-format=json"}, {"Deployment/", "terminationGracePeriodSeconds: 70"}, {"Deployment/", "--from-jwks-url=https://a.example/k"}, {"Deployment/", "- -v=1"},
-			{"Deployment/", "jwks-uri=https://issuer-discovery.identity.svc:8443/openid/v1/jwks"},
-		}},
-		"capacity": {"maxConnections: 9000\nmetricsPerIssuer: false\nresources: {limits: {memory: 1Gi}}\npublisher: {enabled: true, destination: s3://b, extraEnv: [{name: GOMEMLIMIT, value: 9MiB}]}", [][2]string{
-			{"Deployment/", "--max-connections=9000"}, {"Deployment/", "--metrics-per-issuer=false"}, {"Deployment/", "value: 768MiB"},
-			{"Deployment/-publisher", "--metrics-per-issuer=false"}, {"Deployment/-publisher", "value: 9MiB"}, {"Deployment/-publisher", "!768MiB"},
-		}},
+		"flags": {
+			"apiAudiences: [a]\nkeyRetention: 24h\nrefreshInterval: 3s\ncacheMaxAge: 1m\nlogFormat: json\nshutdownDelaySeconds: 40\n" +
+				"service: {port: 8443}\nsources: {jwksURLs: [https://a.example/k]}\nextraArgs: [-v=1]",
+			[][2]string{
+				{"Deployment/", "--api-audiences=a"},
+				{"Deployment/", "--key-retention=24h"},
+				{"Deployment/", "--refresh-interval=3s"},
+				{"Deployment/", "--cache-max-age=1m"},
+				{"Deployment/", "--log-format=json"},
+				{"Deployment/", "terminationGracePeriodSeconds: 70"},
+				{"Deployment/", "--from-jwks-url=https://a.example/k"},
+				{"Deployment/", "- -v=1"},
+				{"Deployment/", "jwks-uri=https://issuer-discovery.identity.svc:8443/openid/v1/jwks"},
+			},
+		},
+		"capacity": {
+			"maxConnections: 9000\nmetricsPerIssuer: false\nresources: {limits: {memory: 1Gi}}\n" +
+				"publisher: {enabled: true, destination: s3://b, extraEnv: [{name: GOMEMLIMIT, value: 9MiB}]}",
+			[][2]string{
+				{"Deployment/", "--max-connections=9000"}, {"Deployment/", "--metrics-per-issuer=false"}, {"Deployment/", "value: 768MiB"},
+				{"Deployment/-publisher", "--metrics-per-issuer=false"}, {"Deployment/-publisher", "value: 9MiB"}, {"Deployment/-publisher", "!768MiB"},
+			},
+		},
 		"a memory limit in other units": {"resources: {limits: {memory: 300M}}", [][2]string{{"Deployment/", "!GOMEMLIMIT"}}},
-		"cert-manager": {"tls: {certManager: {issuerRef: {kind: ClusterIssuer, name: internal}}, extraDNSNames: [a.example]}\nclusterDomain: blue.local", [][2]string{
-			{"Certificate/", `["issuer-discovery.identity.svc","issuer-discovery.identity.svc.blue.local","a.example"]`},
-			{"Certificate/", `secretName: "issuer-discovery-tls"`}, {"Deployment/", `secretName: "issuer-discovery-tls"`}, {"!Role/-tls-job"},
-		}},
+		"cert-manager": {
+			"tls: {certManager: {issuerRef: {kind: ClusterIssuer, name: internal}}, extraDNSNames: [a.example]}\nclusterDomain: blue.local",
+			[][2]string{
+				{"Certificate/", `["issuer-discovery.identity.svc","issuer-discovery.identity.svc.blue.local","a.example"]`},
+				{"Certificate/", `secretName: "issuer-discovery-tls"`}, {"Deployment/", `secretName: "issuer-discovery-tls"`}, {"!Role/-tls-job"},
+			},
+		},
 		"HTTPRoute": {chartPublic + "httpRoute: {enabled: true, parentRefs: [{name: edge}]}", [][2]string{
-			{"HTTPRoute/-oidc.example.com", `value: "/blue"`}, {"HTTPRoute/-old.example.com", "name: edge"}, {"!HTTPRoute/-kubernetes.default.svc.cluster.local"},
-			{"BackendTLSPolicy/", `name: "issuer-discovery-ca"`}, {"Deployment/", "jwks-uri=https://oidc.example.com/blue/openid/v1/jwks"},
+			{"HTTPRoute/-oidc.example.com", `value: "/blue"`},
+			{"HTTPRoute/-old.example.com", "name: edge"},
+			{"!HTTPRoute/-kubernetes.default.svc.cluster.local"},
+			{"BackendTLSPolicy/", `name: "issuer-discovery-ca"`},
+			{"Deployment/", "jwks-uri=https://oidc.example.com/blue/openid/v1/jwks"},
 		}},
-		"a default issuer first": {chartOpen + "issuers: [https://kubernetes.default.svc, https://oidc.example.com]\ningress: {enabled: true}", [][2]string{
-			{"Deployment/", "jwks-uri=https://oidc.example.com/openid/v1/jwks"},
-		}},
-		"a load balancer and svc in a public name": {"issuers: [https://oidc.svc.example.com]\nservice: {type: LoadBalancer}\ntls: {certManager: {issuerRef: {name: internal}}}", [][2]string{
-			{"Certificate/", `"oidc.svc.example.com"]`}, {"Deployment/", "!jwks-uri"},
-		}},
-		"plain HTTP for a fleet": {chartOpen + chartFleet + "httpRoute: {enabled: true, parentRefs: [{name: edge}]}\ntls: {enabled: false}", [][2]string{
-			{"HTTPRoute/-oidc.example.com", `value: "/"`}, {"!BackendTLSPolicy/"}, {"!Role/-tls-job"}, {"Deployment/", "--insecure-http"}, {"Service/", "appProtocol: http,"},
-		}},
+		"a default issuer first": {
+			chartOpen + "issuers: [https://kubernetes.default.svc, https://oidc.example.com]\ningress: {enabled: true}", [][2]string{
+				{"Deployment/", "jwks-uri=https://oidc.example.com/openid/v1/jwks"},
+			},
+		},
+		"a load balancer and svc in a public name": {
+			"issuers: [https://oidc.svc.example.com]\nservice: {type: LoadBalancer}\ntls: {certManager: {issuerRef: {name: internal}}}", [][2]string{
+				{"Certificate/", `"oidc.svc.example.com"]`}, {"Deployment/", "!jwks-uri"},
+			},
+		},
+		"plain HTTP for a fleet": {
+			chartOpen + chartFleet + "httpRoute: {enabled: true, parentRefs: [{name: edge}]}\ntls: {enabled: false}", [][2]string{
+				{"HTTPRoute/-oidc.example.com", `value: "/"`},
+				{"!BackendTLSPolicy/"},
+				{"!Role/-tls-job"},
+				{"Deployment/", "--insecure-http"},
+				{"Service/", "appProtocol: http,"},
+			},
+		},
 		"a fleet's revocations": {chartOpen + chartFleet + "revokedKeyIDs: [leaked]\npublisher: {enabled: true}", [][2]string{
-			{"ConfigMap/", "config.yaml: |"}, {"ConfigMap/", "one a line.\n    leaked"},
-			{"Deployment/", "--config="}, {"Deployment/", "--revoked-keys-file="}, {"Deployment/-publisher", "--config="}, {"Deployment/-publisher", "--revoked-keys-file="},
+			{"ConfigMap/", "config.yaml: |"},
+			{"ConfigMap/", "one a line.\n    leaked"},
+			{"Deployment/", "--config="},
+			{"Deployment/", "--revoked-keys-file="},
+			{"Deployment/-publisher", "--config="},
+			{"Deployment/-publisher", "--revoked-keys-file="},
 		}},
-		"names and labels": {"nameOverride: oidc\nfullnameOverride: mine\ncommonLabels: {team: a, app.kubernetes.io/name: b}\nserviceAccount: {name: me, annotations: {role: r}}", [][2]string{
-			{"Deployment/mine", `serviceAccountName: "me"`}, {"Deployment/mine", "        team: a"}, {"Service/mine", "team: a"}, {"Service/mine", "name: oidc"},
-			{"ServiceAccount/me", "role: r"}, {"RoleBinding/mine-state", `"name":"me"`}, {"ClusterRole/identity:mine:reviews", "team: a"},
-		}},
-		"accounts and roles of your own": {"serviceAccount: {create: false}\nrbac: {create: false}\npublisher: {enabled: true, destination: gs://b, serviceAccountName: p, podLabels: {use: identity}}", [][2]string{
-			{"!ServiceAccount/"}, {"!ServiceAccount/p"}, {"!Role/-state"}, {"!ClusterRole/identity:issuer-discovery:reviews"},
-			{"Deployment/-publisher", `serviceAccountName: "p"`}, {"Deployment/-publisher", "use: identity"}, {"Deployment/", "!use: identity"},
-		}},
+		"names and labels": {
+			"nameOverride: oidc\nfullnameOverride: mine\ncommonLabels: {team: a, app.kubernetes.io/name: b}\n" +
+				"serviceAccount: {name: me, annotations: {role: r}}",
+			[][2]string{
+				{"Deployment/mine", `serviceAccountName: "me"`},
+				{"Deployment/mine", "        team: a"},
+				{"Service/mine", "team: a"},
+				{"Service/mine", "name: oidc"},
+				{"ServiceAccount/me", "role: r"},
+				{"RoleBinding/mine-state", `"name":"me"`},
+				{"ClusterRole/identity:mine:reviews", "team: a"},
+			},
+		},
+		"accounts and roles of your own": {
+			"serviceAccount: {create: false}\nrbac: {create: false}\n" +
+				"publisher: {enabled: true, destination: gs://b, serviceAccountName: p, podLabels: {use: identity}}",
+			[][2]string{
+				{"!ServiceAccount/"}, {"!ServiceAccount/p"}, {"!Role/-state"}, {"!ClusterRole/identity:issuer-discovery:reviews"},
+				{"Deployment/-publisher", `serviceAccountName: "p"`}, {"Deployment/-publisher", "use: identity"}, {"Deployment/", "!use: identity"},
+			},
+		},
 		"an account of your own for the Job": {"tls: {jobServiceAccountName: mine}", [][2]string{
 			{"!ServiceAccount/mine"}, {"!Role/mine"}, {"!ServiceAccount/-tls-job"}, {"!Role/-tls-job"},
 		}},
-		"a budget and a monitor": {"podDisruptionBudget: {minAvailable: 50%}\nserviceMonitor: {enabled: true, interval: 15s, relabelings: [{action: keep}]}\ndashboard: {enabled: true}", [][2]string{
-			{"PodDisruptionBudget/", "minAvailable: 50%"}, {"PodDisruptionBudget/", "!maxUnavailable"}, {"ServiceMonitor/", "interval: 15s"}, {"ServiceMonitor/", "action: keep"},
-			{"ConfigMap/-dashboard", `grafana_dashboard: "1"`}, {"ConfigMap/-dashboard", "{{code}}"},
-		}},
-		"a test that can't reach the keys": {"issuers: [https://other.example.com]\njwksURI: https://keys.example.com/k", [][2]string{{"!Pod/-test"}}},
-		"a test from outside":              {chartPublic + "ingress: {enabled: true}", [][2]string{{"Pod/-test", `["doctor","https://oidc.example.com/blue/"]`}}},
-		"a test through a load balancer":   {"issuers: [https://oidc.example.com]\nservice: {type: LoadBalancer}", [][2]string{{"Pod/-test", `"https://oidc.example.com","--certificate-authority=`}}},
-		"no budget":                        {"podDisruptionBudget: {enabled: false}", [][2]string{{"!PodDisruptionBudget/"}}},
-		"GKE's Ingress":                    {chartPublic + "ingress: {enabled: true}", [][2]string{{"Deployment/", "--health-check-path=/"}, {"Service/", "cloud.google.com/app-protocols"}}},
-		"an ACME issuer": {chartPublic + "httpRoute: {enabled: true, parentRefs: [{name: g}]}\ntls: {certManager: {issuerRef: {name: acme}, publicNamesOnly: true}}", [][2]string{
-			{"Certificate/", `dnsNames: ["oidc.example.com","old.example.com"]`}, {"BackendTLSPolicy/", "hostname: oidc.example.com\n    wellKnownCACertificates: System"},
-		}},
+		"a budget and a monitor": {
+			"podDisruptionBudget: {minAvailable: 50%}\nserviceMonitor: {enabled: true, interval: 15s, relabelings: [{action: keep}]}\n" +
+				"dashboard: {enabled: true}",
+			[][2]string{
+				{"PodDisruptionBudget/", "minAvailable: 50%"},
+				{"PodDisruptionBudget/", "!maxUnavailable"},
+				{"ServiceMonitor/", "interval: 15s"},
+				{"ServiceMonitor/", "action: keep"},
+				{"ConfigMap/-dashboard", `grafana_dashboard: "1"`},
+				{"ConfigMap/-dashboard", "{{code}}"},
+			},
+		},
+		"a test that can't reach the keys": {
+			"issuers: [https://other.example.com]\njwksURI: https://keys.example.com/k", [][2]string{{"!Pod/-test"}},
+		},
+		"a test from outside": {
+			chartPublic + "ingress: {enabled: true}", [][2]string{{"Pod/-test", `["doctor","https://oidc.example.com/blue/"]`}},
+		},
+		"a test through a load balancer": {
+			"issuers: [https://oidc.example.com]\nservice: {type: LoadBalancer}",
+			[][2]string{{"Pod/-test", `"https://oidc.example.com","--certificate-authority=`}},
+		},
+		"no budget": {"podDisruptionBudget: {enabled: false}", [][2]string{{"!PodDisruptionBudget/"}}},
+		"GKE's Ingress": {
+			chartPublic + "ingress: {enabled: true}",
+			[][2]string{{"Deployment/", "--health-check-path=/"}, {"Service/", "cloud.google.com/app-protocols"}},
+		},
+		"an ACME issuer": {
+			chartPublic +
+				"httpRoute: {enabled: true, parentRefs: [{name: g}]}\ntls: {certManager: {issuerRef: {name: acme}, publicNamesOnly: true}}",
+			[][2]string{
+				{"Certificate/", `dnsNames: ["oidc.example.com","old.example.com"]`},
+				{"BackendTLSPolicy/", "hostname: oidc.example.com\n    wellKnownCACertificates: System"},
+			},
+		},
 		"cert-manager's own CA": {"tls: {certManager: {createCA: true}}", [][2]string{
-			{"Certificate/-root", "isCA: true"}, {"Issuer/", "secretName: issuer-discovery-root"}, {"Certificate/", "kind: Issuer\n    name: issuer-discovery"}, {"!Role/-tls-job"},
+			{"Certificate/-root", "isCA: true"},
+			{"Issuer/", "secretName: issuer-discovery-root"},
+			{"Certificate/", "kind: Issuer\n    name: issuer-discovery"},
+			{"!Role/-tls-job"},
 		}},
 		"reviews": {chartPublic + "ingress: {enabled: true}\nservice: {type: LoadBalancer}\ntls: {certManager: {issuerRef: {name: internal}}}\n" +
-			"reviews:\n networkPolicy: {enabled: true, from: [{podSelector: {}}]}\n enabled: true\n policies:\n " + policyForAll("orders", "a", ""), [][2]string{
+			"reviews:\n networkPolicy: {enabled: true, from: [{podSelector: {}}]}\n enabled: true\n policies:\n " +
+			policyForAll("orders", "a", ""), [][2]string{
 			{"Service/-reviews", "targetPort: reviews"}, {"Service/-reviews", "!LoadBalancer"}, {"Service/", "!reviews"}, {"Ingress/", "!reviews"},
 			{"NetworkPolicy/-reviews", "8444, protocol: TCP}]\n    from:"}, {"NetworkPolicy/-reviews", "port: 8443"}, {"Certificate/", reviewsHost},
 			{"ConfigMap/", "kind: ReviewPolicies"}, {"Deployment/", "--review-address=:8444"},
 		}},
-		"reviews behind the other NetworkPolicy": {"reviews: {enabled: true}\nnetworkPolicy: {enabled: true, from: [{podSelector: {}}]}", [][2]string{
-			{"NetworkPolicy/-reviews", "8444, protocol: TCP}]\n    from:"}, {"NetworkPolicy/-reviews", "!8081"},
-		}},
-		"publisher": {"publisher: {enabled: true, destination: s3://b/p, serviceAccountAnnotations: {role: writer}, extraEnv: [{name: AWS_REGION, value: r}]}", [][2]string{
-			{"Deployment/-publisher", "replicas: 1\n  strategy: {type: Recreate}"}, {"Deployment/-publisher", "AWS_REGION"}, {"Deployment/-publisher", "!jwks-uri"},
-			{"ServiceAccount/-publisher", "role: writer"}, {"ServiceAccount/", "!writer"}, {"Deployment/", "!AWS_REGION"},
-		}},
+		"reviews behind the other NetworkPolicy": {
+			"reviews: {enabled: true}\nnetworkPolicy: {enabled: true, from: [{podSelector: {}}]}", [][2]string{
+				{"NetworkPolicy/-reviews", "8444, protocol: TCP}]\n    from:"}, {"NetworkPolicy/-reviews", "!8081"},
+			},
+		},
+		"publisher": {
+			"publisher: {enabled: true, destination: s3://b/p, serviceAccountAnnotations: {role: writer}, extraEnv: [{name: AWS_REGION, value: r}]}",
+			[][2]string{
+				{"Deployment/-publisher", "replicas: 1\n  strategy: {type: Recreate}"},
+				{"Deployment/-publisher", "AWS_REGION"},
+				{"Deployment/-publisher", "!jwks-uri"},
+				{"ServiceAccount/-publisher", "role: writer"},
+				{"ServiceAccount/", "!writer"},
+				{"Deployment/", "!AWS_REGION"},
+			},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			objects := chartRender(t, c.values)
@@ -207,7 +307,8 @@ func TestChartValuesHaveTheirEffect(t *testing.T) {
 
 func TestChartRevokesAKeyWithoutReplacingPods(t *testing.T) {
 	t.Parallel()
-	for _, values := range []string{"publisher: {enabled: true, destination: s3://b}\n", chartOpen + chartFleet + "publisher: {enabled: true}\n"} {
+	publishers := []string{"publisher: {enabled: true, destination: s3://b}\n", chartOpen + chartFleet + "publisher: {enabled: true}\n"}
+	for _, values := range publishers {
 		before := chartRender(t, values)
 		after := chartRender(t, values+"revokedKeyIDs: [leaked]")
 		for _, key := range []string{"Deployment/", "Deployment/-publisher"} {
@@ -237,8 +338,15 @@ podLabels: {app.kubernetes.io/component: mine}
 			}
 		}
 	}
-	if want := []string{"keys.example.com/blue.json", "keys.example.com/blue.json" + route.ConfigurationPath, "keys.example.com/blue.json" + route.JWKSPath, "oidc.example.com/blue", "old.example.com/"}; !slices.Equal(routes, want) {
-		t.Errorf("the Ingress routes %q, want %q", routes, want)
+	wantRoutes := []string{
+		"keys.example.com/blue.json",
+		"keys.example.com/blue.json" + route.ConfigurationPath,
+		"keys.example.com/blue.json" + route.JWKSPath,
+		"oidc.example.com/blue",
+		"old.example.com/",
+	}
+	if !slices.Equal(routes, wantRoutes) {
+		t.Errorf("the Ingress routes %q, want %q", routes, wantRoutes)
 	}
 
 	service := chartDecode[corev1.Service](t, objects, "Service/").Spec
@@ -263,7 +371,12 @@ func TestPlainManifestsAreInStepWithTheChartAndHoldNoSecret(t *testing.T) {
 		t.Skip("the generator is a shell script")
 	}
 	deploy := filepath.Join(harness.Root(t), "deploy")
-	if got := (harness.Command{Path: filepath.Join(deploy, "generate.sh"), Args: []string{"--check"}, Env: []string{"HELM=" + harness.Tool(t, "helm")}}).Run(t); got.Code != 0 {
+	generate := harness.Command{
+		Path: filepath.Join(deploy, "generate.sh"),
+		Args: []string{"--check"},
+		Env:  []string{"HELM=" + harness.Tool(t, "helm")},
+	}
+	if got := generate.Run(t); got.Code != 0 {
 		t.Error(got.Stdout, got.Stderr)
 	}
 	manifests, err := os.ReadFile(filepath.Join(deploy, "manifests", "issuer-discovery.yaml"))
@@ -277,7 +390,11 @@ func TestChartGivesAServiceAValidNameWhateverTheReleaseIsCalled(t *testing.T) {
 	t.Parallel()
 	for _, release := range []string{"1st", "a.b", strings.Repeat("9", 53)} {
 		got := harness.Command{Path: harness.Tool(t, "helm"), Args: []string{
-			"template", release, filepath.Join(harness.Root(t), "deploy", "chart"), "--set=reviews.enabled=true,serviceMonitor.enabled=true", "--kubeconfig=" + harness.TempFile(t, "kubeconfig", nil),
+			"template",
+			release,
+			filepath.Join(harness.Root(t), "deploy", "chart"),
+			"--set=reviews.enabled=true,serviceMonitor.enabled=true",
+			"--kubeconfig=" + harness.TempFile(t, "kubeconfig", nil),
 		}}.Run(t)
 		var services int
 		for key := range chartSplit(t, got.Stdout) {

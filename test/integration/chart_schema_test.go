@@ -72,12 +72,15 @@ func TestChartSchemaJudgesAnIssuerAsTheServerDoes(t *testing.T) {
 	const url, source = "url: https://a.example, ", "sources: [{file: {path: /a}}], "
 	// Each entry maps to what the refusal must name, or to nothing if it is valid.
 	for entry, fault := range map[string]string{
-		url + source + "id: blue, additionalURLs: [https://b.example], jwksURI: 'https://c.example?k', hosts: ['d:443'], keyRetention: 1h30m, revokedKeyIDs: [k], extraMetadata: {a: [b]}, publishTo: s3://b": "",
-		url + "sources: [{apiserver: {kubeconfig: /k, context: c}}, {jwks: {url: https://b.example/k, certificateAuthority: /ca}}]":                                                                           "",
-		url + "sources: [{apiserver: null}], additionalURLs: null, jwksURI: null, hosts: null, keyRetention: null, revokedKeyIDs: null, extraMetadata: null, publishTo: null":                                 "",
+		url + source + "id: blue, additionalURLs: [https://b.example], jwksURI: 'https://c.example?k', hosts: ['d:443'], " +
+			"keyRetention: 1h30m, revokedKeyIDs: [k], extraMetadata: {a: [b]}, publishTo: s3://b": "",
+		url + "sources: [{apiserver: {kubeconfig: /k, context: c}}, {jwks: {url: https://b.example/k, certificateAuthority: /ca}}]": "",
+		url + "sources: [{apiserver: null}], additionalURLs: null, jwksURI: null, hosts: null, keyRetention: null, revokedKeyIDs: null, " +
+			"extraMetadata: null, publishTo: null": "",
 
-		url + "sources: [{apiserver: {context: ''}}, {jwks: {url: https://b.example, certificateAuthority: ''}}], jwksURI: '', keyRetention: '', publishTo: ''": "",
-		url + "sources: [{file: {path: 1}}, {apiserver: {context: 2}}], id: 3, hosts: [4], keyRetention: 0, revokedKeyIDs: [5, true]":                           "",
+		url + "sources: [{apiserver: {context: ''}}, {jwks: {url: https://b.example, certificateAuthority: ''}}], jwksURI: '', " +
+			"keyRetention: '', publishTo: ''": "",
+		url + "sources: [{file: {path: 1}}, {apiserver: {context: 2}}], id: 3, hosts: [4], keyRetention: 0, revokedKeyIDs: [5, true]": "",
 
 		url + source + "keyRetention: +1.h.5μs":           "",
 		url + source + "keyretention: 1h":                 "keyretention",
@@ -110,7 +113,8 @@ func TestChartSchemaJudgesAnIssuerAsTheServerDoes(t *testing.T) {
 			t.Fatal(entry, unchecked.Stderr)
 		}
 		file := chartDecode[corev1.ConfigMap](t, chartSplit(t, unchecked.Stdout), "ConfigMap/").Data["config.yaml"]
-		if got := harness.Run(t, "validate", "--skip-files", "--config="+harness.TempFile(t, "config.yaml", []byte(file))); (got.Code == 0) != (fault == "") {
+		configFile := harness.TempFile(t, "config.yaml", []byte(file))
+		if got := harness.Run(t, "validate", "--skip-files", "--config="+configFile); (got.Code == 0) != (fault == "") {
 			t.Errorf("%s\nvalidate gives %+v\nwant the fault %q", entry, got, fault)
 		}
 	}
@@ -121,16 +125,26 @@ func TestChartJudgesAReviewPolicyAsTheServerDoes(t *testing.T) {
 	rule := func(issuer, prefix string) string {
 		return "{issuer: https://" + issuer + ".example, namespace: shop, serviceAccount: '*', usernamePrefix: '" + prefix + "'},"
 	}
-	fleet := harness.TempFile(t, "fleet.yaml", []byte("{apiVersion: issuer-discovery/v1, kind: Configuration, issuers: [{url: https://a.example, sources: [{file: {path: /a}}]}]}"))
+	fleet := harness.TempFile(t, "fleet.yaml",
+		[]byte("{apiVersion: issuer-discovery/v1, kind: Configuration, issuers: [{url: https://a.example, sources: [{file: {path: /a}}]}]}"))
 	for rules, valid := range map[string]bool{
-		rule("a", ""): true, rule("a", "") + rule("a", ""): true, rule("a", "a:") + rule("b", "b:"): true,
-		"": false, rule("a", "a,"): false, rule("a", "a:") + rule("a", "b:"): false, rule("a", "a:") + rule("b", "a:"): false, rule("a", "") + rule("b", "b:"): false,
-		"{namespace: a, serviceAccount: b, usernamePrefix: ''}": false, strings.Replace(rule("a", ""), "shop", "sh*", 1): false,
-		strings.Replace(rule("a", ""), "'*'", "a..b", 1): false, rule("a", "") + "]}, {name: p, audiences: [a], allow: [" + rule("a", ""): false,
+		rule("a", ""):                     true,
+		rule("a", "") + rule("a", ""):     true,
+		rule("a", "a:") + rule("b", "b:"): true,
+		"":                                false,
+		rule("a", "a,"):                   false,
+		rule("a", "a:") + rule("a", "b:"): false,
+		rule("a", "a:") + rule("b", "a:"): false,
+		rule("a", "") + rule("b", "b:"):   false,
+		"{namespace: a, serviceAccount: b, usernamePrefix: ''}":                  false,
+		strings.Replace(rule("a", ""), "shop", "sh*", 1):                         false,
+		strings.Replace(rule("a", ""), "'*'", "a..b", 1):                         false,
+		rule("a", "") + "]}, {name: p, audiences: [a], allow: [" + rule("a", ""): false,
 	} {
 		policies := "[{name: p, audiences: [a], allow: [" + rules + "]}]"
 		chart := chartHelm(t, "identity", chartOpen+chartFleet+"reviews: {enabled: true, policies: "+policies+"}")
-		server := harness.Run(t, "validate", "--skip-files", "--config="+fleet, "--review-policy-file="+harness.TempFile(t, "p.yaml", []byte(policiesHeader+"  "+policies)))
+		policyFile := harness.TempFile(t, "p.yaml", []byte(policiesHeader+"  "+policies))
+		server := harness.Run(t, "validate", "--skip-files", "--config="+fleet, "--review-policy-file="+policyFile)
 		if (chart.Code == 0) != valid || (server.Code == 0) != valid {
 			t.Errorf("%s\nhelm says %s\nvalidate says %s", rules, chart.Stderr, server.Stderr)
 		}

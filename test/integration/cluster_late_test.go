@@ -14,8 +14,9 @@ func TestClusterThatStartsLateAndStopsEarly(t *testing.T) {
 	t.Parallel()
 	api := harness.NewCluster(t).NewAPIServer(t)
 	server := rbacServer{ca: api.CA, Server: harness.Command{
-		Args: append([]string{"serve", "--refresh-interval=1s", "--service-account-issuer=" + rbacURL}, api.CA.Issue(t, "oidc.example.com").Flags()...),
-		Env:  []string{"KUBECONFIG=missing" + string(os.PathListSeparator) + api.Kubeconfig(t, api.AdminToken)},
+		Args: append([]string{"serve", "--refresh-interval=1s", "--service-account-issuer=" + rbacURL},
+			api.CA.Issue(t, "oidc.example.com").Flags()...),
+		Env: []string{"KUBECONFIG=missing" + string(os.PathListSeparator) + api.Kubeconfig(t, api.AdminToken)},
 	}.Listen(t)}
 
 	server.WaitForLog(t, "refused")

@@ -51,7 +51,8 @@ func TestValidateReportsEveryErrorAndWarningWithItsLine(t *testing.T) {
 	keyFile := harness.KeyFile(t, key)
 	contacted := make(chan string, 10)
 	ca := harness.NewCA(t)
-	remote := "https://" + publishTLS(t, ca.Issue(t), http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { contacted <- r.URL.Path }))
+	noteContact := http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { contacted <- r.URL.Path })
+	remote := "https://" + publishTLS(t, ca.Issue(t), noteContact)
 	fleet := func(entries ...string) string {
 		return "--config=" + harness.TempFile(t, "fleet.yaml", publishConfiguration(entries...))
 	}
@@ -67,21 +68,32 @@ func TestValidateReportsEveryErrorAndWarningWithItsLine(t *testing.T) {
 		code    int
 		phrases []string
 	}{
-		"a good file":          {[]string{fleet(a)}, 0, []string{"valid; issuers: 1, warnings: 0"}},
-		"a remote source":      {[]string{fleet(fmt.Sprintf("url: 'https://a.example', sources: [{jwks: {url: %q, certificateAuthority: %q}}]", remote, ca.File))}, 0, nil},
+		"a good file": {[]string{fleet(a)}, 0, []string{"valid; issuers: 1, warnings: 0"}},
+		"a remote source": {
+			[]string{fleet(fmt.Sprintf("url: 'https://a.example', sources: [{jwks: {url: %q, certificateAuthority: %q}}]", remote, ca.File))},
+			0,
+			nil,
+		},
 		"one key in two":       {[]string{fleet(a, b)}, 0, []string{"warning: ", "fleet.yaml:5", key.ID}},
 		"all keys revoked":     {[]string{fleet(a), publishRevokeFlag(t, key.ID)}, 0, []string{"every key in the key files is revoked"}},
 		"missing files":        {[]string{missing}, 2, []string{"fleet.yaml:5", "missing.pub", "fleet.yaml:6", "gone"}},
 		"missing, but skipped": {[]string{missing, "--skip-files"}, 0, []string{"issuers: 3"}},
 		"one id twice":         {[]string{fleet(a+", id: x", b+", id: x"), "--skip-files"}, 2, []string{"fleet.yaml:5", "claims the id x"}},
 		"many mistakes":        {[]string{fleet(many...), "--skip-files"}, 2, []string{"fleet.yaml:4", "fleet.yaml:43"}},
-		"flags":                {[]string{publishedFlag, publishKeyFlag(t, key), "--from-jwks-url=" + remote, "--jwks-certificate-authority=" + ca.File}, 0, []string{"valid"}},
-		"bad flags":            {[]string{"--service-account-issuer=http://a", "--service-account-key-file=gone"}, 2, []string{"https://", "no such file"}},
-		"flags beside a file":  {[]string{fleet(a), "--key-retention=1h", "--kubeconfig=k"}, 2, []string{"set keyRetention for each", "set sources[].apiserver for each"}},
+		"flags": {
+			[]string{publishedFlag, publishKeyFlag(t, key), "--from-jwks-url=" + remote, "--jwks-certificate-authority=" + ca.File},
+			0,
+			[]string{"valid"},
+		},
+		"bad flags": {[]string{"--service-account-issuer=http://a", "--service-account-key-file=gone"}, 2, []string{"https://", "no such file"}},
+		"flags beside a file": {
+			[]string{fleet(a), "--key-retention=1h", "--kubeconfig=k"}, 2, []string{"set keyRetention for each", "set sources[].apiserver for each"},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			state := filepath.Join(t.TempDir(), "state")
-			result := publishRun(t, harness.Command{Args: append([]string{"validate", "--state-dir=" + state}, test.args...)}, test.code, test.phrases...)
+			validate := harness.Command{Args: append([]string{"validate", "--state-dir=" + state}, test.args...)}
+			result := publishRun(t, validate, test.code, test.phrases...)
 			if _, err := os.Stat(state); err == nil || len(contacted) > 0 || strings.Contains(result.Stdout, "valid") != (test.code == 0) {
 				t.Errorf("it has made the state (%v), made %d requests, and printed %q", err == nil, len(contacted), result.Stdout)
 			}

@@ -115,7 +115,8 @@ func TestAnExternalSignersKeysAreServedLive(t *testing.T) {
 
 	harness.WaitForKeys(t, client, defaultIssuerJWKS, first)
 	// The signer promises no more notice of a new key than its refresh hint.
-	if header := harness.Get(t, client, defaultIssuerJWKS).Header; header.Get("ETag") == "" || header.Get("Cache-Control") != "private, max-age=0" {
+	header := harness.Get(t, client, defaultIssuerJWKS).Header
+	if header.Get("ETag") == "" || header.Get("Cache-Control") != "private, max-age=0" {
 		t.Errorf("got the headers %v, want our ETag and no caching", header)
 	}
 	relyingParty := discoverWithGoOIDC(t, client, harness.Issuer)

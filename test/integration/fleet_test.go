@@ -63,11 +63,14 @@ func TestTwoClustersBehindOneServerStayApart(t *testing.T) {
 	if rows := strings.Split(summary(), "\n"); !strings.HasPrefix(rows[3], issuers[1]) {
 		t.Errorf("the unhealthy issuer isn't first: %q", rows)
 	}
-	expectParts(t, harness.Run(t, "keys", "--admin-address="+server.AdminAddress, "--issuer="+issuers[1]).Stdout, "Issuer: "+issuers[1], "stale source")
+	shown := harness.Run(t, "keys", "--admin-address="+server.AdminAddress, "--issuer="+issuers[1]).Stdout
+	expectParts(t, shown, "Issuer: "+issuers[1], "stale source")
 	discoverWithGoOIDC(t, client, issuers[1]).accepts(t, "a token of the cluster that is down", tokens[1])
 
 	harness.ReplaceFile(t, file, []byte(header+entries[0]))
-	harness.Eventually(t, "the removed issuer is gone", func() error { return harness.Expect(http.StatusNotFound, client, issuers[1]+"/openid/v1/jwks") })
+	harness.Eventually(t, "the removed issuer is gone", func() error {
+		return harness.Expect(http.StatusNotFound, client, issuers[1]+"/openid/v1/jwks")
+	})
 	discoverWithGoOIDC(t, client, issuers[0]).accepts(t, "the remaining cluster's token", tokens[0])
 	if result := harness.Run(t, "keys", "--admin-address="+server.AdminAddress, "--issuer="+issuers[1]); result.Code != 1 {
 		t.Errorf("keys for the removed issuer: %+v", result)

@@ -34,7 +34,8 @@ func TestAHerdOfNewTokensIsServedBesideAFloodOfForgedOnes(t *testing.T) {
 	api := harness.SharedAPIServer(t)
 	server := rbacServe(t, api, rbacDelegate(t, api))
 	server.awaitCluster(t)
-	h := herd.Herd{CA: api.CA, Address: server.Address, URL: rbacURL + discovery.JWKSPath, Clients: clients, Tokens: herd.Tokens(t, api, clients)}
+	tokens := herd.Tokens(t, api, clients)
+	h := herd.Herd{CA: api.CA, Address: server.Address, URL: rbacURL + discovery.JWKSPath, Clients: clients, Tokens: tokens}
 	defer h.Flood(t, api)()
 	server.WaitForLog(t, "refused without asking the cluster")
 	if got := h.Run(); got.Failed > 0 {

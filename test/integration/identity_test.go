@@ -77,7 +77,8 @@ func (f *tenants) await(served map[string]string) {
 	f.t.Helper()
 	for path, want := range served {
 		url := publicIssuer + path + "/openid/v1/jwks"
-		if code := 0; strings.IndexAny(want, "45") == 0 {
+		if strings.IndexAny(want, "45") == 0 {
+			var code int
 			_, _ = fmt.Sscan(want, &code)
 			harness.Eventually(f.t, "the answer", func() error { return harness.Expect(code, f.client, url) })
 			continue
@@ -102,17 +103,25 @@ func TestAKeyStaysWithItsTenant(t *testing.T) {
 		want  served
 	}{
 		"the same id, with all else changed": {edits{{"id=x /a a"}, {"id=x /c c"}}, served{"/c": "a1 a2 c1", "/a": "404"}},
-		"another id":                         {edits{{"id=x /a a", "id=y /b b"}, {"id=new /a a", "id=newer /b late"}}, served{"/a": "a2", "/b": "503"}},
-		"an id is added or removed":          {edits{{"/a a", "id=y /b b"}, {"id=x /a a", "/b b"}}, served{"/a": "a1 a2", "/b": "b1 b2"}},
-		"an id comes with another source":    {edits{{"/a a"}, {"id=x /a c"}}, served{"/a": "c1"}},
-		"a key file moves":                   {edits{{"/a a"}, {"/a c"}}, served{"/a": "a1 a2 c1"}},
-		"a change of issuer":                 {edits{{"/a a"}, {"/new /a a"}, {"/new a"}}, served{"/new": "a1 a2", "/a": "404"}},
-		"a source moves to another entry":    {edits{{"/a a b"}, {"/a a", "/b b"}}, served{"/a": "a1 a2", "/b": "b2"}},
-		"an additional URL goes to another":  {edits{{"/a /x a"}, {"/a a", "/x c"}}, served{"/a": "a1 a2", "/x": "c1"}},
-		"two entries swap their URLs":        {edits{{"/a a", "/b b"}, {"/b a", "/a b"}}, served{"/b": "a2", "/a": "b2"}},
-		"two with ids swap their URLs":       {edits{{"id=x /a a", "id=y /b b"}, {"id=x /b a", "id=y /a b"}}, served{"/b": "a1 a2", "/a": "b1 b2"}},
-		"a removed entry's URL is reused":    {edits{{"/a a", "/b b", "/z z"}, {"/z z"}, {"/a c", "/b late", "/z z"}}, served{"/a": "c1", "/b": "503"}},
-		"a removed entry returns":            {edits{{"/a a", "id=y /b b", "/z z"}, {"/z z"}, {"/a a", "id=y /c c"}}, served{"/a": "a1 a2", "/c": "b1 b2 c1"}},
+		"another id": {
+			edits{{"id=x /a a", "id=y /b b"}, {"id=new /a a", "id=newer /b late"}}, served{"/a": "a2", "/b": "503"},
+		},
+		"an id is added or removed":         {edits{{"/a a", "id=y /b b"}, {"id=x /a a", "/b b"}}, served{"/a": "a1 a2", "/b": "b1 b2"}},
+		"an id comes with another source":   {edits{{"/a a"}, {"id=x /a c"}}, served{"/a": "c1"}},
+		"a key file moves":                  {edits{{"/a a"}, {"/a c"}}, served{"/a": "a1 a2 c1"}},
+		"a change of issuer":                {edits{{"/a a"}, {"/new /a a"}, {"/new a"}}, served{"/new": "a1 a2", "/a": "404"}},
+		"a source moves to another entry":   {edits{{"/a a b"}, {"/a a", "/b b"}}, served{"/a": "a1 a2", "/b": "b2"}},
+		"an additional URL goes to another": {edits{{"/a /x a"}, {"/a a", "/x c"}}, served{"/a": "a1 a2", "/x": "c1"}},
+		"two entries swap their URLs":       {edits{{"/a a", "/b b"}, {"/b a", "/a b"}}, served{"/b": "a2", "/a": "b2"}},
+		"two with ids swap their URLs": {
+			edits{{"id=x /a a", "id=y /b b"}, {"id=x /b a", "id=y /a b"}}, served{"/b": "a1 a2", "/a": "b1 b2"},
+		},
+		"a removed entry's URL is reused": {
+			edits{{"/a a", "/b b", "/z z"}, {"/z z"}, {"/a c", "/b late", "/z z"}}, served{"/a": "c1", "/b": "503"},
+		},
+		"a removed entry returns": {
+			edits{{"/a a", "id=y /b b", "/z z"}, {"/z z"}, {"/a a", "id=y /c c"}}, served{"/a": "a1 a2", "/c": "b1 b2 c1"},
+		},
 	} {
 		for _, way := range []string{"directory, live", "directory, restarted", "ConfigMaps, live", "ConfigMaps, restarted"} {
 			t.Run(name+"/"+way, func(t *testing.T) {
@@ -149,7 +158,8 @@ func startTenants(t *testing.T, way string, entries []string) *tenants {
 	}
 	f.configure(entries)
 	ca := harness.NewCA(t)
-	f.server = harness.Serve(t, slices.Concat(openServeFlags(t, ca, "oidc.example.com"), store, []string{"--config=" + filepath.Join(f.dir, "fleet.yaml")})...)
+	configFlag := "--config=" + filepath.Join(f.dir, "fleet.yaml")
+	f.server = harness.Serve(t, slices.Concat(openServeFlags(t, ca, "oidc.example.com"), store, []string{configFlag})...)
 	f.client = ca.Client(f.server.Address)
 	for _, file := range []string{"a", "b"} {
 		f.write(file, file+"2")

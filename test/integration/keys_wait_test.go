@@ -57,7 +57,10 @@ func TestAKeyWithAFaultyEntryIsNeitherSafeNorGoneNorCalledUnpublished(t *testing
 				wait("still publishes the key", subject, "--gone")
 			}
 			token := doctorFile(t, fakeissuer.Token(t, key, issuer.URL, nil))
-			for _, args := range [][]string{{"doctor", "--token-file=" + token}, {"verify", token, "--issuer=" + issuer.URL, "--audience=" + fakeissuer.Audience}} {
+			commands := [][]string{
+				{"doctor", "--token-file=" + token}, {"verify", token, "--issuer=" + issuer.URL, "--audience=" + fakeissuer.Audience},
+			}
+			for _, args := range commands {
 				if got := harness.Run(t, append(args, trust)...); unpublished.MatchString(got.Stdout) {
 					t.Errorf("%s calls a listed key unpublished:\n%s", args[0], got.Stdout)
 				}
@@ -74,16 +77,21 @@ func TestGoneIsNotSaidBesideAnEntryThatCannotBeRead(t *testing.T) {
 	key := harness.ECKey(t)
 	issuer := fakeissuer.Start(t, ca.Issue(t).TLS)
 	issuer.Change(func(s *fakeissuer.State) {
-		s.JWKS = fakeissuer.Answer(http.StatusOK, strings.Replace(string(publishJWKS(t, harness.ECKey(t))), "[", `[{"kid":"`+key.ID+`","use":"sig","use":"sig"},`, 1))
+		malformed := `[{"kid":"` + key.ID + `","use":"sig","use":"sig"},`
+		s.JWKS = fakeissuer.Answer(http.StatusOK, strings.Replace(string(publishJWKS(t, harness.ECKey(t))), "[", malformed, 1))
 	})
-	harness.Command{Args: []string{"keys", "wait", "--gone", "--for=0s", "--issuer=" + issuer.URL, "--certificate-authority=" + ca.File, "--kid=" + key.ID}}.Start(t).WaitForLog(t, "may be the key")
+	waitGone := []string{
+		"keys", "wait", "--gone", "--for=0s", "--issuer=" + issuer.URL, "--certificate-authority=" + ca.File, "--kid=" + key.ID,
+	}
+	harness.Command{Args: waitGone}.Start(t).WaitForLog(t, "may be the key")
 }
 
 func TestGoneIsNotSaidOfAMistypedID(t *testing.T) {
 	t.Parallel()
 	ca := harness.NewCA(t)
 	key := harness.ECKey(t)
-	gone := []string{"keys", "wait", "--gone", "--for=0s", "--issuer=" + fakeissuer.Start(t, ca.Issue(t).TLS, key).URL, "--certificate-authority=" + ca.File}
+	issuerURL := fakeissuer.Start(t, ca.Issue(t).TLS, key).URL
+	gone := []string{"keys", "wait", "--gone", "--for=0s", "--issuer=" + issuerURL, "--certificate-authority=" + ca.File}
 	for _, id := range []string{`"` + key.ID + `"`, key.ID + "\r", key.ID + " "} {
 		expectPrinted(t, harness.Run(t, append(gone, "--kid="+id)...), 2, "quotes or white space")
 	}

@@ -24,7 +24,8 @@ func TestAKeyThatIsServedWithItsPrivateHalfLeavesTheServerAndTheCopy(t *testing.
 
 	upstream.Change(func(state *fakeissuer.State) { state.Keys[0] = fakeissuer.JWK(t, leaked.ID, leaked.Signer) })
 	harness.WaitForKeys(t, client, "https://oidc.example.com/openid/v1/jwks", sound)
-	expectPrinted(t, harness.Run(t, "keys", "--check", "--admin-address="+server.AdminAddress), 1, "serves the private half of the key "+leaked.ID)
+	checked := harness.Run(t, "keys", "--check", "--admin-address="+server.AdminAddress)
+	expectPrinted(t, checked, 1, "serves the private half of the key "+leaked.ID)
 
 	// While a source is silent, a copy keeps the keys that may be that source's. This one isn't among them.
 	publishRun(t, publishTo(dir, append(follow, "--from-jwks-url=https://"+harness.FreeAddress(t))...), 1)

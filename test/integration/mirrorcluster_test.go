@@ -40,8 +40,9 @@ func TestTheMirrorWaitsForALateAPIServerAndFollowsItsIssuer(t *testing.T) {
 	awaitAdminText(t, server, "/readyz", http.StatusServiceUnavailable, "refused")
 	awaitAdminText(t, server, "/livez", http.StatusOK, "")
 	server.WaitForLog(t, "refused")
-	if got := harness.Get(t, client, issuer+"/openid/v1/jwks"); got.Code != http.StatusServiceUnavailable || got.Header.Get("Retry-After") == "" {
-		t.Errorf("before the first keys: got %v, want 503 with Retry-After", got)
+	early := harness.Get(t, client, issuer+"/openid/v1/jwks")
+	if early.Code != http.StatusServiceUnavailable || early.Header.Get("Retry-After") == "" {
+		t.Errorf("before the first keys: got %v, want 503 with Retry-After", early)
 	}
 
 	api.Start(t, harness.APIServerConfig{Issuers: []string{issuer}})
@@ -86,7 +87,8 @@ func TestTheMirrorNeedsOnlyAPlainServiceAccount(t *testing.T) {
 	relyingParty := discoverWithGoOIDC(t, client, harness.Issuer)
 	audiences := []string{relyingAudience}
 	relyingParty.accepts(t, "an unbound token", relyingToken(t, api))
-	relyingParty.accepts(t, "a pod's token", api.Token(t, harness.TokenRequest{Audiences: audiences, Pod: "plain-mirror", Node: "plain-mirror"}))
+	podToken := api.Token(t, harness.TokenRequest{Audiences: audiences, Pod: "plain-mirror", Node: "plain-mirror"})
+	relyingParty.accepts(t, "a pod's token", podToken)
 	relyingParty.accepts(t, "a node's token", api.Token(t, harness.TokenRequest{Audiences: audiences, Node: "plain-mirror"}))
 }
 
@@ -94,8 +96,10 @@ func TestTheMirrorTakesNoKeysFromAClusterOfAnotherIssuer(t *testing.T) {
 	t.Parallel()
 	const issuer = "https://production.example.com"
 	api := harness.SharedAPIServer(t)
-	server := harness.Command{Args: append([]string{"serve", "--kubeconfig=" + api.Kubeconfig(t, api.AdminToken), "--service-account-issuer=" + issuer},
-		openServeFlags(t, api.CA, "production.example.com")...)}.Listen(t)
+	server := harness.Command{
+		Args: append([]string{"serve", "--kubeconfig=" + api.Kubeconfig(t, api.AdminToken), "--service-account-issuer=" + issuer},
+			openServeFlags(t, api.CA, "production.example.com")...),
+	}.Listen(t)
 	awaitAdminText(t, server, "/readyz", http.StatusServiceUnavailable, `the cluster's issuer is "`+harness.Issuer+`"`)
 	server.WaitForLog(t, "check the kubeconfig's context")
 	if err := harness.Expect(http.StatusServiceUnavailable, api.CA.Client(server.Address), issuer+"/openid/v1/jwks"); err != nil {

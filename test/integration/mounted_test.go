@@ -34,7 +34,11 @@ func expectMountedCode(t *testing.T, code int, who string, client *http.Client, 
 func TestMountedInKubeAPIServer(t *testing.T) {
 	t.Parallel()
 	api := harness.NewCluster(t).NewAPIServer(t)
-	config := harness.APIServerConfig{SigningKey: harness.RSAKey(t), Issuers: []string{harness.Issuer, mountedPathIssuer, api.URL}, Audit: true}
+	config := harness.APIServerConfig{
+		SigningKey: harness.RSAKey(t),
+		Issuers:    []string{harness.Issuer, mountedPathIssuer, api.URL},
+		Audit:      true,
+	}
 	api.Start(t, config)
 	account := api.HTTPClient(api.Token(t, harness.TokenRequest{}))
 	stranger := api.HTTPClient(api.StrangerToken)
@@ -120,7 +124,8 @@ func TestMountedInKubeAPIServer(t *testing.T) {
 		}
 		harness.Eventually(t, "the audit event", func() error {
 			if !slices.ContainsFunc(api.AuditEvents(t), func(event auditv1.Event) bool {
-				return string(event.AuditID) == header.Get("Audit-Id") && event.User.Username == "system:anonymous" && event.ResponseStatus.Code == http.StatusOK
+				return string(event.AuditID) == header.Get("Audit-Id") && event.User.Username == "system:anonymous" &&
+					event.ResponseStatus.Code == http.StatusOK
 			}) {
 				return errors.New("it isn't in the log")
 			}
@@ -166,7 +171,9 @@ func TestKubeAPIServerRefusesAMountThatCannotWork(t *testing.T) {
 		}
 	}
 	for name, test := range map[string]struct{ issuers, want []string }{
-		"an http issuer":   {[]string{"http://kubernetes.default.svc"}, []string{"start it with https://", "ServiceAccountIssuerDiscovery=false"}},
+		"an http issuer": {
+			[]string{"http://kubernetes.default.svc"}, []string{"start it with https://", "ServiceAccountIssuerDiscovery=false"},
+		},
 		"shadowing routes": {slices.Compact(issuers), slices.Compact(want)},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -167,7 +167,8 @@ func TestARefusedPrivateKeyIsNotQuoted(t *testing.T) {
 		if !scanner.finds(string(content)) {
 			t.Fatal("the scanner misses the key in the input")
 		}
-		result := harness.Run(t, "serve", "--insecure-http", "--authorization-mode=AlwaysAllow", "--listen-address=127.0.0.1:0", "--admin-address=127.0.0.1:0",
+		result := harness.Run(t, "serve", "--insecure-http", "--authorization-mode=AlwaysAllow",
+			"--listen-address=127.0.0.1:0", "--admin-address=127.0.0.1:0",
 			"--service-account-issuer="+harness.Issuer, "--service-account-key-file="+value)
 		if result.Code != 2 || !strings.Contains(result.Stderr, "--service-account-key-file") {
 			t.Errorf("got exit %d, want 2 and an error about the key file", result.Code)
@@ -181,7 +182,8 @@ func TestARefusedPrivateKeyIsNotQuoted(t *testing.T) {
 		})
 	}
 	for kind, key := range keys {
-		for form, content := range map[string][]byte{"PEM": key.PrivatePEM, "JWK": privateForms(t, key)["JWK"], "base64": refused[kind+" in base64"]} {
+		forms := map[string][]byte{"PEM": key.PrivatePEM, "JWK": privateForms(t, key)["JWK"], "base64": refused[kind+" in base64"]}
+		for form, content := range forms {
 			t.Run(kind+" "+form+" pasted in place of a file name", func(t *testing.T) {
 				t.Parallel()
 				expectQuietRefusal(t, content, string(content))

@@ -43,7 +43,8 @@ var backends = map[string]func(*testing.T) backend{
 }
 
 func (b backend) publish(prefix string, flags ...string) harness.Command {
-	return harness.Command{Args: append(append([]string{"publish", b.root + prefix, "--service-account-issuer=" + publicIssuer + prefix}, b.flags...), flags...), Env: b.env}
+	args := append(append([]string{"publish", b.root + prefix, "--service-account-issuer=" + publicIssuer + prefix}, b.flags...), flags...)
+	return harness.Command{Args: args, Env: b.env}
 }
 
 // front is a proxy before a store, and a place for faults.
@@ -172,9 +173,14 @@ func startAzure(t *testing.T) backend {
 	harness.NeedIsolation(t)
 	address := harness.FreeAddress(t)
 	_, port, _ := net.SplitHostPort(address)
-	server := harness.Command{Path: harness.Program(t, "azurite-blob"), Env: []string{"AZURITE_ACCOUNTS=account:" + azureKey}, Dir: t.TempDir(), Args: []string{
-		"--blobHost=127.0.0.1", "--blobPort=" + port, "--silent", "--disableTelemetry", "--skipApiVersionCheck",
-	}}.Start(t)
+	server := harness.Command{
+		Path: harness.Program(t, "azurite-blob"),
+		Env:  []string{"AZURITE_ACCOUNTS=account:" + azureKey},
+		Dir:  t.TempDir(),
+		Args: []string{
+			"--blobHost=127.0.0.1", "--blobPort=" + port, "--silent", "--disableTelemetry", "--skipApiVersionCheck",
+		},
+	}.Start(t)
 	client, err := container.NewClientFromConnectionString(azureSettings("http://"+address), "$web", nil)
 	publishMust(t, err)
 	server.Await(t, "a container", func() error {
@@ -183,8 +189,11 @@ func startAzure(t *testing.T) backend {
 	})
 	f := startFront(t, "http://"+address)
 	return backend{
-		root: "azblob://account/$web", missing: "azblob://account/absent", env: []string{"AZURE_STORAGE_CONNECTION_STRING=" + azureSettings(f.url)},
-		public: proxyTo(t, "http://"+address+"/account/$web", false), front: f,
+		root:    "azblob://account/$web",
+		missing: "azblob://account/absent",
+		env:     []string{"AZURE_STORAGE_CONNECTION_STRING=" + azureSettings(f.url)},
+		public:  proxyTo(t, "http://"+address+"/account/$web", false),
+		front:   f,
 		refuse: func(w http.ResponseWriter, cause string) {
 			w.Header().Set("X-Ms-Error-Code", refusals[cause].azure)
 			w.WriteHeader(refusals[cause].status)

@@ -67,7 +67,9 @@ func holdsWhatIsServed(t *testing.T, b backend, website *http.Client) {
 	for _, name := range []string{copiedJWKS, copiedConfiguration} {
 		got := harness.Get(t, website, issuer+"/"+name)
 		want := harness.Get(t, ca.Client(server.Address), issuer+"/"+name)
-		if got.Body != want.Body || hasHeaders && (got.Header.Get("Content-Type") != want.Header.Get("Content-Type") || got.Header.Get("Cache-Control") != want.Header.Get("Cache-Control")) {
+		headersDiffer := got.Header.Get("Content-Type") != want.Header.Get("Content-Type") ||
+			got.Header.Get("Cache-Control") != want.Header.Get("Cache-Control")
+		if got.Body != want.Body || hasHeaders && (headersDiffer) {
 			t.Errorf("the copy has %+v, and the server %+v", got, want)
 		}
 	}
@@ -89,7 +91,8 @@ func followsARotation(t *testing.T, b backend, website *http.Client) {
 	next := harness.ECKey(t)
 	keyFile := harness.KeyFile(t, old)
 	revoked := harness.TempFile(t, "revoked", nil)
-	config := harness.TempFile(t, "issuers.yaml", publishConfiguration(publishEntry("/blue", keyFile, fmt.Sprintf("publishTo: %q", b.root+"/blue"))))
+	entry := publishEntry("/blue", keyFile, fmt.Sprintf("publishTo: %q", b.root+"/blue"))
+	config := harness.TempFile(t, "issuers.yaml", publishConfiguration(entry))
 	args := []string{"publish", "--watch", "--config=" + config, "--revoked-keys-file=" + revoked, publishStoreFlag(t)}
 	harness.Command{Args: append(args, b.flags...), Env: b.env}.Listen(t).WaitReady(t)
 	token := func(key *harness.Key) string {
@@ -176,14 +179,20 @@ func keepsNewerKeysFromASlowWrite(t *testing.T, b backend, website *http.Client)
 
 func saysWhoseFaultItIs(t *testing.T, b backend) {
 	key := publishKeyFlag(t, harness.ECKey(t))
-	for cause, phrase := range map[string]string{"credentials": "the credentials don't work", "permission": "permission is denied", "throttling": "the store is throttling"} {
+	phrases := map[string]string{
+		"credentials": "the credentials don't work",
+		"permission":  "permission is denied",
+		"throttling":  "the store is throttling",
+	}
+	for cause, phrase := range phrases {
 		b.setFault(func(w http.ResponseWriter, r *http.Request) bool {
 			if r.Method != http.MethodGet {
 				b.refuse(w, cause)
 			}
 			return r.Method != http.MethodGet
 		})
-		if got := publishRun(t, b.publish("/refused", key), 1, "writing "+b.root+"/refused/"+copiedJWKS+": "+phrase); strings.Contains(got.Stderr, copiedConfiguration) {
+		refusal := "writing " + b.root + "/refused/" + copiedJWKS + ": " + phrase
+		if got := publishRun(t, b.publish("/refused", key), 1, refusal); strings.Contains(got.Stderr, copiedConfiguration) {
 			t.Errorf("the discovery document was tried without its keys: %s", got.Stderr)
 		}
 	}
@@ -213,7 +222,12 @@ func TestPublishNamesMissingCredentialsAndRepeatsNone(t *testing.T) {
 		{"azblob://account/oidc", "AZURE_TOKEN_CREDENTIALS=EnvironmentCredential", "the credentials don't work", 1},
 		{"azblob://account/oidc", azure + secret, "is not a connection string", 2},
 		{"azblob://other/oidc", azure + azureSettings("http://127.0.0.1:1"), "is for another account", 2},
-		{"azblob://account/oidc", azure + "BlobEndpoint=http://127.0.0.1:1/account;SharedAccessSignature=sv=1&sig=" + secret, "connection refused", 1},
+		{
+			"azblob://account/oidc",
+			azure + "BlobEndpoint=http://127.0.0.1:1/account;SharedAccessSignature=sv=1&sig=" + secret,
+			"connection refused",
+			1,
+		},
 	} {
 		command := publishTo(c.dest, publishKeyFlag(t, harness.ECKey(t)))
 		command.Env = []string{c.env}

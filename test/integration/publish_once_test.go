@@ -54,7 +54,8 @@ func TestPublishMakesACopyThatOthersCanReadWhateverTheUmask(t *testing.T) {
 		t.Skip("there is no umask")
 	}
 	dir := filepath.Join(t.TempDir(), "public")
-	args := append([]string{"-c", `umask 077; exec "$@"`, "sh", harness.Binary(t)}, publishTo(dir, publishKeyFlag(t, harness.ECKey(t))).Args...)
+	publishArgs := publishTo(dir, publishKeyFlag(t, harness.ECKey(t))).Args
+	args := append([]string{"-c", `umask 077; exec "$@"`, "sh", harness.Binary(t)}, publishArgs...)
 	publishRun(t, harness.Command{Path: "sh", Args: args}, 0)
 	for name, want := range map[string]os.FileMode{".": 0o755, "openid": 0o755, "openid/v1": 0o755, copiedJWKS: 0o644} {
 		info, err := os.Stat(filepath.Join(dir, name))
@@ -115,27 +116,41 @@ func TestPublishWithAFailedSourceTakesOutOnlyRevokedKeys(t *testing.T) {
 		code   int
 		want   keys
 	}{
-		"nothing is known":               {publishJWKS(t, a, b), []string{down}, 1, keys{a, b}},
-		"another source adds a key":      {publishJWKS(t, a), []string{down, publishKeyFlag(t, b)}, 1, keys{a, b}},
-		"a revoked key":                  {publishJWKS(t, a, b), []string{down, publishRevokeFlag(t, a.ID)}, 1, keys{b}},
-		"the last key is revoked":        {publishJWKS(t, a), []string{down, publishRevokeFlag(t, a.ID)}, 1, nil},
-		"revoked by fingerprint":         {publishJWKS(t, publishAlias(a, "x"), b), []string{down, publishRevokeFlag(t, a.ID)}, 1, keys{b}},
-		"revoked under another ID":       {publishJWKS(t, publishAlias(a, "x"), a, b), []string{down, publishKeyFlag(t, a), publishRevokeFlag(t, "x")}, 1, keys{b}},
+		"nothing is known":          {publishJWKS(t, a, b), []string{down}, 1, keys{a, b}},
+		"another source adds a key": {publishJWKS(t, a), []string{down, publishKeyFlag(t, b)}, 1, keys{a, b}},
+		"a revoked key":             {publishJWKS(t, a, b), []string{down, publishRevokeFlag(t, a.ID)}, 1, keys{b}},
+		"the last key is revoked":   {publishJWKS(t, a), []string{down, publishRevokeFlag(t, a.ID)}, 1, nil},
+		"revoked by fingerprint":    {publishJWKS(t, publishAlias(a, "x"), b), []string{down, publishRevokeFlag(t, a.ID)}, 1, keys{b}},
+		"revoked under another ID": {
+			publishJWKS(t, publishAlias(a, "x"), a, b), []string{down, publishKeyFlag(t, a), publishRevokeFlag(t, "x")}, 1, keys{b},
+		},
 		"a source has the ID's true key": {publishJWKS(t, publishAlias(c, a.ID), b), []string{down, publishKeyFlag(t, a)}, 1, keys{a, b}},
 		"a corrupt copy":                 {[]byte(`{"keys":[{"kty`), []string{down, publishKeyFlag(t, a)}, 1, keys{a}},
 		"a copy with a BOM and a bad entry": {
-			[]byte("\ufeff" + strings.Replace(string(publishJWKS(t, a, b)), "[", `[{"kty":"RSA"},`, 1)), []string{down, publishRevokeFlag(t, a.ID)}, 1, keys{b}},
+			[]byte("\ufeff" + strings.Replace(string(publishJWKS(t, a, b)), "[", `[{"kty":"RSA"},`, 1)),
+			[]string{down, publishRevokeFlag(t, a.ID)},
+			1,
+			keys{b}},
 		"a conflict": {publishJWKS(t, a), func() []string {
 			source := startPublishSource(t)
 			source.list(t, publishAlias(c, a.ID))
 			return source.flags(publishKeyFlag(t, a, b))
 		}(), 1, keys{a, b}},
-		"a bad key file":                  {publishJWKS(t, a), []string{missing, publishKeyFlag(t, b)}, 2, keys{a}},
-		"a bad key file and a revocation": {publishJWKS(t, a, b), []string{missing, publishKeyFlag(t, c), publishRevokeFlag(t, a.ID)}, 2, keys{b}},
-		"a bad CA file":                   {publishJWKS(t, a, b), []string{down, "--jwks-certificate-authority=gone", publishRevokeFlag(t, a.ID)}, 2, keys{b}},
-		"a missing kubeconfig":            {publishJWKS(t, a, b), []string{"--from-apiserver", "--kubeconfig=gone", "--state-namespace=oidc", publishRevokeFlag(t, a.ID)}, 2, keys{b}},
-		"the same, with state":            {publishJWKS(t, a, b), []string{missing, publishRevokeFlag(t, a.ID), "--state-dir=" + t.TempDir()}, 2, keys{b}},
-		"the same, with --watch":          {publishJWKS(t, a, b), []string{missing, publishRevokeFlag(t, a.ID), "--watch", "--admin-address=127.0.0.1:0"}, 2, keys{b}},
+		"a bad key file": {publishJWKS(t, a), []string{missing, publishKeyFlag(t, b)}, 2, keys{a}},
+		"a bad key file and a revocation": {
+			publishJWKS(t, a, b), []string{missing, publishKeyFlag(t, c), publishRevokeFlag(t, a.ID)}, 2, keys{b},
+		},
+		"a bad CA file": {publishJWKS(t, a, b), []string{down, "--jwks-certificate-authority=gone", publishRevokeFlag(t, a.ID)}, 2, keys{b}},
+		"a missing kubeconfig": {
+			publishJWKS(t, a, b),
+			[]string{"--from-apiserver", "--kubeconfig=gone", "--state-namespace=oidc", publishRevokeFlag(t, a.ID)},
+			2,
+			keys{b},
+		},
+		"the same, with state": {publishJWKS(t, a, b), []string{missing, publishRevokeFlag(t, a.ID), "--state-dir=" + t.TempDir()}, 2, keys{b}},
+		"the same, with --watch": {
+			publishJWKS(t, a, b), []string{missing, publishRevokeFlag(t, a.ID), "--watch", "--admin-address=127.0.0.1:0"}, 2, keys{b},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -212,7 +227,8 @@ func TestPublishPutsTheJWKSWhereTheDocumentSays(t *testing.T) {
 	dir := t.TempDir()
 	a := harness.ECKey(t)
 	b := harness.ECKey(t)
-	publishRun(t, publishTo(dir, publishKeyFlag(t, a), "--service-account-jwks-uri="+publishedIssuer+"/keys.json", "--service-account-issuer=https://old.example.com"),
+	publishRun(t, publishTo(dir, publishKeyFlag(t, a), "--service-account-jwks-uri="+publishedIssuer+"/keys.json",
+		"--service-account-issuer=https://old.example.com"),
 		0, `warning: "https://old.example.com" is not published`)
 	wantCopiedFiles(t, dir, copiedConfiguration, "keys.json")
 	publishMust(t, copyLists(dir, "keys.json", a))
@@ -258,7 +274,8 @@ func TestPublishCarriesNoKeysOverToANewClusterAtTheSameURL(t *testing.T) {
 	old := harness.ECKey(t)
 	ours := harness.ECKey(t)
 	state := "--state-dir=" + t.TempDir()
-	file := harness.TempFile(t, "issuers.yaml", publishConfiguration(publishEntry("/blue", harness.KeyFile(t, old), "id: old", "publishTo: out")))
+	blue := publishEntry("/blue", harness.KeyFile(t, old), "id: old", "publishTo: out")
+	file := harness.TempFile(t, "issuers.yaml", publishConfiguration(blue))
 	run := harness.Command{Args: []string{"publish", "--config=" + file, state}}
 	dir := filepath.Join(filepath.Dir(file), "out")
 	publishRun(t, run, 0)
@@ -316,7 +333,8 @@ func TestPublishCarriesNoKeyOverFromAnotherIssuersCopy(t *testing.T) {
 	dir := t.TempDir()
 	theirs := harness.ECKey(t)
 	ours := harness.ECKey(t)
-	publishRun(t, harness.Command{Args: []string{"publish", dir, "--service-account-issuer=https://green.example.com", publishKeyFlag(t, theirs)}}, 0)
+	green := harness.Command{Args: []string{"publish", dir, "--service-account-issuer=https://green.example.com", publishKeyFlag(t, theirs)}}
+	publishRun(t, green, 0)
 	replace := []string{"--replace", publishKeyFlag(t, ours)}
 	publishRun(t, publishTo(dir, append(replace, publishDownFlag(t))...), 1, `holds the documents of "https://green.example.com"`)
 	wantCopy(t, dir, theirs)
@@ -328,7 +346,8 @@ func TestPublishAdoptsAClustersIssuerButReplacesNoOther(t *testing.T) {
 	t.Parallel()
 	api := harness.SharedAPIServer(t)
 	adopt := func(dir, address string, flags ...string) harness.Command {
-		return harness.Command{Args: append([]string{"publish", dir, "--from-apiserver", "--kubeconfig=" + api.KubeconfigFor(t, address, api.AdminToken)}, flags...)}
+		kubeconfig := api.KubeconfigFor(t, address, api.AdminToken)
+		return harness.Command{Args: append([]string{"publish", dir, "--from-apiserver", "--kubeconfig=" + kubeconfig}, flags...)}
 	}
 	dir := t.TempDir()
 	publishRun(t, adopt(dir, api.Address, "--external-address=elsewhere.example.com"), 1, "outside the destination")
@@ -343,7 +362,8 @@ func TestPublishAdoptsAClustersIssuerButReplacesNoOther(t *testing.T) {
 	b := harness.ECKey(t)
 	publishRun(t, publishTo(production, publishKeyFlag(t, a, b), "--service-account-jwks-uri="+publishedIssuer+"/keys.json"), 0)
 	publishRun(t, adopt(production, api.Address), 1, "check the kubeconfig's context")
-	publishRun(t, adopt(production, api.Address, publishedFlag, "--service-account-jwks-uri="+publishedIssuer+"/keys.json"), 1, "its keys are not taken")
+	publishRun(t, adopt(production, api.Address, publishedFlag, "--service-account-jwks-uri="+publishedIssuer+"/keys.json"), 1,
+		"its keys are not taken")
 	publishMust(t, copyLists(production, "keys.json", a, b))
 
 	// With the cluster down the issuer isn't known, and the copy says where its JWKS is.
@@ -401,15 +421,18 @@ func TestPublishRefusesBadInputBeforeItWrites(t *testing.T) {
 		"can't be used with --config":              append(many(publishEntry("", keyFile, "publishTo: out")), "out"),
 		`"s3:oidc" is not`:                         many(publishEntry("", keyFile, `publishTo: "s3:oidc"`)),
 		`DEST: "~/oidc" starts with ~`:             one("~/oidc"),
-		"out/a/openid/v1/jwks, as issuers[0]":      many(publishEntry("/a", keyFile, "publishTo: out/a", `jwksURI: "https://`+publishedHost+`/a/k"`), publishEntry("/b", keyFile, "publishTo: out", `jwksURI: "https://`+publishedHost+`/b/a/openid/v1/jwks"`)),
-		"--replace: is for one run":                one("out", "--replace", "--watch"),
-		"--replace: is for one issuer":             append(many(publishEntry("", keyFile, "publishTo: out")), "--replace"),
-		"--removal-delay: has no effect":           one("out", "--removal-delay=1m"),
-		"--removal-delay: -1s":                     append(many(publishEntry("", keyFile, "publishTo: out")), "--removal-delay=-1s"),
-		"no issuer has a publishTo":                many(publishEntry("", keyFile)),
-		"keyRetention: a single run":               withoutStore(publishEntry("", keyFile, "publishTo: out", "keyRetention: 1h")),
-		"jwksURI: the jwks_uri":                    many(publishEntry("", keyFile, "publishTo: out", `jwksURI: "https://cdn.example.com/k"`)),
-		"openid-configuration, as issuers[0]":      many(publishEntry("/a", keyFile, "publishTo: out"), publishEntry("/b", keyFile, "publishTo: ./out/")),
+		"out/a/openid/v1/jwks, as issuers[0]": many(
+			publishEntry("/a", keyFile, "publishTo: out/a", `jwksURI: "https://`+publishedHost+`/a/k"`),
+			publishEntry("/b", keyFile, "publishTo: out", `jwksURI: "https://`+publishedHost+`/b/a/openid/v1/jwks"`)),
+		"--replace: is for one run":      one("out", "--replace", "--watch"),
+		"--replace: is for one issuer":   append(many(publishEntry("", keyFile, "publishTo: out")), "--replace"),
+		"--removal-delay: has no effect": one("out", "--removal-delay=1m"),
+		"--removal-delay: -1s":           append(many(publishEntry("", keyFile, "publishTo: out")), "--removal-delay=-1s"),
+		"no issuer has a publishTo":      many(publishEntry("", keyFile)),
+		"keyRetention: a single run":     withoutStore(publishEntry("", keyFile, "publishTo: out", "keyRetention: 1h")),
+		"jwksURI: the jwks_uri":          many(publishEntry("", keyFile, "publishTo: out", `jwksURI: "https://cdn.example.com/k"`)),
+		"openid-configuration, as issuers[0]": many(publishEntry("/a", keyFile, "publishTo: out"),
+			publishEntry("/b", keyFile, "publishTo: ./out/")),
 	} {
 		t.Run(phrase, func(t *testing.T) {
 			t.Parallel()

@@ -31,7 +31,14 @@ func TestPublishWatchFollowsAClusterAndRepairsItsBucket(t *testing.T) {
 	restart(old, old)
 	oldToken := relyingToken(t, api)
 	website := store.website(t)
-	flags := []string{blueDestination, publishedFlag, "--s3-path-style", "--from-apiserver", "--kubeconfig=" + api.Kubeconfig(t, api.AdminToken), "--cache-max-age=1m"}
+	flags := []string{
+		blueDestination,
+		publishedFlag,
+		"--s3-path-style",
+		"--from-apiserver",
+		"--kubeconfig=" + api.Kubeconfig(t, api.AdminToken),
+		"--cache-max-age=1m",
+	}
 	watcher := store.publish(append(flags, "--watch", "--refresh-interval=250ms")...).Listen(t)
 	watcher.WaitReady(t)
 	const jwksURL = publishedIssuer + "/" + copiedJWKS
@@ -149,7 +156,8 @@ func TestPublishWithAnAdoptedIssuerOnlyCreatesWhatItCannotRead(t *testing.T) {
 	watcher := store.publish(append(mirror, blueDestination, "--watch", "--refresh-interval=100ms")...).Listen(t)
 	watcher.WaitForLog(t, "s3:GetObject")
 	store.setFault(func(w http.ResponseWriter, r *http.Request) bool {
-		return r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, copiedConfiguration) && refuseAsStore(w, http.StatusForbidden, "AccessDenied")
+		return r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, copiedConfiguration) &&
+			refuseAsStore(w, http.StatusForbidden, "AccessDenied")
 	})
 	publishRun(t, store.publish(append(mirror, blueDestination)...), 1)
 
@@ -170,7 +178,8 @@ func TestPublishSaysHowToFixWhatAStoreRefuses(t *testing.T) {
 	checksums := store.publish(blueDestination, publishedFlag, key)
 	checksums.Env = append(checksums.Env, "AWS_REQUEST_CHECKSUM_CALCULATION=when_supported")
 	publishRun(t, checksums, 1, "NotImplemented")
-	checksums.Env = append(store.env(), "AWS_CONFIG_FILE="+harness.TempFile(t, "config", []byte("[default]\nrequest_checksum_calculation = when_supported\n")))
+	awsConfig := harness.TempFile(t, "config", []byte("[default]\nrequest_checksum_calculation = when_supported\n"))
+	checksums.Env = append(store.env(), "AWS_CONFIG_FILE="+awsConfig)
 	publishRun(t, checksums, 1, "NotImplemented")
 
 	store.setFault(func(w http.ResponseWriter, _ *http.Request) bool {
@@ -183,7 +192,8 @@ func TestPublishSaysHowToFixWhatAStoreRefuses(t *testing.T) {
 		"AWS_REGION=us-east-1", "AWS_ENDPOINT_URL=" + store.endpoint, "AWS_ENDPOINT_URL_STS=" + store.endpoint,
 		"AWS_ROLE_ARN=arn:aws:iam::111122223333:role/publisher", "AWS_WEB_IDENTITY_TOKEN_FILE=" + harness.TempFile(t, "token", []byte("made-up")),
 	}
-	if got := publishRun(t, assumed, 1, "the credentials don't work", "not this role", "trust policy"); strings.Contains(got.Stderr, "s3:GetObject") {
+	got := publishRun(t, assumed, 1, "the credentials don't work", "not this role", "trust policy")
+	if strings.Contains(got.Stderr, "s3:GetObject") {
 		t.Errorf("S3 is blamed: %s", got.Stderr)
 	}
 
@@ -196,7 +206,8 @@ func TestPublishSaysHowToFixWhatAStoreRefuses(t *testing.T) {
 
 func TestPublishWritesToAStoreThatRefusesEveryCondition(t *testing.T) {
 	t.Parallel()
-	for code, status := range map[string]int{"NotImplemented": http.StatusNotImplemented, "PreconditionFailed": http.StatusPreconditionFailed} {
+	refusals := map[string]int{"NotImplemented": http.StatusNotImplemented, "PreconditionFailed": http.StatusPreconditionFailed}
+	for code, status := range refusals {
 		store := startFakeStore(t)
 		store.setFault(func(w http.ResponseWriter, r *http.Request) bool {
 			return r.Header.Get("If-Match")+r.Header.Get("If-None-Match") != "" && refuseAsStore(w, status, code)

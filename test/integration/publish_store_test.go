@@ -166,7 +166,10 @@ func startSeaweedFS(t *testing.T) objectStore {
 		"-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock",
 		"-s3", "-s3.port=" + s3Port, "-s3.port.iceberg=0", "-s3.config=" + harness.TempFile(t, "s3.json", []byte(identities)),
 	}
-	for _, flag := range []string{"master.port", "master.port.grpc", "volume.port", "volume.port.grpc", "filer.port", "filer.port.grpc", "s3.port.grpc"} {
+	portFlags := []string{
+		"master.port", "master.port.grpc", "volume.port", "volume.port.grpc", "filer.port", "filer.port.grpc", "s3.port.grpc",
+	}
+	for _, flag := range portFlags {
 		_, port, _ := net.SplitHostPort(harness.FreeAddress(t))
 		args = append(args, "-"+flag+"="+port)
 		// No flag moves the socket that it makes beside each gRPC port.
@@ -183,7 +186,13 @@ func startSeaweedFS(t *testing.T) objectStore {
 	weed.Await(t, "SeaweedFS to take an object", func() error { return s.put(t, "probe", "probe", "text/plain", "no-store") })
 	// Its first conditional write can take longer than publish waits.
 	weed.Await(t, "SeaweedFS to take a conditional write", func() error {
-		_, err := s.client().PutObject(t.Context(), &s3.PutObjectInput{Bucket: new(storeBucket), Key: new("probes/" + rand.Text()), Body: strings.NewReader("probe"), IfNoneMatch: new("*")})
+		probe := &s3.PutObjectInput{
+			Bucket:      new(storeBucket),
+			Key:         new("probes/" + rand.Text()),
+			Body:        strings.NewReader("probe"),
+			IfNoneMatch: new("*"),
+		}
+		_, err := s.client().PutObject(t.Context(), probe)
 		return err
 	})
 	return s

@@ -22,7 +22,8 @@ func TestPublishWatchFollowsKeysAndRevocationsWithoutWaitingForTheInterval(t *te
 	b := harness.ECKey(t)
 	keys := harness.KeyFile(t, a)
 	revoked := harness.TempFile(t, "revoked", nil)
-	watcher := publishTo(dir, "--watch", "--refresh-interval=1h", "--service-account-key-file="+keys, "--revoked-keys-file="+revoked, "-v=1").Listen(t)
+	watcher := publishTo(dir, "--watch", "--refresh-interval=1h", "--service-account-key-file="+keys,
+		"--revoked-keys-file="+revoked, "-v=1").Listen(t)
 	watcher.WaitReady(t)
 	wantCopy(t, dir, a)
 	watcher.WaitForLog(t, `"level":"DEBUG","msg":"compared the copy"`)
@@ -119,7 +120,8 @@ func TestPublishWatchFollowsTheConfigurationFile(t *testing.T) {
 	revoked := harness.ECKey(t)
 	source := startPublishSource(t)
 	source.list(t, blue, revoked)
-	blueEntry := fmt.Sprintf("url: %q, publishTo: blue, sources: [{jwks: {url: %q, certificateAuthority: %q}}]", publishedIssuer, source.url, source.ca)
+	blueEntry := fmt.Sprintf("url: %q, publishTo: blue, sources: [{jwks: {url: %q, certificateAuthority: %q}}]",
+		publishedIssuer, source.url, source.ca)
 	greenKeys := harness.KeyFile(t, green)
 	file := harness.TempFile(t, "issuers.yaml", publishConfiguration(blueEntry, publishEntry("/green", greenKeys)))
 	blueDir := filepath.Join(filepath.Dir(file), "blue")
@@ -153,7 +155,8 @@ func TestPublishWatchLeavesNoRevokedKeyWhereTheJWKSWas(t *testing.T) {
 	b := harness.ECKey(t)
 	keys := harness.KeyFile(t, a, b)
 	entry := func(name string, fields ...string) []byte {
-		return publishConfiguration(publishEntry("/blue", keys, append(fields, "publishTo: out", fmt.Sprintf("jwksURI: %q", publishedIssuer+"/"+name))...))
+		entry := publishEntry("/blue", keys, append(fields, "publishTo: out", fmt.Sprintf("jwksURI: %q", publishedIssuer+"/"+name))...)
+		return publishConfiguration(entry)
 	}
 	file := harness.TempFile(t, "issuers.yaml", entry(copiedJWKS))
 	dir := filepath.Join(filepath.Dir(file), "out")

@@ -41,7 +41,8 @@ func rbacExpect(t *testing.T, code int, client *http.Client) {
 			got, err := harness.Fetch(client, method, rbacURL+path)
 			rbacCheck(t, err)
 			challenged := strings.HasPrefix(got.Header.Get("WWW-Authenticate"), "Bearer")
-			if got.Code != code || challenged != (code == http.StatusUnauthorized || code == http.StatusForbidden) || strings.Contains(got.Header.Get("Cache-Control"), "public") {
+			refused := code == http.StatusUnauthorized || code == http.StatusForbidden
+			if got.Code != code || challenged != (refused) || strings.Contains(got.Header.Get("Cache-Control"), "public") {
 				t.Errorf("%s %s: got %+v, want %d", method, path, got, code)
 			}
 		}
@@ -120,7 +121,8 @@ func TestGuardSparesTheAPIServerAFloodOfBadTokens(t *testing.T) {
 	for range 64 {
 		callers.Go(func() {
 			for range 20 {
-				got, err := harness.Fetch(harness.WithToken(&http.Client{Transport: transport}, rand.Text()), http.MethodGet, rbacURL+discovery.JWKSPath)
+				stranger := harness.WithToken(&http.Client{Transport: transport}, rand.Text())
+				got, err := harness.Fetch(stranger, http.MethodGet, rbacURL+discovery.JWKSPath)
 				if err != nil || got.Code != http.StatusUnauthorized && got.Code != http.StatusServiceUnavailable {
 					t.Errorf("a bad token got %+v, %v", got, err)
 				}

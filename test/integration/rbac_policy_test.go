@@ -40,7 +40,8 @@ type rbacObject struct {
 func rbacGet(t *testing.T, api *harness.APIServer, resource, name string) rbacObject {
 	t.Helper()
 	var object rbacObject
-	body, err := api.Client.RbacV1().RESTClient().Get().Resource(resource).Name(name).SetHeader("Accept", "application/json").DoRaw(t.Context())
+	request := api.Client.RbacV1().RESTClient().Get().Resource(resource).Name(name)
+	body, err := request.SetHeader("Accept", "application/json").DoRaw(t.Context())
 	rbacCheck(t, err)
 	rbacCheck(t, json.Unmarshal(body, &object))
 	return object
@@ -89,7 +90,8 @@ func TestRBACReportsBadInputTogetherAndPrintsGroupsAsText(t *testing.T) {
 	got = harness.Run(t, "rbac", "--extra-group=cn=a,ou=b: #c", "--extra-group=no", "--context=blue")
 	var extra rbacObject
 	rbacCheck(t, yaml.Unmarshal([]byte(got.Stdout[strings.LastIndex(got.Stdout, "---\n"):]), &extra))
-	if extra.Metadata.Name != rbacExtraName || len(extra.Subjects) != 2 || extra.Subjects[0].Name != "cn=a,ou=b: #c" || extra.Subjects[1].Name != "no" {
+	if extra.Metadata.Name != rbacExtraName || len(extra.Subjects) != 2 || extra.Subjects[0].Name != "cn=a,ou=b: #c" ||
+		extra.Subjects[1].Name != "no" {
 		t.Errorf("the last object is %+v", extra)
 	}
 	if !strings.Contains(got.Stderr, "without --apply") {
@@ -123,9 +125,11 @@ func TestRBACApply(t *testing.T) {
 	edit := func(t *testing.T, autoupdate string) {
 		t.Helper()
 		metadata := `{"metadata":{"labels":{"team":"blue"},"annotations":{"` + rbacv1.AutoUpdateAnnotationKey + `":"` + autoupdate + `"}},`
-		_, err := roles.Patch(t.Context(), rbacStockName, types.MergePatchType, []byte(metadata+`"rules":[{"verbs":["get"],"nonResourceURLs":["/added"]}]}`), metav1.PatchOptions{})
+		addRule := []byte(metadata + `"rules":[{"verbs":["get"],"nonResourceURLs":["/added"]}]}`)
+		_, err := roles.Patch(t.Context(), rbacStockName, types.MergePatchType, addRule, metav1.PatchOptions{})
 		rbacCheck(t, err)
-		_, err = bindings.Patch(t.Context(), rbacStockName, types.MergePatchType, []byte(metadata+`"subjects":[{"kind":"User","name":"added"}]}`), metav1.PatchOptions{})
+		addSubject := []byte(metadata + `"subjects":[{"kind":"User","name":"added"}]}`)
+		_, err = bindings.Patch(t.Context(), rbacStockName, types.MergePatchType, addSubject, metav1.PatchOptions{})
 		rbacCheck(t, err)
 	}
 
@@ -140,7 +144,8 @@ func TestRBACApply(t *testing.T) {
 		rbacExpect(t, http.StatusForbidden, workload)
 
 		got := harness.Run(t, "rbac", "--apply", admin)
-		if want := "ClusterRole " + rbacStockName + " created\nClusterRoleBinding " + rbacStockName + " created\n"; got.Code != 0 || got.Stdout != want {
+		want := "ClusterRole " + rbacStockName + " created\nClusterRoleBinding " + rbacStockName + " created\n"
+		if got.Code != 0 || got.Stdout != want {
 			t.Fatalf("got %+v", got)
 		}
 		harness.Eventually(t, "200", func() error { return harness.Expect(http.StatusOK, workload, rbacURL+discovery.JWKSPath) })
@@ -228,7 +233,8 @@ func TestRBACApply(t *testing.T) {
 		if got.Code != 1 || !strings.Contains(got.Stderr, "an administrator's credentials") {
 			t.Errorf("got %+v", got)
 		}
-		if got := harness.Run(t, "rbac", "--apply", admin, "--context=other"); got.Code != 2 || !strings.Contains(got.Stderr, `no context "other"`) {
+		got = harness.Run(t, "rbac", "--apply", admin, "--context=other")
+		if got.Code != 2 || !strings.Contains(got.Stderr, `no context "other"`) {
 			t.Errorf("got %+v", got)
 		}
 	})

@@ -52,7 +52,8 @@ func (g goOIDC) accepts(t *testing.T, what, token string) {
 func (g goOIDC) refuses(t *testing.T, what, token string) {
 	t.Helper()
 	_, err := g.verifier.Verify(t.Context(), token)
-	if err == nil || !strings.Contains(err.Error(), "failed to verify id token signature") && !strings.Contains(err.Error(), "unexpected signature algorithm") {
+	says := func(text string) bool { return err != nil && strings.Contains(err.Error(), text) }
+	if !says("failed to verify id token signature") && !says("unexpected signature algorithm") {
 		t.Fatalf("%s: got the error %v, want one for its signature", what, err)
 	}
 }

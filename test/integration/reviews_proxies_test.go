@@ -40,14 +40,18 @@ var proxies = map[string]func(t *testing.T, address string, local []string) harn
 		if regexp.MustCompile(`^v?2\.[0-7]\.`).MatchString(version) {
 			harness.Unavailable(t, "the recipe needs Caddy 2.8, which `make programs` fetches, and this is "+version)
 		}
-		file := "{\nadmin off\nauto_https off\n}\n" + harness.Recipe(t, proxiesPage, "Caddy", "caddyfile", append(local, ":8000 {", "http://"+address+" {\nbind 127.0.0.1")...)
-		return harness.Command{Path: harness.Program(t, "caddy"), Args: []string{"run", "--config", harness.TempFile(t, "Caddyfile", []byte(file))}}
+		replacements := slices.Concat(local, []string{":8000 {", "http://" + address + " {\nbind 127.0.0.1"})
+		file := "{\nadmin off\nauto_https off\n}\n" + harness.Recipe(t, proxiesPage, "Caddy", "caddyfile", replacements...)
+		caddyfile := harness.TempFile(t, "Caddyfile", []byte(file))
+		return harness.Command{Path: harness.Program(t, "caddy"), Args: []string{"run", "--config", caddyfile}}
 	},
 	"HAProxy": func(t *testing.T, address string, local []string) harness.Command {
 		inner := []string{"127.0.0.1:8001", harness.FreeAddress(t)}
 		script := harness.TempFile(t, "review.lua", []byte(harness.Recipe(t, proxiesPage, "HAProxy", "lua", inner...)))
-		file := harness.Recipe(t, proxiesPage, "HAProxy", "haproxy", slices.Concat(local, inner, []string{"bind :8000", "bind " + address, "/etc/haproxy/review.lua", script})...)
-		return harness.Command{Path: harness.Program(t, "haproxy"), Args: []string{"-db", "-n", "100", "-f", harness.TempFile(t, "haproxy.cfg", []byte(file))}}
+		replacements := slices.Concat(local, inner, []string{"bind :8000", "bind " + address, "/etc/haproxy/review.lua", script})
+		file := harness.Recipe(t, proxiesPage, "HAProxy", "haproxy", replacements...)
+		configFile := harness.TempFile(t, "haproxy.cfg", []byte(file))
+		return harness.Command{Path: harness.Program(t, "haproxy"), Args: []string{"-db", "-n", "100", "-f", configFile}}
 	},
 }
 
@@ -107,7 +111,8 @@ func TestTheProxyRecipesAdmitOnlyAllowedCallers(t *testing.T) {
 				defer response.Body.Close()
 				var seen http.Header
 				reached := json.NewDecoder(response.Body).Decode(&seen) == nil
-				if !slices.Contains(codes, response.StatusCode) || reached != (response.StatusCode == http.StatusOK) || reached && !reflect.DeepEqual(seen, identity) {
+				if !slices.Contains(codes, response.StatusCode) || reached != (response.StatusCode == http.StatusOK) ||
+					reached && !reflect.DeepEqual(seen, identity) {
 					return fmt.Errorf("%s with %.40q gives %d, and the backend saw %v; want %d", path, headers, response.StatusCode, seen, codes)
 				}
 				return nil
@@ -147,7 +152,9 @@ func TestTheProxyRecipesAdmitOnlyAllowedCallers(t *testing.T) {
 			if log := process.Stdout() + process.Log(); strings.Contains(strings.ToLower(log), "deprecat") {
 				t.Errorf("the recipe uses something deprecated:\n%s", log)
 			}
-			proxy(t, address, local(harness.NewCA(t))).Start(t).Await(t, "a server of another CA to be distrusted", func() error { return expect("/", withGood, 500, 502, 503) })
+			proxy(t, address, local(harness.NewCA(t))).Start(t).Await(t, "a server of another CA to be distrusted", func() error {
+				return expect("/", withGood, 500, 502, 503)
+			})
 		})
 	}
 }

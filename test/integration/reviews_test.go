@@ -34,7 +34,8 @@ func serveReviews(t *testing.T, ca *harness.CA, policies string, flags ...string
 }
 
 func policyForAll(name, audiences, prefix string) string {
-	return fmt.Sprintf("- {name: %s, audiences: [%s], allow: [{namespace: '*', serviceAccount: '*', usernamePrefix: %q}]}\n", name, audiences, prefix)
+	const policy = "- {name: %s, audiences: [%s], allow: [{namespace: '*', serviceAccount: '*', usernamePrefix: %q}]}\n"
+	return fmt.Sprintf(policy, name, audiences, prefix)
 }
 
 func askAuth(ca *harness.CA, server *harness.Server, code int, policy, token string) error {
@@ -54,7 +55,8 @@ func resigned(t *testing.T, token string, key *harness.Key, changes fakeissuer.O
 func TestAReviewEqualsTheAPIServersAndAgreesWithVerify(t *testing.T) {
 	t.Parallel()
 	api := harness.SharedAPIServer(t)
-	server := serveReviews(t, api.CA, policiesHeader+policyForAll("all", "orders, billing", ""), "--kubeconfig="+api.Kubeconfig(t, api.AdminToken))
+	kubeconfig := api.Kubeconfig(t, api.AdminToken)
+	server := serveReviews(t, api.CA, policiesHeader+policyForAll("all", "orders, billing", ""), "--kubeconfig="+kubeconfig)
 	issue := func(request harness.TokenRequest, audiences ...string) string {
 		request.Namespace = "reviewed"
 		request.Audiences = audiences
@@ -85,7 +87,8 @@ func TestAReviewEqualsTheAPIServersAndAgreesWithVerify(t *testing.T) {
 		"no JWT":                {"garbage", false},
 	}
 	verifier, err := verify.New(verify.Config{
-		Issuers: []verify.Issuer{{URL: harness.Issuer, JWKSURL: defaultIssuerJWKS, Transport: api.HTTPClient(api.AdminToken).Transport}}, Audiences: []string{"orders", "billing"},
+		Issuers:   []verify.Issuer{{URL: harness.Issuer, JWKSURL: defaultIssuerJWKS, Transport: api.HTTPClient(api.AdminToken).Transport}},
+		Audiences: []string{"orders", "billing"},
 	})
 	rbacCheck(t, err)
 	review := func(client kubernetes.Interface, token string) authenticationv1.TokenReviewStatus {
@@ -114,7 +117,8 @@ func TestAReviewEqualsTheAPIServersAndAgreesWithVerify(t *testing.T) {
 		_, err := verifier.Verify(t.Context(), c.token)
 		command := harness.Command{Stdin: c.token, Args: []string{
 			"verify", "--issuer", harness.Issuer, "--audience=orders", "--certificate-authority", api.CA.File,
-			"--discovery-url", api.URL + "/.well-known/openid-configuration", "--bearer-token-file", harness.TempFile(t, "token", []byte(api.AdminToken)),
+			"--discovery-url", api.URL + "/.well-known/openid-configuration",
+			"--bearer-token-file", harness.TempFile(t, "token", []byte(api.AdminToken)),
 		}}.Run(t)
 		if (err == nil) != c.good || (command.Code == 0) != c.good || (askAuth(api.CA, server, http.StatusOK, "all", c.token) == nil) != c.good {
 			t.Errorf("%s: pkg/verify gives %v, and the command %+v", name, err, command)
@@ -144,7 +148,8 @@ func TestAnotherAPIServerAndVaultAcceptATokenThroughAReview(t *testing.T) {
 			Flags:   strings.Fields(harness.Recipe(t, reviewsPage, "kube-apiserver", "text", "/etc/reviews/webhook.yaml", webhook)),
 		})
 		whoAmI := func(token string) (*authenticationv1.SelfSubjectReview, error) {
-			return kubernetes.NewForConfigOrDie(hub.Config(token)).AuthenticationV1().SelfSubjectReviews().Create(t.Context(), &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+			reviews := kubernetes.NewForConfigOrDie(hub.Config(token)).AuthenticationV1().SelfSubjectReviews()
+			return reviews.Create(t.Context(), &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 		}
 		got, err := whoAmI(token("checkout", "hub"))
 		rbacCheck(t, err)
@@ -175,7 +180,8 @@ func TestAnotherAPIServerAndVaultAcceptATokenThroughAReview(t *testing.T) {
 		if got := login(good); json.Unmarshal([]byte(got.Stdout), &answer) != nil || answer.Auth.Metadata["service_account_name"] != "checkout" {
 			t.Errorf("%+v", got)
 		}
-		if got := login(resigned(t, good, harness.ECKey(t), nil)); got.Code == 0 || server.Metric(t, `issuer_discovery_reviews_total{policy="vault-blue",result="unauthenticated"}`) != 1 {
+		const unauthenticated = `issuer_discovery_reviews_total{policy="vault-blue",result="unauthenticated"}`
+		if got := login(resigned(t, good, harness.ECKey(t), nil)); got.Code == 0 || server.Metric(t, unauthenticated) != 1 {
 			t.Errorf("a forged token: %+v", got)
 		}
 	})
@@ -205,7 +211,8 @@ issuerTemplates:
 
 	objects := api.Client.CoreV1().ConfigMaps("reviewed-clusters")
 	_, err := objects.Create(t.Context(), &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Name: "blue", Labels: map[string]string{"issuer": ""}}, Data: map[string]string{"sa.pub": string(key.PublicPEM)},
+		ObjectMeta: metav1.ObjectMeta{Name: "blue", Labels: map[string]string{"issuer": ""}},
+		Data:       map[string]string{"sa.pub": string(key.PublicPEM)},
 	}, metav1.CreateOptions{})
 	rbacCheck(t, err)
 	await("the new cluster's token to pass", http.StatusOK)

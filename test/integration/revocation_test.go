@@ -285,7 +285,9 @@ func TestAMisspeltIDIsStillThatKeyToValidateAndToKeysWait(t *testing.T) {
 	publishRun(t, validate, 0, "every key in the key files is revoked", "line 2 (mistyped) matches no known key")
 
 	harness.Serve(t, append(append(openServeFlags(t, ca), "--listen-address="+address), issuer...)...)
-	wait := []string{"keys", "wait", "--issuer=https://" + address, "--certificate-authority=" + ca.File, "--for=0", "--kid=sha256:" + key.ID[:42]}
+	wait := []string{
+		"keys", "wait", "--issuer=https://" + address, "--certificate-authority=" + ca.File, "--for=0", "--kid=sha256:" + key.ID[:42],
+	}
 	publishRun(t, harness.Command{Args: wait}, 0, "safe to sign with: "+key.ID)
 	harness.Command{Args: append(wait, "--gone")}.Start(t).WaitForLog(t, "the issuer still publishes the key "+key.ID)
 }

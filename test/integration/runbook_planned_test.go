@@ -90,7 +90,8 @@ func newRotationRig(t *testing.T) *rotationRig {
 	t.Helper()
 	r := &rotationRig{Cluster: harness.NewCluster(t), apiBalancer: harness.NewBalancer(t)}
 	front := harness.NewBalancer(t)
-	r.issuer, r.kubeconfig = "https://"+front.Address, r.KubeconfigFor(t, r.apiBalancer.Address, r.AdminToken)
+	r.issuer = "https://" + front.Address
+	r.kubeconfig = r.KubeconfigFor(t, r.apiBalancer.Address, r.AdminToken)
 	for range 2 {
 		r.apiservers = append(r.apiservers, r.StartAPIServer(t, harness.APIServerConfig{Issuers: []string{r.issuer}}))
 	}
@@ -102,7 +103,8 @@ func newRotationRig(t *testing.T) *rotationRig {
 	}
 	front.SetBackends(r.replicas[0].Address, r.replicas[1].Address)
 	client := r.CA.Client(front.Address)
-	r.mesh, r.goOIDC = &meshProxy{client: client, jwksURL: r.issuer + "/openid/v1/jwks"}, discoverWithGoOIDC(t, client, r.issuer)
+	r.mesh = &meshProxy{client: client, jwksURL: r.issuer + "/openid/v1/jwks"}
+	r.goOIDC = discoverWithGoOIDC(t, client, r.issuer)
 	r.present(relyingToken(t, r.apiservers[0]))
 	return r
 }
@@ -200,7 +202,14 @@ func (r *rotationRig) rotate(t *testing.T, gate func(next *harness.Key)) {
 	r.mesh.pass(func() { gate(next) })
 
 	r.restart(t, 0, next, old, next)
-	canRemove := []string{"keys", "can-remove", "--key-file=" + harness.KeyFile(t, old), "--kubeconfig=" + r.kubeconfig, "--service-account=default/workload", "--for=1s"}
+	canRemove := []string{
+		"keys",
+		"can-remove",
+		"--key-file=" + harness.KeyFile(t, old),
+		"--kubeconfig=" + r.kubeconfig,
+		"--service-account=default/workload",
+		"--for=1s",
+	}
 	expectPrinted(t, harness.Run(t, canRemove...), 1, "still signs")
 	r.restart(t, 1, next, old, next)
 	r.present(oldToken)

@@ -61,7 +61,10 @@ func recordIn(dir string) (path, content string) {
 
 func awaitRecord(t *testing.T, dir, want string) {
 	t.Helper()
-	awaitText(t, want, func() string { _, content := recordIn(dir); return content })
+	awaitText(t, want, func() string {
+		_, content := recordIn(dir)
+		return content
+	})
 }
 
 func TestTheRetentionClockContinuesAfterKillNine(t *testing.T) {
@@ -81,7 +84,8 @@ func TestTheRetentionClockContinuesAfterKillNine(t *testing.T) {
 	}
 	server.Restart(t)
 	harness.WaitForKeys(t, ca.Client(server.Address), publicJWKS, current, old)
-	if after := reportedKey(t, server, old); after.State != "retained" || !after.RetainedUntil.Equal(before.RetainedUntil) || !after.PublishedSince.Equal(before.PublishedSince) {
+	after := reportedKey(t, server, old)
+	if after.State != "retained" || !after.RetainedUntil.Equal(before.RetainedUntil) || !after.PublishedSince.Equal(before.PublishedSince) {
 		t.Errorf("before: %+v\nafter: %+v", before, after)
 	}
 }
@@ -95,7 +99,8 @@ func TestABadRecordOrStoreIsReportedAndLiveKeysAreServed(t *testing.T) {
 	server := harness.Serve(t, append(flags, "--state-dir="+dir)...)
 	awaitRecord(t, dir, key.ID)
 	path, whole := recordIn(dir)
-	for content, want := range map[string]string{whole[:len(whole)/2]: "is corrupt", "": "the record is corrupt", `{"version":4,"more":true}`: "has version 4"} {
+	damages := map[string]string{whole[:len(whole)/2]: "is corrupt", "": "the record is corrupt", `{"version":4,"more":true}`: "has version 4"}
+	for content, want := range damages {
 		server.Kill()
 		harness.ReplaceFile(t, path, []byte(content))
 		server.Restart(t)
@@ -250,7 +255,8 @@ func TestKeysWaitPassesOnlyOnceTheKeyHasBeenVisible(t *testing.T) {
 	harness.Serve(t, append(openServeFlags(t, ca), "--listen-address="+address, "--service-account-issuer=https://"+address,
 		"--service-account-key-file="+keyFile, "--cache-max-age=1m")...)
 	wait := func(flags ...string) harness.Command {
-		return harness.Command{Args: append([]string{"keys", "wait", "--issuer=https://" + address, "--certificate-authority=" + ca.File}, flags...)}
+		args := append([]string{"keys", "wait", "--issuer=https://" + address, "--certificate-authority=" + ca.File}, flags...)
+		return harness.Command{Args: args}
 	}
 
 	byDefault := wait("--kid", old.ID).Start(t)
@@ -259,8 +265,9 @@ func TestKeysWaitPassesOnlyOnceTheKeyHasBeenVisible(t *testing.T) {
 	if result := byDefault.Wait(t); result.Code != 1 || result.Stdout != "" {
 		t.Errorf("an interrupted wait: %+v", result)
 	}
-	if result := wait("--kid", next.ID, "--for=0", "--timeout=300ms", "--output=json").Run(t); result.Code != 1 || !strings.Contains(result.Stdout, `"safe": false`) {
-		t.Errorf("a key that isn't published: %+v", result)
+	early := wait("--kid", next.ID, "--for=0", "--timeout=300ms", "--output=json").Run(t)
+	if early.Code != 1 || !strings.Contains(early.Stdout, `"safe": false`) {
+		t.Errorf("a key that isn't published: %+v", early)
 	}
 	if result := wait("--kid=a", "--key-file="+keyFile, "--for=-1s").Run(t); result.Code != 2 || strings.Count(result.Stderr, "error: ") != 2 {
 		t.Errorf("wrong flags: %+v", result)
@@ -271,7 +278,8 @@ func TestKeysWaitPassesOnlyOnceTheKeyHasBeenVisible(t *testing.T) {
 	added := time.Now()
 	harness.ReplaceFile(t, keyFile, harness.PublicPEM(old, next))
 	result := waiting.Wait(t)
-	if result.Code != 0 || result.Stdout != "safe to sign with: "+next.ID+"\n" || strings.Contains(result.Stderr, "\r") || time.Since(added) < time.Second {
+	if result.Code != 0 || result.Stdout != "safe to sign with: "+next.ID+"\n" || strings.Contains(result.Stderr, "\r") ||
+		time.Since(added) < time.Second {
 		t.Errorf("after %s: %+v", time.Since(added), result)
 	}
 }

@@ -14,11 +14,13 @@ func TestTheSystemdUnitIsValidAndHardened(t *testing.T) {
 	t.Parallel()
 	content, err := os.ReadFile(filepath.Join(harness.Root(t), "deploy/systemd/issuer-discovery.service"))
 	rbacCheck(t, err)
-	unit := harness.TempFile(t, "issuer-discovery.service", []byte(strings.Replace(string(content), "/usr/local/bin/issuer-discovery", harness.Binary(t), 1)))
+	installed := strings.Replace(string(content), "/usr/local/bin/issuer-discovery", harness.Binary(t), 1)
+	unit := harness.TempFile(t, "issuer-discovery.service", []byte(installed))
 	dropIn := harness.Recipe(t, "docs/vm.md", "Secret files", "ini")
 	publishWrite(t, unit+".d", "secrets.conf", []byte(dropIn))
 	analyze := harness.Program(t, "systemd-analyze")
-	if got := (harness.Command{Path: analyze, Args: []string{"verify", unit}}).Run(t); got.Code != 0 || strings.Contains(got.Stderr, "issuer-discovery") {
+	verify := harness.Command{Path: analyze, Args: []string{"verify", unit}}
+	if got := verify.Run(t); got.Code != 0 || strings.Contains(got.Stderr, "issuer-discovery") {
 		t.Errorf("%+v", got)
 	}
 	// An exposure above 2.0 of 10 fails.
@@ -44,9 +46,15 @@ func TestTheUnitsCommandBindsPort443WithoutRoot(t *testing.T) {
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	key := harness.ECKey(t)
 	flags := harness.Recipe(t, "docs/vm.md", "Install it", "ini", "/etc/issuer-discovery/", "", "/var/lib/issuer-discovery", dir)
-	process := harness.Command{Path: "sh", Dir: dir, Stdin: string(key.PublicPEM), Args: []string{"-ec", "cat >sa.pub; touch revoked-keys; cp " + harness.Binary(t) + " .; chown -R 61234 .\n" + flags +
-		"STATE_DIRECTORY=$PWD; exec setpriv --reuid=61234 --regid=61234 --clear-groups --no-new-privs --bounding-set=-all,+net_bind_service " +
-		"--inh-caps=+net_bind_service --ambient-caps=+net_bind_service ./" + command + " --admin-address=" + harness.FreeAddress(t) + " --acme-directory-url=https://127.0.0.1:1"}}.Start(t)
+	process := harness.Command{
+		Path:  "sh",
+		Dir:   dir,
+		Stdin: string(key.PublicPEM),
+		Args: []string{"-ec", "cat >sa.pub; touch revoked-keys; cp " + harness.Binary(t) + " .; chown -R 61234 .\n" + flags +
+			"STATE_DIRECTORY=$PWD; exec setpriv --reuid=61234 --regid=61234 --clear-groups --no-new-privs --bounding-set=-all,+net_bind_service " +
+			"--inh-caps=+net_bind_service --ambient-caps=+net_bind_service ./" + command + " --admin-address=" + harness.FreeAddress(t) +
+			" --acme-directory-url=https://127.0.0.1:1"},
+	}.Start(t)
 	for _, phrase := range []string{":443 admin=", key.ID, "the ACME CA can't be used"} {
 		process.WaitForLog(t, phrase)
 	}

@@ -28,7 +28,8 @@ const templateHost = "https://oidc.example.com/"
 
 // chartTemplate is the values for one template. fields are further ones of its objects.
 func chartTemplate(kind, fields string) string {
-	return fmt.Sprintf("config: {issuerTemplates: [{objects: {kind: %s, key: k, %s}, url: '%s{namespace}/{name}'}]}\n", kind, fields, templateHost)
+	const values = "config: {issuerTemplates: [{objects: {kind: %s, key: k, %s}, url: '%s{namespace}/{name}'}]}\n"
+	return fmt.Sprintf(values, kind, fields, templateHost)
 }
 
 // management is a cluster with the one release of docs/templates.md that serves Secrets, and a namespace of Cluster API's Secrets.
@@ -58,7 +59,8 @@ func (m management) flags(account string, more ...string) []string {
 }
 
 func (m management) serve(flags ...string) *harness.Server {
-	return harness.Serve(m.t, m.flags("issuer-discovery", slices.Concat(flags, m.ca.Issue(m.t, "oidc.example.com").Flags(), []string{"--authorization-mode=AlwaysAllow", "-v=1"})...)...)
+	serveFlags := slices.Concat(flags, m.ca.Issue(m.t, "oidc.example.com").Flags(), []string{"--authorization-mode=AlwaysAllow", "-v=1"})
+	return harness.Serve(m.t, m.flags("issuer-discovery", serveFlags...)...)
 }
 
 func (m management) url(cluster string) string { return templateHost + m.tenants + "/" + cluster }
@@ -138,7 +140,8 @@ func (m management) awaitRecords(dir string, want recordCounts) (content string)
 func (m management) awaitEvent(text string) (all string) {
 	m.t.Helper()
 	harness.Eventually(m.t, "an Event", func() error {
-		events, err := m.api.Client.CoreV1().Events(m.tenants).List(m.t.Context(), metav1.ListOptions{FieldSelector: "type=Warning,involvedObject.kind=Secret"})
+		warnings := metav1.ListOptions{FieldSelector: "type=Warning,involvedObject.kind=Secret"}
+		events, err := m.api.Client.CoreV1().Events(m.tenants).List(m.t.Context(), warnings)
 		all = fmt.Sprint(events, err)
 		if !strings.Contains(all, text) {
 			return fmt.Errorf("there are %s", all)
@@ -153,7 +156,8 @@ func TestCreatingAClustersSecretIsAllThatItsIssuerNeeds(t *testing.T) {
 	m := newManagement(t, harness.SharedAPIServer(t))
 	dir := t.TempDir()
 	server := m.serve("--state-dir="+dir, "--state-namespace="+m.namespace)
-	workload := harness.StartAPIServer(t, harness.APIServerConfig{Issuers: []string{m.url("blue")}, Flags: []string{"--service-account-jwks-uri=" + m.url("blue") + discovery.JWKSPath}})
+	jwksFlag := "--service-account-jwks-uri=" + m.url("blue") + discovery.JWKSPath
+	workload := harness.StartAPIServer(t, harness.APIServerConfig{Issuers: []string{m.url("blue")}, Flags: []string{jwksFlag}})
 	m.awaitCode(server, "blue", http.StatusNotFound)
 
 	first := workload.Key
@@ -163,9 +167,11 @@ func TestCreatingAClustersSecretIsAllThatItsIssuerNeeds(t *testing.T) {
 	ctx := oidc.ClientContext(t.Context(), m.ca.Client(server.Address))
 	provider, err := oidc.NewProvider(ctx, m.url("blue"))
 	rbacCheck(t, err)
-	_, err = provider.Verifier(&oidc.Config{ClientID: "vault"}).Verify(ctx, workload.Token(t, harness.TokenRequest{Audiences: []string{"vault"}}))
+	workloadToken := workload.Token(t, harness.TokenRequest{Audiences: []string{"vault"}})
+	_, err = provider.Verifier(&oidc.Config{ClientID: "vault"}).Verify(ctx, workloadToken)
 	rbacCheck(t, err)
-	expectParts(t, harness.Run(t, "keys", "--admin-address="+server.AdminAddress).Stdout, "Object: Secret "+m.tenants+"/blue-sa, with the UID ")
+	shownKeys := harness.Run(t, "keys", "--admin-address="+server.AdminAddress).Stdout
+	expectParts(t, shownKeys, "Object: Secret "+m.tenants+"/blue-sa, with the UID ")
 
 	// Someone has put the private half where the public one belongs, and then a part of it.
 	m.put("blue", second.PrivatePEM, second.PrivatePEM, "")
@@ -175,7 +181,8 @@ func TestCreatingAClustersSecretIsAllThatItsIssuerNeeds(t *testing.T) {
 	records := m.awaitRecords(dir, recordCounts{"fleet": 1, "keys": 1, "history": 1, "revocations": 1})
 	shown := m.awaitEvent("InvalidKey") + records + server.Log() + server.Admin(t, "/status").Body + server.Admin(t, "/metrics").Body
 	for _, key := range []*harness.Key{first, second} {
-		if line := bytes.Fields(key.PrivatePEM)[4][:40]; strings.Contains(shown, string(line)) || strings.Contains(shown, base64.StdEncoding.EncodeToString(key.PrivatePEM)[60:100]) {
+		inBase64 := base64.StdEncoding.EncodeToString(key.PrivatePEM)[60:100]
+		if line := bytes.Fields(key.PrivatePEM)[4][:40]; strings.Contains(shown, string(line)) || strings.Contains(shown, inBase64) {
 			t.Errorf("a private key is in:\n%s", shown)
 		}
 	}
@@ -196,7 +203,8 @@ func TestCreatingAClustersSecretIsAllThatItsIssuerNeeds(t *testing.T) {
 	m.awaitKeys(server, "green")
 	// Each URL has a removal and a history. What the first object has revoked is left too, with the records of the two that have had its URL.
 	m.awaitRecords(dir, recordCounts{"fleet": 1, "keys": 2, "revocations": 1, "removal": 2, "history": 2})
-	if got := harness.Run(t, "keys", "--check", "--admin-address="+server.AdminAddress); got.Code != 0 || !strings.HasPrefix(got.Stdout, "0 issuers") {
+	got := harness.Run(t, "keys", "--check", "--admin-address="+server.AdminAddress)
+	if got.Code != 0 || !strings.HasPrefix(got.Stdout, "0 issuers") {
 		t.Errorf("%+v", got)
 	}
 }
@@ -251,10 +259,12 @@ func TestAMissingPermissionCostsOnlyItsOwnNamespace(t *testing.T) {
 	server := m.serve()
 	// The chart has no Role for the namespace that this edit adds.
 	file := server.Flag("--config")
-	harness.ReplaceFile(t, file, []byte(strings.Replace(m.configMap(t, "issuer-discovery")["config.yaml"], "- "+m.tenants, "- "+m.tenants+"\n    - kube-system", 1)))
+	widened := strings.Replace(m.configMap(t, "issuer-discovery")["config.yaml"], "- "+m.tenants, "- "+m.tenants+"\n    - kube-system", 1)
+	harness.ReplaceFile(t, file, []byte(widened))
 	server.WaitForLog(t, "grant list and watch on Secrets there")
 	server.Await(t, "the problem", func() error {
-		if got := harness.Run(t, "keys", "--check", "--admin-address="+server.AdminAddress); got.Code != 1 || !strings.Contains(got.Stdout, "Secrets in the namespace kube-system") {
+		got := harness.Run(t, "keys", "--check", "--admin-address="+server.AdminAddress)
+		if got.Code != 1 || !strings.Contains(got.Stdout, "Secrets in the namespace kube-system") {
 			return fmt.Errorf("%+v", got)
 		}
 		return nil
@@ -323,8 +333,10 @@ func TestChartGrantsOnlyWhatItsTemplatesName(t *testing.T) {
 	named := newChartRelease(t, api).namespace
 	for values, allowed := range map[string][]string{
 		chartFleet: {"delete configmaps " + release.namespace},
-		chartTemplate("Secret", "namespaces: ["+named+"]"): {"watch secrets " + named, "create events " + named, "delete configmaps " + release.namespace},
-		chartTemplate("ConfigMap", ""):                     {"watch configmaps " + named, "create events " + named, "delete configmaps " + release.namespace},
+		chartTemplate("Secret", "namespaces: ["+named+"]"): {
+			"watch secrets " + named, "create events " + named, "delete configmaps " + release.namespace,
+		},
+		chartTemplate("ConfigMap", ""): {"watch configmaps " + named, "create events " + named, "delete configmaps " + release.namespace},
 	} {
 		allowed = append(allowed, "watch configmaps "+release.namespace)
 		release.upgrade(t, chartOpen+values)
@@ -335,7 +347,8 @@ func TestChartGrantsOnlyWhatItsTemplatesName(t *testing.T) {
 				"watch configmaps " + release.namespace,
 			} {
 				words := strings.Fields(request)
-				review, err := api.Client.AuthorizationV1().SubjectAccessReviews().Create(t.Context(), &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+				accessReviews := api.Client.AuthorizationV1().SubjectAccessReviews()
+				review, err := accessReviews.Create(t.Context(), &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
 					User:               "system:serviceaccount:" + release.namespace + ":issuer-discovery",
 					ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: words[0], Resource: words[1], Namespace: words[2]},
 				}}, metav1.CreateOptions{})
@@ -355,7 +368,8 @@ func TestChartRoutesATemplatesHosts(t *testing.T) {
 		return chartOpen + "ingress: {enabled: true}\n" + strings.Replace(chartTemplate("Secret", ""), "oidc.example.com", host, 1)
 	}
 	for host, want := range map[string]string{"oidc.example.com": "oidc.example.com", "{name}.oidc.example.com": "*.oidc.example.com"} {
-		if got := chartDecode[networkingv1.Ingress](t, chartRender(t, values(host)), "Ingress/").Spec.Rules; len(got) != 1 || got[0].Host != want {
+		ingress := chartDecode[networkingv1.Ingress](t, chartRender(t, values(host)), "Ingress/")
+		if got := ingress.Spec.Rules; len(got) != 1 || got[0].Host != want {
 			t.Errorf("%s: %v", host, got)
 		}
 	}

@@ -52,11 +52,16 @@ func TestOnlyTLS12AndUpIsSpoken(t *testing.T) {
 	t.Parallel()
 	ca := harness.NewCA(t)
 	// With this, Go's own default would let TLS 1.0 in.
-	server := harness.Command{Env: []string{"GODEBUG=tls10server=1"}, Args: append(append([]string{"serve"}, ca.Issue(t).Flags()...), "--authorization-mode=AlwaysAllow",
-		"--service-account-issuer=https://"+tlsHost, "--service-account-key-file="+harness.KeyFile(t, harness.ECKey(t)))}.Listen(t)
-	for version, want := range map[uint16]bool{tls.VersionTLS10: false, tls.VersionTLS11: false, tls.VersionTLS12: true, tls.VersionTLS13: true} {
+	server := harness.Command{
+		Env: []string{"GODEBUG=tls10server=1"},
+		Args: append(append([]string{"serve"}, ca.Issue(t).Flags()...), "--authorization-mode=AlwaysAllow",
+			"--service-account-issuer=https://"+tlsHost, "--service-account-key-file="+harness.KeyFile(t, harness.ECKey(t))),
+	}.Listen(t)
+	accepted := map[uint16]bool{tls.VersionTLS10: false, tls.VersionTLS11: false, tls.VersionTLS12: true, tls.VersionTLS13: true}
+	for version, want := range accepted {
 		for _, protocol := range []string{"http/1.1", "h2"} {
-			conn, err := tls.Dial("tcp", server.Address, &tls.Config{RootCAs: ca.Pool(), MinVersion: version, MaxVersion: version, NextProtos: []string{protocol}})
+			config := &tls.Config{RootCAs: ca.Pool(), MinVersion: version, MaxVersion: version, NextProtos: []string{protocol}}
+			conn, err := tls.Dial("tcp", server.Address, config)
 			if (err == nil) != want || want && conn.ConnectionState().NegotiatedProtocol != protocol {
 				t.Errorf("%s with %s: %v", tls.VersionName(version), protocol, err)
 			}
@@ -84,7 +89,8 @@ func TestTheCertificateIsReloadedHoweverItIsReplaced(t *testing.T) {
 		"in place":  inPlace,
 		"by rename": writeEach(harness.ReplaceFile),
 		"by PowerShell": writeEach(func(t testing.TB, path string, content []byte) {
-			encoded, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(bytes.ReplaceAll(content, []byte("\n"), []byte("\r\n")))
+			withCRLF := bytes.ReplaceAll(content, []byte("\n"), []byte("\r\n"))
+			encoded, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(withCRLF)
 			harness.ReplaceFile(t, path, encoded)
 		}),
 		"by the kubelet": func(t *testing.T, dir string, pair harness.Certificate) {

@@ -30,7 +30,11 @@ import (
 
 func newTestVerifier(t *testing.T, issuer verify.Issuer) *verify.Verifier {
 	t.Helper()
-	verifier, err := verify.New(verify.Config{Issuers: []verify.Issuer{issuer}, Audiences: []string{fakeissuer.Audience}, Logger: slog.New(slog.DiscardHandler)})
+	verifier, err := verify.New(verify.Config{
+		Issuers:   []verify.Issuer{issuer},
+		Audiences: []string{fakeissuer.Audience},
+		Logger:    slog.New(slog.DiscardHandler),
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -49,7 +53,9 @@ func TestVerifyOnARealCluster(t *testing.T) {
 	rsaKey := harness.RSAKey(t)
 	c := verifiedCluster{rsaKey: rsaKey, APIServer: cluster.StartAPIServer(t, harness.APIServerConfig{
 		SigningKey: rsaKey, Keys: []*harness.Key{rsaKey, cluster.Key},
-		Flags: []string{"--feature-gates=APIServerWebhookAuthenticationToken=true", "--service-account-jwks-uri=https://" + harness.FreeAddress(t) + "/keys"},
+		Flags: []string{
+			"--feature-gates=APIServerWebhookAuthenticationToken=true", "--service-account-jwks-uri=https://" + harness.FreeAddress(t) + "/keys",
+		},
 	})}
 	t.Run("agrees with TokenReview", c.agreesWithTokenReview)
 	t.Run("can't see a deleted pod", c.missesADeletedPod)
@@ -89,7 +95,11 @@ func (c verifiedCluster) otherBindings(t *testing.T) map[string]string {
 		ServiceAccountName: "workload", NodeName: "unregistered", Containers: []corev1.Container{{Name: "main", Image: "localhost/never-pulled"}},
 	}}, options)
 	_, err5 := c.Client.RbacV1().ClusterRoles().Create(ctx, &rbacv1.ClusterRole{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{
-		{Verbs: []string{"attest"}, APIGroups: []string{authenticationv1.GroupName}, Resources: []string{authenticationv1.AttestationAdmissionReviewAPIGroups}},
+		{
+			Verbs:     []string{"attest"},
+			APIGroups: []string{authenticationv1.GroupName},
+			Resources: []string{authenticationv1.AttestationAdmissionReviewAPIGroups},
+		},
 	}}, options)
 	_, err6 := c.Client.RbacV1().ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
 		ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: meta.Name},
@@ -175,9 +185,11 @@ func (c verifiedCluster) agreesWithTokenReview(t *testing.T) {
 		token string
 		want  error
 	}{
-		"no JWT":           {"opaque", verify.ErrMalformed},
-		"unsigned":         {"eyJhbGciOiJub25lIn0." + parts[1] + ".", verify.ErrAlgorithm},
-		"HMAC":             {fakeissuer.Sign(t, jose.HS256, c.rsaKey.ID, c.rsaKey.PublicPEM, []byte(`{"iss":"`+harness.Issuer+`"}`)), verify.ErrAlgorithm},
+		"no JWT":   {"opaque", verify.ErrMalformed},
+		"unsigned": {"eyJhbGciOiJub25lIn0." + parts[1] + ".", verify.ErrAlgorithm},
+		"HMAC": {
+			fakeissuer.Sign(t, jose.HS256, c.rsaKey.ID, c.rsaKey.PublicPEM, []byte(`{"iss":"`+harness.Issuer+`"}`)), verify.ErrAlgorithm,
+		},
 		"another issuer":   {resigned(c.Key, fakeissuer.Object{"iss": harness.Issuer + "/"}), verify.ErrIssuer},
 		"an unknown key":   {resigned(stranger, fakeissuer.Object{}), verify.ErrUnknownKey},
 		"forged":           {resigned(fakeissuer.Renamed(stranger, c.Key.ID), fakeissuer.Object{}), verify.ErrSignature},

@@ -31,7 +31,8 @@ func TestVerifyCommand(t *testing.T) {
 	issuer := fakeissuer.Start(t, ca.Issue(t).TLS, key)
 	token := func(changes fakeissuer.Object) string { return fakeissuer.Token(t, key, issuer.URL, changes) }
 	run := func(t *testing.T, stdin string, args ...string) harness.Result {
-		return harness.Command{Stdin: stdin, Args: append([]string{"verify", "--issuer", issuer.URL, "--audience", "reports", "--certificate-authority", ca.File}, args...)}.Run(t)
+		common := []string{"verify", "--issuer", issuer.URL, "--audience", "reports", "--certificate-authority", ca.File}
+		return harness.Command{Stdin: stdin, Args: append(common, args...)}.Run(t)
 	}
 	expires := time.Now().Add(2 * time.Hour).UTC()
 	good := token(fakeissuer.Object{"exp": expires.Unix()})
@@ -40,13 +41,15 @@ func TestVerifyCommand(t *testing.T) {
 		for _, got := range []harness.Result{
 			run(t, "Bearer "+good+"\r\n"), run(t, good, "-"), run(t, "", harness.TempFile(t, "token", []byte(good+"\n"))),
 		} {
-			expectPrinted(t, got, 0, `^valid: system:serviceaccount:shop:checkout$`, `^  pod +checkout-0 \(pod-uid\)$`, `^  node +node-1`, `^  expires +`+expires.Format(time.RFC3339)+` \(in `)
+			expectPrinted(t, got, 0, `^valid: system:serviceaccount:shop:checkout$`, `^  pod +checkout-0 \(pod-uid\)$`,
+				`^  node +node-1`, `^  expires +`+expires.Format(time.RFC3339)+` \(in `)
 		}
 		expectPrinted(t, run(t, token(fakeissuer.Object{"aud": []string{"reports", "\x1b[2J"}})), 0, `reports, \\x1b\[2J`)
 	})
 
 	t.Run("gives one reason with both values", func(t *testing.T) {
-		expectPrinted(t, run(t, token(fakeissuer.Object{"aud": "vault"})), 1, `^invalid: the token is for another audience\n  found     "vault"\n  expected  "reports"\n\z`)
+		expectPrinted(t, run(t, token(fakeissuer.Object{"aud": "vault"})), 1,
+			`^invalid: the token is for another audience\n  found     "vault"\n  expected  "reports"\n\z`)
 		expectPrinted(t, run(t, token(fakeissuer.Object{"iss": issuer.URL + "/"})), 1, `found +"`+issuer.URL+`/"`, `differ in a trailing slash`)
 		expectPrinted(t, run(t, token(fakeissuer.Object{"iss": "kubernetes/serviceaccount"})), 1, `legacy token`)
 		expectPrinted(t, run(t, token(fakeissuer.Object{"exp": 86400})), 1, `found +an expiry at 1970-01-02T00:00:00Z`)
@@ -62,19 +65,28 @@ func TestVerifyCommand(t *testing.T) {
 				"serviceAccount": object{"name": "checkout", "uid": "account-uid"}, "pod": object{"name": "checkout-0", "uid": "pod-uid"},
 				"node": object{"name": "node-1", "uid": "node-uid"}, "audiences": []any{"reports"}, "expiry": expires.Format(time.RFC3339),
 			},
-			token(object{"aud": "vault"}): {"valid": false, "reason": "audience", "message": "the token is for another audience", "found": `"vault"`, "expected": `"reports"`},
+			token(object{"aud": "vault"}): {
+				"valid":    false,
+				"reason":   "audience",
+				"message":  "the token is for another audience",
+				"found":    `"vault"`,
+				"expected": `"reports"`,
+			},
 		} {
 			var got object
 			result := run(t, stdin, "--output", "json")
-			if err := json.Unmarshal([]byte(result.Stdout), &got); err != nil || !reflect.DeepEqual(got, want) || (result.Code == 0) != want["valid"] {
+			err := json.Unmarshal([]byte(result.Stdout), &got)
+			if err != nil || !reflect.DeepEqual(got, want) || (result.Code == 0) != want["valid"] {
 				t.Errorf("got %+v, want %v", result, want)
 			}
 		}
 	})
 
 	t.Run("takes wrong input as exit 2", func(t *testing.T) {
-		expectPrinted(t, harness.Run(t, "verify", "--discovery-url", "http://x", "--certificate-authority", "absent", "--bearer-token-file", good, "nowhere"), 2,
-			`--issuer is required`, `--audience is required`, `--discovery-url: "http://x"`, `--certificate-authority: absent`, `--bearer-token-file: the value is a token`, `nowhere: no such file`)
+		expectPrinted(t,
+			harness.Run(t, "verify", "--discovery-url", "http://x", "--certificate-authority", "absent", "--bearer-token-file", good, "nowhere"), 2,
+			`--issuer is required`, `--audience is required`, `--discovery-url: "http://x"`, `--certificate-authority: absent`,
+			`--bearer-token-file: the value is a token`, `nowhere: no such file`)
 		expectPrinted(t, run(t, "", good), 2, `a token, not a file name`)
 		expectPrinted(t, run(t, "\n"), 2, `standard input: is empty`)
 		expectPrinted(t, run(t, good+"\n"+good), 2, `more than one token`)

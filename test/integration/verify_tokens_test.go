@@ -59,7 +59,8 @@ func shapeOf(t *testing.T, rawToken string) string {
 	}
 	issued := int64(*parsed.Claims.IssuedAt)
 	expiry := int64(*parsed.Claims.Expiry)
-	marks := strings.NewReplacer(parsed.KeyID, "KID", parsed.Algorithm, "ALG", fmt.Sprint(issued), "0", fmt.Sprint(expiry), fmt.Sprint(expiry-issued))
+	marks := strings.NewReplacer(parsed.KeyID, "KID", parsed.Algorithm, "ALG",
+		fmt.Sprint(issued), "0", fmt.Sprint(expiry), fmt.Sprint(expiry-issued))
 	return marks.Replace(regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`).ReplaceAllString(shape, "UUID"))
 }
 

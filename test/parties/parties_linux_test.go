@@ -27,7 +27,10 @@ func startGoOIDC(t *testing.T, i *issuer) func(string) error {
 	provider, err := oidc.NewProvider(oidc.ClientContext(t.Context(), i.ca.ClientFor(nil)), i.url)
 	check(t, err)
 	verifier := provider.Verifier(&oidc.Config{ClientID: audience})
-	return func(token string) error { _, err := verifier.Verify(t.Context(), token); return err }
+	return func(token string) error {
+		_, err := verifier.Verify(t.Context(), token)
+		return err
+	}
 }
 
 func startJWX(t *testing.T, i *issuer) func(string) error {
@@ -50,7 +53,8 @@ func startVault(t *testing.T, i *issuer) party {
 		t.Fatalf("%+v", got)
 	}
 	return party{verify: func(token string) error {
-		response, err := i.ca.ClientFor(nil).Post(vault.URL+"/v1/auth/blue/login", "application/json", strings.NewReader(`{"role": "app", "jwt": "`+token+`"}`))
+		login := strings.NewReader(`{"role": "app", "jwt": "` + token + `"}`)
+		response, err := i.ca.ClientFor(nil).Post(vault.URL+"/v1/auth/blue/login", "application/json", login)
 		if err == nil && response.Body.Close() == nil && response.StatusCode != http.StatusOK {
 			return errors.New(response.Status)
 		}
@@ -69,8 +73,10 @@ func TestVaultTakesANewAlgorithmWithoutARestart(t *testing.T) {
 }
 
 func startAPIServer(t *testing.T, i *issuer) party {
-	config := harness.Recipe(t, page, "Another cluster's kube-apiserver", "yaml", "url: "+pageIssuer, fmt.Sprintf("url: %s\n    certificateAuthority: %q", i.url, i.ca.PEM), "[green]", "["+audience+"]")
-	api := harness.StartAPIServer(t, harness.APIServerConfig{Flags: []string{"--authentication-config=" + harness.TempFile(t, "authentication.yaml", []byte(config))}})
+	trusted := fmt.Sprintf("url: %s\n    certificateAuthority: %q", i.url, i.ca.PEM)
+	config := harness.Recipe(t, page, "Another cluster's kube-apiserver", "yaml", "url: "+pageIssuer, trusted, "[green]", "["+audience+"]")
+	configFile := harness.TempFile(t, "authentication.yaml", []byte(config))
+	api := harness.StartAPIServer(t, harness.APIServerConfig{Flags: []string{"--authentication-config=" + configFile}})
 	return party{verify: func(token string) error { return harness.Expect(http.StatusOK, api.HTTPClient(token), api.URL+"/api") }}
 }
 
@@ -87,7 +93,8 @@ func fetched(t *testing.T, pattern string) string {
 func fakeClock(t *testing.T) (env []string, advance func(time.Duration)) {
 	file := harness.TempFile(t, "offset", []byte("+0"))
 	offset := time.Duration(0)
-	return []string{"LD_PRELOAD=" + fetched(t, "_debian/usr/lib/*/faketime/libfaketimeMT.so.1"), "FAKETIME_TIMESTAMP_FILE=" + file, "FAKETIME_NO_CACHE=1"},
+	library := fetched(t, "_debian/usr/lib/*/faketime/libfaketimeMT.so.1")
+	return []string{"LD_PRELOAD=" + library, "FAKETIME_TIMESTAMP_FILE=" + file, "FAKETIME_NO_CACHE=1"},
 		func(step time.Duration) {
 			offset += step
 			harness.ReplaceFile(t, file, fmt.Appendf(nil, "+%d", offset/time.Second))
@@ -97,13 +104,16 @@ func fakeClock(t *testing.T) (env []string, advance func(time.Duration)) {
 func startApache(t *testing.T, i *issuer) party {
 	address := harness.FreeAddress(t)
 	root := filepath.Dir(harness.TempFile(t, "index", nil))
-	config := "ServerName localhost\nListen " + address + "\nPidFile pid\nErrorLog log\nDocumentRoot " + root + "\nOIDCCABundlePath " + i.ca.File + "\n"
+	config := "ServerName localhost\nListen " + address + "\nPidFile pid\nErrorLog log\nDocumentRoot " + root + "\nOIDCCABundlePath " +
+		i.ca.File + "\n"
 	for _, module := range []string{"mpm_prefork", "authn_core", "authz_core", "auth_openidc"} {
 		config = fmt.Sprintf("LoadModule %s_module %s\n", module, fetched(t, "_debian/usr/lib/apache2/modules/mod_"+module+".so")) + config
 	}
-	config += harness.Recipe(t, page, "Apache", "apache", pageIssuer+"/openid/v1/jwks", i.jwksURL, pageIssuer, i.url, "aud:orders", "aud:"+audience)
+	config += harness.Recipe(t, page, "Apache", "apache", pageIssuer+"/openid/v1/jwks", i.jwksURL,
+		pageIssuer, i.url, "aud:orders", "aud:"+audience)
 	env, advance := fakeClock(t)
-	harness.Command{Path: harness.Program(t, "apache2"), Args: []string{"-X", "-d", root, "-f", harness.TempFile(t, "httpd.conf", []byte(config))}, Env: env}.Start(t)
+	configFile := harness.TempFile(t, "httpd.conf", []byte(config))
+	harness.Command{Path: harness.Program(t, "apache2"), Args: []string{"-X", "-d", root, "-f", configFile}, Env: env}.Start(t)
 	return party{func(token string) error {
 		return harness.Expect(http.StatusOK, harness.WithToken(i.ca.ClientFor(nil), token), "http://"+address+"/index")
 	}, advance}

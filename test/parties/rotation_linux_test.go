@@ -39,7 +39,8 @@ type issuer struct {
 func startIssuer(t *testing.T, flags ...string) *issuer {
 	address := harness.FreeAddress(t)
 	i := &issuer{ca: harness.NewCA(t), url: "https://" + address, old: harness.RSAKey(t), next: harness.RSAKey(t), unknown: harness.RSAKey(t)}
-	i.jwksURL, i.keyFile = i.url+"/.well-known/jwks.json", harness.KeyFile(t, i.old)
+	i.jwksURL = i.url + "/.well-known/jwks.json"
+	i.keyFile = harness.KeyFile(t, i.old)
 	harness.Serve(t, append(append(i.ca.Issue(t).Flags(), "--authorization-mode=AlwaysAllow", "--listen-address="+address,
 		"--service-account-issuer="+i.url, "--service-account-jwks-uri="+i.jwksURL, "--service-account-key-file="+i.keyFile), flags...)...)
 	return i
@@ -53,7 +54,12 @@ func (i *issuer) publish(t *testing.T, keys ...*harness.Key) {
 
 // token is a new one each time, so that no cache of tokens answers for it.
 func (i *issuer) token(t *testing.T, key *harness.Key) string {
-	return fakeissuer.Token(t, key, i.url, fakeissuer.Object{"aud": []string{audience}, "sub": subject, "jti": rand.Text(), "exp": time.Now().Add(24 * time.Hour).Unix()})
+	return fakeissuer.Token(t, key, i.url, fakeissuer.Object{
+		"aud": []string{audience},
+		"sub": subject,
+		"jti": rand.Text(),
+		"exp": time.Now().Add(24 * time.Hour).Unix(),
+	})
 }
 
 // party is a running relying party.
@@ -151,7 +157,10 @@ func TestGoLibrariesFollowARotationAsTheDocsSay(t *testing.T) {
 			}()
 			synctest.Test(t, func(t *testing.T) {
 				time.Sleep(time.Until(now))
-				added, removed := i.rotate(t, party{start(t, i), time.Sleep}, func(keys ...*harness.Key) { changes <- keys; <-changed })
+				added, removed := i.rotate(t, party{start(t, i), time.Sleep}, func(keys ...*harness.Key) {
+					changes <- keys
+					<-changed
+				})
 				expectDocumented(t, name, added, removed)
 			})
 		})

@@ -124,7 +124,8 @@ func (c *HTTP2) Begin(method, path string, headers ...string) (stream uint32, er
 	c.streams = c.streams + 1
 	c.inHeaders = true
 	c.block.Reset()
-	for field := range slices.Chunk(append([]string{":method", method, ":scheme", "https", ":authority", c.host, ":path", path}, headers...), 2) {
+	pseudoHeaders := []string{":method", method, ":scheme", "https", ":authority", c.host, ":path", path}
+	for field := range slices.Chunk(append(pseudoHeaders, headers...), 2) {
 		_ = c.encoder.WriteField(hpack.HeaderField{Name: field[0], Value: field[1]})
 	}
 	err = c.framer.WriteHeaders(http2.HeadersFrameParam{StreamID: stream, BlockFragment: c.block.Next(maxFrame), EndStream: method != "POST"})

@@ -122,7 +122,8 @@ func (s target) expectNoTrace(t *testing.T, elapsed time.Duration) {
 	}
 }
 
-var sizedFor = flag.Int("connections", 0, "a --max-connections for BenchmarkRoughClients, with the memory that docs/limits.md allows for it")
+var sizedFor = flag.Int("connections", 0,
+	"a --max-connections for BenchmarkRoughClients, with the memory that docs/limits.md allows for it")
 
 // limits returns a bound and a memory limit in MiB: those of the flag, or else the chart's.
 func limits(t testing.TB) (connections int, memory int64) {

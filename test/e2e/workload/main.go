@@ -64,10 +64,11 @@ func serve(issuer verify.Issuer) error {
 		return err
 	}
 	go verifier.Run(context.Background())
-	server := &http.Server{Addr: ":8080", ReadHeaderTimeout: time.Minute, Handler: verifier.Middleware(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	handler := verifier.Middleware(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		caller, _ := verify.FromContext(r.Context())
 		fmt.Fprint(w, "hello, ", caller.Pod.Name)
-	}))}
+	}))
+	server := &http.Server{Addr: ":8080", ReadHeaderTimeout: time.Minute, Handler: handler}
 	return server.ListenAndServe()
 }
 
