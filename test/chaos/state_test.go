@@ -31,7 +31,7 @@ func (w *world) readRawState(r *replica) (rawState, error) {
 			return nil, err
 		}
 		for _, configMap := range list.Items {
-			if state.IsRecord(configMap.Name) {
+			if strings.HasPrefix(configMap.Name, record.ConfigMapPrefix) {
 				raw[configMap.Name] = []byte(configMap.Data[dataKey])
 			}
 		}
