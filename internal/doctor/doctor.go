@@ -5,12 +5,10 @@ package doctor
 
 import (
 	"context"
-	"fmt"
 	"net/url"
 	"slices"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 	"github.com/issuerdiscovery/issuer-discovery/internal/token"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
@@ -26,36 +24,6 @@ type Options struct {
 	// Cluster gives the keys and the issuer that ought to be published.
 	Cluster jwks.Source
 	Parties []Party
-}
-
-// Status is the outcome of a check.
-type Status string
-
-// The outcomes. A check is skipped only after another has failed.
-const (
-	OK   Status = "ok"
-	Warn Status = "warn"
-	Fail Status = "fail"
-	Skip Status = "skip"
-)
-
-// Finding is the result of one check. Its text is safe to print.
-type Finding struct {
-	Check  string `json:"check"`
-	Status Status `json:"status"`
-	Detail string `json:"detail"`
-	// Fix is set for each warning and failure.
-	Fix string `json:"fix,omitempty"`
-}
-
-// Report is the findings in the order of a relying party's steps.
-type Report struct {
-	Issuer string `json:"issuer"`
-	// TokenIssuer is set if Issuer is the url of an entry that has one.
-	TokenIssuer string    `json:"tokenIssuer,omitempty"`
-	Failures    int       `json:"failures"`
-	Warnings    int       `json:"warnings"`
-	Findings    []Finding `json:"findings"`
 }
 
 // exam is one run. What couldn't be had stays nil.
@@ -127,44 +95,7 @@ func (e *exam) walk(ctx context.Context) {
 	e.checkCaching()
 }
 
-func (e *exam) ok(check, format string, args ...any) {
-	e.add(Finding{check, OK, fmt.Sprintf(format, args...), ""})
-}
-
-func (e *exam) warn(check, fix, format string, args ...any) {
-	e.report.Warnings++
-	e.add(Finding{check, Warn, fmt.Sprintf(format, args...), fix})
-}
-
-func (e *exam) fail(check, fix, format string, args ...any) {
-	e.report.Failures++
-	e.add(Finding{check, Fail, fmt.Sprintf(format, args...), fix})
-}
-
-func (e *exam) skipWithoutKeys(check string) {
-	e.add(Finding{check, Skip, "the rest needs the published keys", ""})
-}
-
-// faults counts what has been found wrong, so that a check can tell whether it added to that.
-func (e *exam) faults() int { return e.report.Failures + e.report.Warnings }
-
-// safe escapes and bounds remote text.
-func safe(s string) string { return sanitize.Escape(sanitize.Redact(fmt.Sprintf("%.2000s", s))) }
-
-// add is the one way into the findings, so all their text is safe.
-func (e *exam) add(finding Finding) {
-	finding.Detail, finding.Fix = safe(finding.Detail), safe(finding.Fix)
-	e.report.Findings = append(e.report.Findings, finding)
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
-}
-
-// Summary gives the numbers of failures and warnings in words.
-func (r Report) Summary() string {
-	return count(r.Failures, "failure") + ", " + count(r.Warnings, "warning")
+func (e *exam) issuerURL() *url.URL {
+	parsed, _ := url.Parse(e.issuer) // The client has checked it.
+	return parsed
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/go-jose/go-jose/v4/json"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
@@ -48,26 +47,3 @@ func Inspect(published relyingparty.Published) Inspection {
 
 // Names reports whether any entry has the ID, even one that holds no readable key.
 func (i Inspection) Names(id string) bool { return i.keys.positions[id] > 0 }
-
-// listedKey is the key of the entry at a position.
-type listedKey struct {
-	position int
-	key      jwks.Key
-}
-
-// bareKey reads only an entry's ID and the members that make up the key.
-func (m members) bareKey() (jwks.Key, bool) {
-	reading, err := jwks.Parse(publickey.Members(m).Bare().Encode())
-	if err != nil {
-		return jwks.Key{}, false
-	}
-	return reading.Keys.Keys()[0], true
-}
-
-// positionOf returns that of the entry with the ID, or else of the first whose key matches, or 0.
-func (s *keySet) positionOf(id string, matches func(jwks.Key) bool) int {
-	if n := slices.IndexFunc(s.listed, func(l listedKey) bool { return matches(l.key) }); n >= 0 && s.positions[id] == 0 {
-		return s.listed[n].position
-	}
-	return s.positions[id]
-}

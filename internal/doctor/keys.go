@@ -22,67 +22,6 @@ const (
 	fixRepublish = "publish the keys with issuer-discovery serve or publish, which encode them as Kubernetes does"
 )
 
-// keySet is a JWKS as it is served. jwks.ParseRemote would forgive much of what is looked for here.
-type keySet struct {
-	// usable are the keys that a token can name.
-	usable []jwks.Key
-	// listed are all that can be read, usable or not.
-	listed []listedKey
-	// unreadable is set if an entry is malformed JSON, which lenient parsers may read all the same.
-	unreadable bool
-	total      int
-	// positions has that of each ID, usable or not. named has the material of those keys.
-	positions map[string]int
-	named     map[[4]string]string
-	// What only some parties refuse.
-	shortRSA, keyOps, unknownType bool
-}
-
-func (s *keySet) lookup(id string) (jwks.Key, bool) {
-	if i := slices.IndexFunc(s.usable, func(key jwks.Key) bool { return key.ID() == id }); i >= 0 {
-		return s.usable[i], true
-	}
-	return jwks.Key{}, false
-}
-
-func (s *keySet) algorithms() []string {
-	var algorithms []string
-	for _, key := range s.usable {
-		algorithms = append(algorithms, key.Algorithm())
-	}
-	slices.Sort(algorithms)
-	return slices.Compact(algorithms)
-}
-
-// members is the JSON of a JWK or a discovery document.
-type members map[string]json.RawMessage
-
-func (m members) text(name string) string {
-	var value string
-	_ = json.Unmarshal(m[name], &value) // What is missing or isn't a string counts as empty.
-	return value
-}
-
-func (m members) material() [4]string {
-	return [4]string{m.text("n"), m.text("e"), m.text("x"), m.text("y")}
-}
-
-func (m members) list(name string) []string {
-	var values []string
-	if json.Unmarshal(m[name], &values) != nil {
-		return nil
-	}
-	return values
-}
-
-func splitKeys(body []byte) (keys []json.RawMessage, ok bool) {
-	var document struct {
-		Keys []json.RawMessage `json:"keys"`
-	}
-	err := json.Unmarshal(body, &document)
-	return document.Keys, err == nil && document.Keys != nil
-}
-
 func (e *exam) checkKeys() bool {
 	keys, ok := splitKeys(e.jwks.Body)
 	switch {

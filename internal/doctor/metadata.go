@@ -3,19 +3,15 @@ package doctor
 import (
 	"fmt"
 	"maps"
-	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/go-jose/go-jose/v4/json"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 )
-
-const fixJWKSURI = "set --service-account-jwks-uri to an https address that relying parties can reach"
 
 func (e *exam) checkMetadata() bool {
 	metadata, err := relyingparty.ParseMetadata(e.discovery.Body)
@@ -88,36 +84,4 @@ func (e *exam) checkAlgorithms() {
 				"a key is for %s, which id_token_signing_alg_values_supported doesn't list, so its tokens are refused", algorithm)
 		}
 	}
-}
-
-func (e *exam) checkJWKSURI(address *url.URL) {
-	shown := relyingparty.Shown(address.String())
-	private := e.private(address.Hostname())
-	cloud := slices.IndexFunc(e.Parties, func(party Party) bool { return party.cloud && e.tokenIssuer == "" })
-	switch {
-	case private == "":
-		e.ok("jwks_uri", "%s", shown)
-	case cloud >= 0:
-		e.fail("jwks_uri", fixJWKSURI, "%s %s, out of %s's reach", shown, private, e.Parties[cloud].title)
-	case e.private(e.issuerURL().Hostname()) == "":
-		e.fail("jwks_uri", fixJWKSURI, "%s %s, but the issuer is public", shown, private)
-	default:
-		e.ok("jwks_uri", "%s %s, and the issuer is private too", shown, private)
-	}
-}
-
-func (e *exam) issuerURL() *url.URL {
-	parsed, _ := url.Parse(e.issuer) // The client has checked it.
-	return parsed
-}
-
-// private says why the internet can't reach host, or returns "".
-func (e *exam) private(host string) string {
-	if issuerurl.IsPrivate(host) {
-		return "is private"
-	}
-	if ip := e.resolved[host]; ip != "" {
-		return "resolves here to the private address " + ip
-	}
-	return ""
 }

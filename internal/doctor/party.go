@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 )
@@ -111,20 +110,6 @@ func (e *exam) checkParty(ctx context.Context, party Party) {
 	if e.faults() == before {
 		e.ok(check, "%s", strings.TrimSuffix("within the known limits of "+party.title+"; "+party.rotation, "; "))
 	}
-}
-
-func (e *exam) checkReach(party Party) {
-	if private := e.private(e.issuerURL().Hostname()); private != "" {
-		e.fail(party.name, "make a public https URL the first --service-account-issuer, and publish the documents there",
-			"the issuer %s, out of %s's reach", private, party.title)
-	} else if !e.discoversUnderIssuer() {
-		e.warn(party.name, "run doctor again without --discovery-url", "%s reads %s, which was not checked", party.title, route.Join(e.issuer, route.ConfigurationPath))
-	}
-}
-
-// discoversUnderIssuer reports whether the discovery document is read where a relying party would look for it.
-func (e *exam) discoversUnderIssuer() bool {
-	return e.Client.Config().DiscoveryURL == route.Join(e.issuer, route.ConfigurationPath)
 }
 
 func (e *exam) checkPartyAlgorithms(party Party) {

@@ -74,26 +74,6 @@ func newAlgorithms(oldestFirst []Key) (warnings []string) {
 	return warnings
 }
 
-// Signers has, by fingerprint, the issuers that publish each key.
-type Signers map[string][]string
-
-// Add notes an issuer's keys.
-func (s Signers) Add(url string, keys jwks.Set) {
-	for _, key := range keys.Keys() {
-		s[key.Fingerprint()] = append(s[key.Fingerprint()], url)
-	}
-}
-
-// Warnings names each of an issuer's keys that another issuer has too.
-func (s Signers) Warnings(url string, keys jwks.Set) (warnings []string) {
-	for _, key := range keys.Keys() {
-		if n := slices.IndexFunc(s[key.Fingerprint()], func(other string) bool { return other != url }); n >= 0 {
-			warnings = append(warnings, fmt.Sprintf("the key %s is also a key of %s, so either cluster can sign for the other; check that each has its own cluster's key", key.ID(), s[key.Fingerprint()][n]))
-		}
-	}
-	return warnings
-}
-
 // Messages returns the text of each error that isn't nil.
 func Messages(errs ...error) []string {
 	var messages []string

@@ -150,3 +150,12 @@ type Source struct {
 
 // Stale reports whether the source's keys, if it has any, are only its last good ones.
 func (s Source) Stale() bool { return s.Error != "" || s.LastSuccess.IsZero() }
+
+func (i Issuer) count(state jwks.KeyState) (keys int) {
+	for _, key := range i.Keys {
+		if key.State == string(state) {
+			keys++
+		}
+	}
+	return keys
+}
