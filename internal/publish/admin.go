@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 )
@@ -97,7 +98,7 @@ type notes struct{ problems, warnings []string }
 
 // foreignNotes describes the foreign keys of every copy, by its issuer's URL. Those without a running issuer are under "".
 func (w *Watcher) foreignNotes() map[string]notes {
-	copies := map[destination]*fleet.Issuer{}
+	copies := map[destination.Address]*fleet.Issuer{}
 	w.mu.Lock()
 	for d, k := range w.strays {
 		copies[d] = k.living()

@@ -2,61 +2,21 @@ package publish
 
 import (
 	"fmt"
-	"path/filepath"
-	"sync"
-
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
-	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
-	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
-	"github.com/issuerdiscovery/issuer-discovery/internal/token"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 )
 
-// cluster has the ConfigMaps. Its client is made when it is first needed, and anew when the kubeconfig changes.
-type cluster struct {
-	options kube.Options
-
-	mu     sync.Mutex
-	client corev1client.CoreV1Interface
-	digest string
-	// tokenKeyID names the key that signed the kubeconfig's token, if that is a JWT.
-	tokenKeyID string
-}
-
-// connect makes no network call. The client has no rate limit, since the passes have their own.
-func (c *cluster) connect() (corev1client.CoreV1Interface, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	digest := input.Digest(filepath.SplitList(c.options.Kubeconfig), config.MaxFileSize)
-	if digest == c.digest {
-		return c.client, nil
-	}
-	found, err := kube.Find(c.options)
-	if err != nil {
-		return nil, err
-	}
-	found, httpClient, err := kube.NewClient(found, maxObjectSize)
-	if err != nil {
-		return nil, err
-	}
-	client, err := corev1client.NewForConfigAndClient(found, httpClient)
-	if err != nil {
-		return nil, err
-	}
-	c.client = client
-	c.digest = digest
-	c.tokenKeyID = ""
-	if parsed, err := token.Parse(found.BearerToken); err == nil {
-		c.tokenKeyID = parsed.KeyID
-	}
-	return client, nil
+// cluster is a [destination.Cluster], except in tests.
+type cluster interface {
+	destination.Connector
+	TokenKeyID() string
 }
 
 // CheckCluster checks the settings of the cluster that has the ConfigMaps. It connects to nothing.
 func (p *Publisher) CheckCluster() error {
-	_, err := p.cluster.connect()
+	_, err := p.cluster.Connect()
 	return err
 }
 
@@ -75,9 +35,7 @@ func (p *Publisher) credentialWarning(issuer *fleet.Issuer) string {
 	if !p.ClusterIsRemote || !config.IsConfigMap(issuer.Config().PublishTo) {
 		return ""
 	}
-	p.cluster.mu.Lock()
-	id := p.cluster.tokenKeyID
-	p.cluster.mu.Unlock()
+	id := p.cluster.TokenKeyID()
 	keys, _ := issuer.Keyring().Keys()
 	if _, isPublished := keys.Lookup(id); !isPublished {
 		return ""

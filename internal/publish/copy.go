@@ -10,6 +10,7 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
@@ -27,9 +28,11 @@ const (
 type copier struct {
 	*Publisher
 	fleet       *fleet.Fleet
-	destination destination
-	store       store
-	mode        mode
+	destination destination.Address
+	// Either store or configMap is set.
+	store     destination.Store
+	configMap *destination.ConfigMap
+	mode      mode
 	// record is what recordName returns, once it has been called.
 	record string
 
@@ -52,12 +55,28 @@ type copier struct {
 // newCopier comes before anything is stored, so a problem with the state is one of reading it.
 func (p *Publisher) newCopier(issuers *fleet.Fleet, issuer *fleet.Issuer, mode mode) *copier {
 	// Both have been checked.
-	d, _ := parseDestination(issuer.Config().PublishTo)
-	s, _ := p.open(d)
-	c := &copier{Publisher: p, fleet: issuers, destination: d, store: s, mode: mode}
-	c.owesHeartbeat = d.scheme == schemeConfigMap
+	d, _ := destination.Parse(issuer.Config().PublishTo)
+	c := &copier{Publisher: p, fleet: issuers, destination: d, mode: mode}
+	_ = c.open()
+	c.owesHeartbeat = d.IsConfigMap()
 	c.stateUnreadable = issuer.Config().KeyRetention > 0 && c.hasStateProblem(issuer)
 	return c
+}
+
+func (c *copier) open() (err error) {
+	if c.destination.IsConfigMap() {
+		c.configMap = destination.NewConfigMap(c.destination, c.cluster)
+		return nil
+	}
+	c.store, err = c.openStore(c.destination)
+	return err
+}
+
+func (c *copier) get(ctx context.Context, name string) (*destination.Object, error) {
+	if c.configMap != nil {
+		return c.configMap.Get(ctx, name)
+	}
+	return c.store.Get(ctx, name)
 }
 
 func (c *copier) hasStateProblem(issuer *fleet.Issuer) bool {
@@ -78,8 +97,8 @@ func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result,
 		}
 		c.warned = warning
 	}()
-	if m, ok := c.store.(*configMap); ok {
-		defer m.forget()
+	if c.configMap != nil {
+		defer c.configMap.Forget()
 	}
 	w, err := c.want(issuer)
 	if err != nil || w.layout.jwksName == "" && !issuer.MayRevoke() {
@@ -92,9 +111,9 @@ func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result,
 	if found == nil {
 		return Result{}, readErr
 	}
-	if dir, ok := c.store.(directory); ok && c.mode == update && !c.memory.owned {
+	if dir, ok := c.store.(destination.Sweeper); ok && c.mode == update && !c.memory.owned {
 		for name := range found {
-			dir.sweep(ctx, name)
+			dir.Sweep(ctx, name)
 		}
 	}
 	c.search(ctx, issuer, &w, found)
@@ -157,7 +176,7 @@ func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result,
 }
 
 // search brings what is wanted up to date, since it may have read the record and the sources again.
-func (c *copier) search(ctx context.Context, issuer *fleet.Issuer, w *wanted, found map[string]*object) {
+func (c *copier) search(ctx context.Context, issuer *fleet.Issuer, w *wanted, found map[string]*destination.Object) {
 	former := w.readLabel(found[configurationName])
 	w.findings = search{
 		copier:         c,
@@ -187,7 +206,7 @@ func hasFailed(keyring jwks.Status) bool {
 func (c *copier) replacesUnseenKeys(p *plan) bool {
 	return slices.ContainsFunc(p.writes, func(w write) bool {
 		found := p.found[w.Name]
-		return w.Name != configurationName && found != nil && !bytes.Equal(found.body, w.body) && !c.seen.has(w.Name, found.body)
+		return w.Name != configurationName && found != nil && !bytes.Equal(found.Body, w.Body) && !c.seen.has(w.Name, found.Body)
 	})
 }
 
@@ -206,7 +225,7 @@ func (c *copier) want(issuer *fleet.Issuer) (w wanted, err error) {
 		stored:        c.fleet.HasStores(),
 		fleetID:       c.fleet.ID(),
 		replace:       c.Replace,
-		inConfigMap:   c.destination.scheme == schemeConfigMap,
+		inConfigMap:   c.destination.IsConfigMap(),
 		heardSince:    c.heardSince(),
 	}
 	w.savedByFleet = c.fleet.Owns(w.saved.Fleet)
@@ -221,7 +240,7 @@ func (c *copier) want(issuer *fleet.Issuer) (w wanted, err error) {
 }
 
 // keepJWKSURI changes the layout of an issuer that is given no jwks_uri, if the copy has one of its own.
-func (w *wanted) keepJWKSURI(configuration *object) {
+func (w *wanted) keepJWKSURI(configuration *destination.Object) {
 	if w.layout.jwksName == "" || w.issuer.JWKSURI != "" || w.issuer.ExternalAddress != "" {
 		return
 	}
@@ -240,11 +259,11 @@ func (w *wanted) readKeys(issuer *fleet.Issuer) {
 
 // read returns nothing if the two documents can't be read. A refusal counts as a missing file where writing
 // that file can lose nothing, and denied has the names of those.
-func (c *copier) read(ctx context.Context, w *wanted) (found map[string]*object, denied []string, err error) {
-	found = map[string]*object{}
+func (c *copier) read(ctx context.Context, w *wanted) (found map[string]*destination.Object, denied []string, err error) {
+	found = map[string]*destination.Object{}
 	readDocument := func(name string) (err error) {
-		found[name], err = c.store.get(ctx, name)
-		if errors.Is(err, errDenied) && c.mode == update && (w.informed || c.memory.owned) {
+		found[name], err = c.get(ctx, name)
+		if errors.Is(err, destination.ErrDenied) && c.mode == update && (w.informed || c.memory.owned) {
 			denied = append(denied, name)
 			return nil
 		}
@@ -266,11 +285,11 @@ func (c *copier) read(ctx context.Context, w *wanted) (found map[string]*object,
 		if overlap(name, w.layout.jwksName) || name != standardJWKSName && c.isAnothersFile(name) {
 			continue
 		}
-		found[name], err = c.store.get(ctx, name)
+		found[name], err = c.get(ctx, name)
 		switch {
-		case err != nil && name == named && !c.memory.owned && (!w.informed || !errors.Is(err, errDenied)):
+		case err != nil && name == named && !c.memory.owned && (!w.informed || !errors.Is(err, destination.ErrDenied)):
 			return nil, nil, err // Its keys are to be carried over, or show whose the copy is.
-		case !errors.Is(err, errDenied):
+		case !errors.Is(err, destination.ErrDenied):
 			// Without s3:ListBucket, that is the answer for the many copies that have no such file.
 			errs = append(errs, err)
 		}
@@ -284,11 +303,11 @@ func (c *copier) write(ctx context.Context, p *plan, denied []string, blind bool
 	c.seen = c.seen[:0]
 	for name, o := range p.found {
 		if o != nil {
-			c.seen.set(name, o.body)
+			c.seen.set(name, o.Body)
 		}
 	}
-	if m, ok := c.store.(*configMap); ok {
-		return c.writeConfigMap(ctx, m, p)
+	if c.configMap != nil {
+		return c.writeConfigMap(ctx, c.configMap, p)
 	}
 	for _, w := range p.writes {
 		var err error
@@ -306,7 +325,7 @@ func (c *copier) write(ctx context.Context, p *plan, denied []string, blind bool
 	}
 	// If a file was in fact unreadable, reading it back says so.
 	for _, name := range denied {
-		if _, err := c.store.get(ctx, name); err != nil {
+		if _, err := c.get(ctx, name); err != nil {
 			return errors.Join(append(errs, err)...)
 		}
 	}
@@ -314,18 +333,16 @@ func (c *copier) write(ctx context.Context, p *plan, denied []string, blind bool
 }
 
 // put replaces only what was found. With onlyCreate, what couldn't be read may be the copy of the cluster that was meant.
-func (c *copier) put(ctx context.Context, w write, found *object, denied, onlyCreate bool) error {
-	expected := unchanged(found)
+func (c *copier) put(ctx context.Context, w write, found *destination.Object, denied, onlyCreate bool) error {
+	expected := destination.Unchanged(found)
 	if denied || onlyCreate {
-		expected = condition{absent: onlyCreate}
+		expected = destination.Condition{Absent: onlyCreate}
 	}
-	err := c.store.put(ctx, w.Name, w.object, expected)
+	err := c.store.Put(ctx, w.Name, w.Object, expected)
 	if err == nil {
-		c.seen.set(w.Name, w.body)
-	} else if onlyCreate && errors.Is(err, errChanged) {
-		return fmt.Errorf("%s exists, and an adopted issuer replaces no copy that it can't read; allow %s", c.destination.locate(w.Name), readPermissions[c.destination.scheme])
+		c.seen.set(w.Name, w.Body)
+	} else if onlyCreate && errors.Is(err, destination.ErrChanged) {
+		return fmt.Errorf("%s exists, and an adopted issuer replaces no copy that it can't read; allow %s", c.destination.Locate(w.Name), c.destination.ReadPermission())
 	}
 	return err
 }
-
-var readPermissions = map[string]string{schemeS3: "s3:GetObject", schemeGCS: "storage.objects.get"}

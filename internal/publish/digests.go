@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"slices"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
@@ -31,12 +32,12 @@ type rendering struct {
 	digest [sha256.Size]byte
 }
 
-func (r rendering) isIn(file *object) bool {
-	return file != nil && sha256.Sum256(file.body) == r.digest
+func (r rendering) isIn(file *destination.Object) bool {
+	return file != nil && sha256.Sum256(file.Body) == r.digest
 }
 
 // keysOf is parseKeys.
-func (r rendering) keysOf(file *object) []jwks.Key {
+func (r rendering) keysOf(file *destination.Object) []jwks.Key {
 	if r.isIn(file) {
 		return r.keys.Keys()
 	}
@@ -48,7 +49,7 @@ func (r rendering) keysOf(file *object) []jwks.Key {
 func (p *plan) renderJWKS(set jwks.Set) []byte {
 	found := p.found[p.layout.jwksName]
 	if set.Equal(p.rendered.keys) && p.rendered.isIn(found) {
-		return found.body
+		return found.Body
 	}
 	body := render.JWKS(set)
 	p.rendered = rendering{keys: set, digest: sha256.Sum256(body)}

@@ -9,6 +9,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
@@ -48,15 +49,15 @@ type metadata struct {
 }
 
 // parseMetadata returns nothing for a document that is missing or corrupt.
-func parseMetadata(o *object) (m metadata) {
+func parseMetadata(o *destination.Object) (m metadata) {
 	decode(o, &m)
 	return m
 }
 
 // decode takes what it can from a document that anyone may have written.
-func decode[T any](o *object, into *T) {
+func decode[T any](o *destination.Object, into *T) {
 	if o != nil {
-		body, _ := input.Decode(o.body)
+		body, _ := input.Decode(o.Body)
 		_ = json.Unmarshal(body, into)
 	}
 }
@@ -76,7 +77,7 @@ func jwksName(url, jwksURI string) (string, error) {
 		return "", fmt.Errorf("the jwks_uri %q is outside the destination, which stands for %q; "+
 			"put it below that URL, or leave it to the default", jwksURI, url)
 	}
-	if !validName(name) || overlap(name, configurationName) {
+	if !destination.ValidName(name) || overlap(name, configurationName) {
 		return "", fmt.Errorf("the jwks_uri %q names no file that a copy can hold; end it in a plain name, such as keys.json", jwksURI)
 	}
 	return name, nil
@@ -89,12 +90,12 @@ func overlap(a, b string) bool {
 
 // parseKeys reads a copy's JWKS key by key, so that one bad entry hides no other. unusable has the IDs of
 // entries that no cluster signs with.
-func parseKeys(o *object) (keys []jwks.Key, unusable []string) {
+func parseKeys(o *destination.Object) (keys []jwks.Key, unusable []string) {
 	var document struct{ Keys []json.RawMessage }
 	decode(o, &document)
 	if o != nil && document.Keys == nil {
 		// A template serves the keys of a ConfigMap in any form, such as PEM.
-		reading, _ := jwks.Parse(o.body)
+		reading, _ := jwks.Parse(o.Body)
 		return reading.Keys.Keys(), nil
 	}
 	for _, entry := range document.Keys {

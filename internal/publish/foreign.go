@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
@@ -114,7 +115,7 @@ func (e evidence) open() (confirmed, unconfirmed []record.ForeignKey) {
 }
 
 // describeForeign says what has happened in a copy, and what to do about it.
-func describeForeign(d destination, key record.ForeignKey) string {
+func describeForeign(d destination.Address, key record.ForeignKey) string {
 	what := "the key " + key.Fingerprint
 	fix := "revoke " + key.Fingerprint
 	switch {

@@ -8,6 +8,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
@@ -19,17 +20,17 @@ type foreignMemory struct {
 	count atomic.Int64
 
 	mu   sync.Mutex
-	keys map[destination][]record.ForeignKey
+	keys map[destination.Address][]record.ForeignKey
 	// warnings are those of each destination's last pass.
-	warnings map[destination][]string
+	warnings map[destination.Address][]string
 }
 
 func newForeignMemory() *foreignMemory {
-	return &foreignMemory{keys: map[destination][]record.ForeignKey{}, warnings: map[destination][]string{}}
+	return &foreignMemory{keys: map[destination.Address][]record.ForeignKey{}, warnings: map[destination.Address][]string{}}
 }
 
 // remember takes the outcome of a pass, and returns those of its warnings that the pass before didn't have.
-func (m *foreignMemory) remember(d destination, keys []record.ForeignKey, warnings []string) []string {
+func (m *foreignMemory) remember(d destination.Address, keys []record.ForeignKey, warnings []string) []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	news := record.Without(warnings, m.warnings[d])
@@ -43,7 +44,7 @@ func (m *foreignMemory) remember(d destination, keys []record.ForeignKey, warnin
 }
 
 // foreignKeys returns what the record and this process remember of a copy. A key that either has confirmed is confirmed.
-func (p *Publisher) foreignKeys(saved record.Copy, d destination) []record.ForeignKey {
+func (p *Publisher) foreignKeys(saved record.Copy, d destination.Address) []record.ForeignKey {
 	keys := slices.Clone(saved.Foreign)
 	p.foreign.mu.Lock()
 	defer p.foreign.mu.Unlock()
@@ -60,7 +61,7 @@ func (p *Publisher) foreignKeys(saved record.Copy, d destination) []record.Forei
 
 // openForeignKeys reads nothing from the copy, so a destination that is down hides no problem and keeps none open.
 // issuer is nil if the copy's is removed.
-func (p *Publisher) openForeignKeys(issuers *fleet.Fleet, d destination, issuer *fleet.Issuer) (confirmed, pending []record.ForeignKey) {
+func (p *Publisher) openForeignKeys(issuers *fleet.Fleet, d destination.Address, issuer *fleet.Issuer) (confirmed, pending []record.ForeignKey) {
 	saved, _ := issuers.Copies().Get(recordName(d))
 	keys := p.foreignKeys(saved, d)
 	if len(keys) == 0 {
@@ -90,7 +91,7 @@ func revocableNames(foreign []record.ForeignKey, copied []jwks.Key) (names []pub
 	return append(names, slices.DeleteFunc(revocation.Refs(copied), func(key publickey.Ref) bool { return isNamed[key.Fingerprint] })...)
 }
 
-func describeAllForeign(d destination, keys []record.ForeignKey) (messages []string) {
+func describeAllForeign(d destination.Address, keys []record.ForeignKey) (messages []string) {
 	for _, key := range keys {
 		messages = append(messages, describeForeign(d, key))
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
@@ -25,7 +26,7 @@ type search struct {
 	url string
 	// issuer is nil for the copy of one that is removed.
 	issuer *fleet.Issuer
-	found  map[string]*object
+	found  map[string]*destination.Object
 	// mayChangeHands is set if what was found doesn't pass for the issuer's copy.
 	mayChangeHands bool
 	// noteKeys has the revocation lists apply to keys, and returns the fingerprints of all that are revoked.

@@ -17,6 +17,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
@@ -250,14 +251,14 @@ func TestWhatARunMakesOfAChangedCopy(t *testing.T) {
 			s.wantForeign(s.run())
 		},
 		"another issuer's copy, and --replace": func(_ *testing.T, s *site) {
-			s.write(configurationName, string(copyOf(greenURL, standardJWKSName)[configurationName].body))
+			s.write(configurationName, string(copyOf(greenURL, standardJWKSName)[configurationName].Body))
 			s.plant(otherKey)
 			s.wantForeign(s.run())
 			s.config.Replace = true
 			s.wantForeign(s.run())
 		},
 		"another issuer's name over the issuer's key": func(_ *testing.T, s *site) {
-			s.write(configurationName, string(copyOf(greenURL, standardJWKSName)[configurationName].body))
+			s.write(configurationName, string(copyOf(greenURL, standardJWKSName)[configurationName].Body))
 			s.plant(ownKey, foreignKey)
 			s.wantForeign(s.run(), foreignKey)
 			s.wantFile(standardJWKSName, ownKey)
@@ -284,7 +285,7 @@ func TestWhatARunMakesOfAChangedCopy(t *testing.T) {
 			s.wantForeign(s.run())
 		},
 		"a file that is too large to read": func(t *testing.T, s *site) {
-			s.write(standardJWKSName, strings.Repeat(" ", maxObjectSize)+string(jwksOf(foreignKey)))
+			s.write(standardJWKSName, strings.Repeat(" ", destination.MaxObjectSize)+string(jwksOf(foreignKey)))
 			result := s.run()
 			wantPhrase(t, result.Problems, "keys that can't all be named")
 			s.revoke(result.ForeignKeys[0].Fingerprint)

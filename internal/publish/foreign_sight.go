@@ -53,7 +53,7 @@ func (s search) changedFiles() (names []string) {
 	saved := s.saved()
 	for name, file := range s.found {
 		// Most passes find no such file, and so needn't work out which are watched.
-		isChanged := name != configurationName && file != nil && !saved.Wrote(name, file.body)
+		isChanged := name != configurationName && file != nil && !saved.Wrote(name, file.Body)
 		if isChanged && slices.Contains(s.watchedFiles(), name) {
 			names = append(names, name)
 		}
@@ -86,7 +86,7 @@ func (s search) sight(hasHad func(string) bool) (sighted []record.ForeignKey) {
 			sighted = append(sighted, next)
 		}
 		if isOpaque {
-			sighting.Fingerprint = fingerprintOf(append([]byte(file.version), file.body...))
+			sighting.Fingerprint = fingerprintOf(append([]byte(file.Version), file.Body...))
 			sighting.Unnamed = 1
 			sighted = append(sighted, sighting)
 		}
@@ -134,8 +134,8 @@ func displayIDs(ids []string) (shown []string) {
 // redirections warns of a jwks_uri whose keys the pass hasn't seen. They aren't fetched, since a stranger has chosen the address.
 func (s search) redirections() (warnings []string) {
 	configuration := s.found[configurationName]
-	isNews := configuration != nil && !s.seen.has(configurationName, configuration.body)
-	if !isNews || s.destination.scheme == schemeConfigMap || len(s.watchedFiles()) == 0 {
+	isNews := configuration != nil && !s.seen.has(configurationName, configuration.Body)
+	if !isNews || s.destination.IsConfigMap() || len(s.watchedFiles()) == 0 {
 		return nil
 	}
 	isWhole := scanObjects(configuration, func(m members) {

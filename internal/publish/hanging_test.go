@@ -2,12 +2,14 @@ package publish
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -15,6 +17,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
@@ -28,6 +31,7 @@ type outage struct {
 	issuers   *fleet.Fleet
 	list      config.List
 	key       *harness.Key
+	givesUp   atomic.Pointer[time.Time]
 }
 
 func newOutage(t *testing.T) *outage {
@@ -39,6 +43,7 @@ func newOutage(t *testing.T) *outage {
 		t.Fatal(err)
 	}
 	o := &outage{publisher: New(Config{}), issuers: issuers, key: harness.ECKey(t)}
+	o.publisher.openStore = o.openStore
 	sources := []config.Source{{File: harness.KeyFile(t, o.key)}}
 	dir := t.TempDir()
 	for i := range hangingCopies + 1 {
@@ -49,14 +54,34 @@ func newOutage(t *testing.T) *outage {
 	return o
 }
 
-// hang starts a call for each directory that doesn't return, so that a pass gets no answer for 10 s.
-func (o *outage) hang(t *testing.T) {
-	stuck := newStuckCall(t)
-	for _, issuer := range o.list.Issuers[:hangingCopies] {
-		go func() { _, _ = callDirectory(t.Context(), o.publisher.files, issuer.PublishTo, stuck.call) }()
-	}
-	synctest.Wait()
+// mounted is a directory on a mount that can stop answering.
+type mounted struct {
+	destination.Store
+	// givesUp is when the calls that hang fail. It is nil while the mount answers.
+	givesUp *atomic.Pointer[time.Time]
 }
+
+func (m mounted) Get(ctx context.Context, name string) (*destination.Object, error) {
+	deadline := m.givesUp.Load()
+	if deadline == nil {
+		return m.Store.Get(ctx, name)
+	}
+	ctx, cancel := context.WithDeadlineCause(ctx, *deadline, errors.New("the mount is dead"))
+	defer cancel()
+	<-ctx.Done()
+	return nil, context.Cause(ctx)
+}
+
+func (o *outage) openStore(d destination.Address) (destination.Store, error) {
+	store, err := o.publisher.clients.Open(d)
+	if d.String() == o.list.Issuers[hangingCopies].PublishTo {
+		return store, err
+	}
+	return mounted{Store: store, givesUp: &o.givesUp}, err
+}
+
+// hang has the mount give no answer for 10 s, and fail from then on.
+func (o *outage) hang() { o.givesUp.Store(new(time.Now().Add(fetch.Timeout))) }
 
 func (o *outage) revoke() { o.issuers.Revoke([]revocation.Entry{{Text: o.key.ID}}, nil) }
 
@@ -74,7 +99,7 @@ func TestAWatcherKeepsAHealthyCopyWhileOthersHang(t *testing.T) {
 		o := newOutage(t)
 		w := o.publisher.Watch(o.issuers, time.Hour)
 		o.issuers.Start(t.Context(), o.list.Update())
-		o.hang(t)
+		o.hang()
 		ctx, stop := context.WithCancel(t.Context())
 		var running sync.WaitGroup
 		running.Go(func() { w.Run(ctx) })
@@ -98,7 +123,7 @@ func TestARevocationReachesAHealthyCopyWhileOthersWithTheKeyHang(t *testing.T) {
 		runWatcher(t, w)
 		o.wantKeyInHealthyCopy(t, true)
 
-		o.hang(t)
+		o.hang()
 		o.revoke()
 		time.Sleep(time.Second)
 		o.wantKeyInHealthyCopy(t, false)
@@ -109,7 +134,7 @@ func TestSingleRunsKeepAHealthyCopyAndNameThoseThatHang(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		o := newOutage(t)
 		o.issuers.Start(t.Context(), o.list.Update())
-		o.hang(t)
+		o.hang()
 		start := time.Now()
 		var running sync.WaitGroup
 		var report Report
@@ -127,8 +152,7 @@ func TestSingleRunsKeepAHealthyCopyAndNameThoseThatHang(t *testing.T) {
 			t.Errorf("the runs took %s", time.Since(start))
 		}
 		for _, result := range report.Copies[:hangingCopies] {
-			want := filepath.Join(result.Destination, configurationName) + ": no answer within the limit of 10s"
-			if result.State != Failed || !strings.Contains(fmt.Sprint(result.Problems), want) {
+			if result.State != Failed || !strings.Contains(fmt.Sprint(result.Problems), "the mount is dead") {
 				t.Fatalf("got %+v", result)
 			}
 		}

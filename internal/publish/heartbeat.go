@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
@@ -25,19 +26,23 @@ func (w *wanted) sourcesAnswer() bool {
 }
 
 // writeConfigMap makes a plan's writes all at once, with the heartbeat.
-func (c *copier) writeConfigMap(ctx context.Context, m *configMap, p *plan) (err error) {
-	confirmedAt := c.nextHeartbeat(p, m.confirmedAt())
-	if c.mode != compareOnly && (len(p.writes) > 0 || confirmedAt != m.confirmedAt()) {
-		err = m.putAll(ctx, p.writes, confirmedAt)
+func (c *copier) writeConfigMap(ctx context.Context, m *destination.ConfigMap, p *plan) (err error) {
+	confirmedAt := c.nextHeartbeat(p, m.ConfirmedAt())
+	documents := map[string][]byte{}
+	for _, w := range p.writes {
+		documents[w.Name] = w.Body
+	}
+	if c.mode != compareOnly && (len(p.writes) > 0 || confirmedAt != m.ConfirmedAt()) {
+		err = m.PutAll(ctx, documents, confirmedAt)
 	}
 	for _, w := range p.writes {
 		w.Written = c.mode != compareOnly && err == nil
 		p.result.State = Drifted
 		if w.Written {
 			p.result.State = Updated
-			c.seen.set(w.Name, w.body)
+			c.seen.set(w.Name, w.Body)
 		}
-		w.Name = dataKeys[w.Name]
+		w.Name = destination.DataKey(w.Name)
 		p.result.Files = append(p.result.Files, w.File)
 	}
 	if err == nil && p.isConfirmed {
@@ -64,9 +69,9 @@ func (c *copier) nextHeartbeat(p *plan, last string) string {
 }
 
 // scheduleHeartbeat brings a ConfigMap's next pass forward to when its renewal is due, however long the refresh interval is.
-func (w *Watcher) scheduleHeartbeat(d destination, result Result) {
+func (w *Watcher) scheduleHeartbeat(d destination.Address, result Result) {
 	switch {
-	case d.scheme != schemeConfigMap:
+	case !d.IsConfigMap():
 	case result.confirmedAt.IsZero():
 		w.queue.AddAfter(d, heartbeatInterval)
 	default:

@@ -16,7 +16,6 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
-	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
@@ -34,12 +33,9 @@ type memoryHub struct {
 	beats []string
 }
 
-type memoryHubClient struct {
-	corev1client.CoreV1Interface
-	hub *memoryHub
-}
-
-func (c memoryHubClient) ConfigMaps(string) corev1client.ConfigMapInterface { return c.hub }
+func (h *memoryHub) Connect() (corev1client.ConfigMapsGetter, error)   { return h, nil }
+func (h *memoryHub) ConfigMaps(string) corev1client.ConfigMapInterface { return h }
+func (h *memoryHub) TokenKeyID() string                                { return "" }
 
 func (h *memoryHub) Get(context.Context, string, metav1.GetOptions) (*corev1.ConfigMap, error) {
 	h.mu.Lock()
@@ -96,8 +92,7 @@ func watchConfigMap(t *testing.T, hub *memoryHub, source *switchedSource, interv
 	issuers, err := fleet.New(fleet.Config{RefreshInterval: interval, MaxAge: time.Minute, Access: discovery.AllowAll, Logger: logger})
 	must(t, err)
 	p := New(Config{Heartbeat: true, RefreshInterval: interval})
-	p.cluster.client = memoryHubClient{hub: hub}
-	p.cluster.digest = input.Digest(nil, 0)
+	p.cluster = hub
 	w := p.Watch(issuers, interval)
 	ctx, cancel := context.WithCancel(t.Context())
 	described := &config.Issuer{URLs: []string{blueURL}, Sources: []config.Source{{Prebuilt: source}}, PublishTo: "configmap://edges/blue"}

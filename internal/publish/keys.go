@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
@@ -83,7 +84,7 @@ func published(keyring jwks.Status) (keys []jwks.Key) {
 }
 
 // keysIn returns the keys that a copy's files hold, and those that are carried along.
-func (m *memory) keysIn(found map[string]*object) []jwks.Key {
+func (m *memory) keysIn(found map[string]*destination.Object) []jwks.Key {
 	all := slices.Clone(m.carried)
 	for _, file := range found {
 		all = append(all, m.rendered.keysOf(file)...)

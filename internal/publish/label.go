@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 )
 
 // label is what a copy's discovery document says of whose the copy is.
@@ -15,7 +16,7 @@ type label struct {
 	advertised string
 }
 
-func (w *wanted) readLabel(configuration *object) label {
+func (w *wanted) readLabel(configuration *destination.Object) label {
 	m := parseMetadata(configuration)
 	l := label{metadata: m, url: cmp.Or(m.Address, m.Issuer), advertised: standardJWKSName}
 	if !w.inConfigMap {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
@@ -11,9 +12,9 @@ import (
 )
 
 // sharedCopyOf is copyOf for an issuer whose tokenIssuer is stockURL.
-func sharedCopyOf(url, name string, keys ...jwks.Key) map[string]*object {
+func sharedCopyOf(url, name string, keys ...jwks.Key) map[string]*destination.Object {
 	found := copyOf(url, name, keys...)
-	found[configurationName].body = fmt.Appendf(nil, `{"issuer":%q,"jwks_uri":%q,"issuer_address":%q}`, stockURL, url+"/"+name, url)
+	found[configurationName].Body = fmt.Appendf(nil, `{"issuer":%q,"jwks_uri":%q,"issuer_address":%q}`, stockURL, url+"/"+name, url)
 	return found
 }
 
@@ -21,11 +22,11 @@ func TestATokenIssuerIsNoProofOfWhoseACopyIs(t *testing.T) {
 	blues := record.Copy{Issuer: blueURL}
 	greens := record.Copy{Issuer: greenURL}
 	for name, c := range map[string]struct {
-		found    map[string]*object
+		found    map[string]*destination.Object
 		saved    record.Copy
 		replaced bool
 	}{
-		"nothing":                       {found: map[string]*object{}, replaced: true},
+		"nothing":                       {found: map[string]*destination.Object{}, replaced: true},
 		"its URL as the name":           {found: copyOf(blueURL, standardJWKSName, otherKey), replaced: true},
 		"a key in common":               {found: sharedCopyOf(blueURL, standardJWKSName, otherKey, ownKey), replaced: true},
 		"new keys, with a record":       {found: sharedCopyOf(blueURL, standardJWKSName, otherKey), saved: blues, replaced: true},
@@ -35,7 +36,7 @@ func TestATokenIssuerIsNoProofOfWhoseACopyIs(t *testing.T) {
 		"another's that is nested":      {found: sharedCopyOf(blueURL+"/nested", standardJWKSName, otherKey), saved: blues},
 		"nested, with keys.json":        {found: sharedCopyOf(blueURL+"/nested", "keys.json", otherKey), saved: blues},
 		"an adopted cluster's":          {found: copyOf(stockURL, standardJWKSName, otherKey), saved: blues},
-		"keys without a document":       {found: map[string]*object{standardJWKSName: {body: jwksOf(otherKey)}}},
+		"keys without a document":       {found: map[string]*destination.Object{standardJWKSName: {Body: jwksOf(otherKey)}}},
 		"a clone's, as the state knows": {found: sharedCopyOf(greenURL, standardJWKSName, ownKey), saved: greens},
 		"another's with no keys":        {found: sharedCopyOf(greenURL, standardJWKSName), saved: greens, replaced: true},
 	} {
@@ -70,7 +71,7 @@ func TestACopyWithATokenIssuerEndsOnlyWithItsURL(t *testing.T) {
 	blues := record.Copy{Issuer: blueURL}.WithFile(standardJWKSName, jwksOf(ownKey))
 	for name, c := range map[string]struct {
 		saved   record.Copy
-		found   map[string]*object
+		found   map[string]*destination.Object
 		emptied bool
 	}{
 		"its own":                    {blues, sharedCopyOf(blueURL, standardJWKSName, ownKey), true},
@@ -96,9 +97,9 @@ func TestARevocationIsNotRememberedUnderATokenIssuer(t *testing.T) {
 }
 
 func TestAStockNameIsNoProofOfWhoseAConfigMapIs(t *testing.T) {
-	for name, found := range map[string]map[string]*object{
+	for name, found := range map[string]map[string]*destination.Object{
 		"a copy": copyOf(stockURL, standardJWKSName, otherKey),
-		"PEM":    {standardJWKSName: {body: []byte(testkeys.PEM(otherKey))}},
+		"PEM":    {standardJWKSName: {Body: []byte(testkeys.PEM(otherKey))}},
 	} {
 		w := wanting(t, stockURL)
 		w.inConfigMap = true

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 )
@@ -65,7 +66,7 @@ func (p *Publisher) once(ctx context.Context, issuers *fleet.Fleet, mode mode) (
 
 	// This comes before the state is stored, since a list may revoke a foreign key of a copy that couldn't be read.
 	for issuer, result := range results {
-		d, _ := parseDestination(issuer.Config().PublishTo)
+		d, _ := destination.Parse(issuer.Config().PublishTo)
 		p.addForeignKeys(result, issuers, d, issuer)
 	}
 	for n, s := range strays {
@@ -114,7 +115,7 @@ func (p *Publisher) inTurn(ctx context.Context, pass func() (Result, error)) Res
 	return result
 }
 
-func (p *Publisher) addForeignKeys(r *Result, issuers *fleet.Fleet, d destination, issuer *fleet.Issuer) {
+func (p *Publisher) addForeignKeys(r *Result, issuers *fleet.Fleet, d destination.Address, issuer *fleet.Issuer) {
 	keys, _ := p.openForeignKeys(issuers, d, issuer)
 	r.foreignProblems = describeAllForeign(d, keys)
 	for _, key := range keys {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
@@ -58,7 +59,7 @@ type wanted struct {
 // write is a file that differs from what it should hold.
 type write struct {
 	File
-	object
+	destination.Object
 }
 
 // plan is what would make a copy current, as far as that can be done.
@@ -66,7 +67,7 @@ type plan struct {
 	wanted
 	// memory is what to remember for the next plan.
 	memory
-	found map[string]*object
+	found map[string]*destination.Object
 
 	// writes has the JWKS first, so that the discovery document never points at keys that aren't there.
 	writes []write
@@ -78,7 +79,7 @@ type plan struct {
 }
 
 // newPlan does no I/O. found has each file that namesToRead gives, or nil for one that is missing.
-func newPlan(w wanted, m memory, found map[string]*object) *plan {
+func newPlan(w wanted, m memory, found map[string]*destination.Object) *plan {
 	p := &plan{wanted: w, memory: m, found: found, result: w.findings.result()}
 	if w.layout.jwksName == "" || w.outdated {
 		p.err = errNoKeys
@@ -106,14 +107,14 @@ func namesToRead(saved record.Copy, advertised string) []string {
 	for _, key := range saved.Foreign {
 		names = record.Union(names, []string{key.File})
 	}
-	return slices.DeleteFunc(names, func(name string) bool { return !validName(name) || overlap(name, configurationName) })
+	return slices.DeleteFunc(names, func(name string) bool { return !destination.ValidName(name) || overlap(name, configurationName) })
 }
 
 // isOwnFile reports whether a JWKS that exists is this issuer's. The standard one is, as with serve. Any other may have
 // become someone else's.
 func (p *plan) isOwnFile(name string) bool {
 	found := p.found[name]
-	return found != nil && (name == standardJWKSName || p.saved.Wrote(name, found.body))
+	return found != nil && (name == standardJWKSName || p.saved.Wrote(name, found.Body))
 }
 
 func (p *plan) warn(format string, values ...any) {
@@ -213,7 +214,7 @@ func (p *plan) removeRevoked(name string) {
 func (p *plan) bodyToWrite(name string) []byte {
 	for _, w := range p.writes {
 		if w.Name == name {
-			return w.body
+			return w.Body
 		}
 	}
 	return nil
@@ -222,7 +223,7 @@ func (p *plan) bodyToWrite(name string) []byte {
 // writeKeys also notes how the keys differ from those that were found.
 func (p *plan) writeKeys(name string, set jwks.Set) {
 	body := p.renderJWKS(set)
-	if found := p.found[name]; found == nil || !slices.Equal(found.body, body) {
+	if found := p.found[name]; found == nil || !slices.Equal(found.Body, body) {
 		copied, unusable := parseKeys(found)
 		p.result.MissingKeys = record.Union(p.result.MissingKeys, without(set.Keys(), copied))
 		extra := append(without(copied, set.Keys()), unusable...)
@@ -235,8 +236,8 @@ func (p *plan) writeKeys(name string, set jwks.Set) {
 }
 
 func (p *plan) writeIfChanged(name, contentType string, body []byte) {
-	o := object{body: body, headers: &headers{contentType: contentType, cacheControl: p.cacheControl}}
-	if found := differences(p.found[name], o); len(found) > 0 {
+	o := destination.Object{Body: body, Headers: &destination.Headers{ContentType: contentType, CacheControl: p.cacheControl}}
+	if found := destination.Differences(p.found[name], o); len(found) > 0 {
 		p.writes = append(p.writes, write{File{Name: name, Differences: found}, o})
 	}
 }

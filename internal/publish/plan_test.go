@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
@@ -30,10 +31,10 @@ var (
 func jwksOf(keys ...jwks.Key) []byte { return render.JWKS(testkeys.Set(keys...)) }
 
 // copyOf returns the files of a copy that names an issuer, and has keys in the file with the name.
-func copyOf(url, name string, keys ...jwks.Key) map[string]*object {
-	return map[string]*object{
-		configurationName: {body: fmt.Appendf(nil, `{"issuer":%q,"jwks_uri":%q}`, url, url+"/"+name)},
-		name:              {body: jwksOf(keys...)},
+func copyOf(url, name string, keys ...jwks.Key) map[string]*destination.Object {
+	return map[string]*destination.Object{
+		configurationName: {Body: fmt.Appendf(nil, `{"issuer":%q,"jwks_uri":%q}`, url, url+"/"+name)},
+		name:              {Body: jwksOf(keys...)},
 	}
 }
 
@@ -55,7 +56,7 @@ func outcome(p *plan) string {
 	var writes []string
 	for _, w := range p.writes {
 		if w.Name != configurationName {
-			keys, _ := parseKeys(&w.object)
+			keys, _ := parseKeys(&w.Object)
 			writes = append(writes, w.Name+"="+strings.Join(without(keys, nil), ","))
 		}
 	}
@@ -72,7 +73,7 @@ func TestACopyIsReplacedOnlyWithProofThatItIsTheIssuers(t *testing.T) {
 	ofGreen := copyOf(greenURL, standardJWKSName, otherKey)
 	ofStock := copyOf(stockURL, standardJWKSName, otherKey)
 	for name, c := range map[string]struct {
-		found    map[string]*object
+		found    map[string]*destination.Object
 		stock    bool
 		change   func(*wanted)
 		replaced bool
@@ -143,9 +144,9 @@ func TestWhatIsDoneToAStray(t *testing.T) {
 	saved := record.Copy{Issuer: blueURL}.WithFile(standardJWKSName, jwksOf(otherKey)).WithFile("old.json", jwksOf(otherKey))
 	untouched := copyOf(blueURL, standardJWKSName, otherKey)
 	rewritten := copyOf(blueURL, standardJWKSName, ownKey, otherKey)
-	with := func(name string, keys ...jwks.Key) map[string]*object {
+	with := func(name string, keys ...jwks.Key) map[string]*destination.Object {
 		found := copyOf(blueURL, standardJWKSName, otherKey)
-		found[name] = &object{body: jwksOf(keys...)}
+		found[name] = &destination.Object{Body: jwksOf(keys...)}
 		return found
 	}
 	lives := stray{url: blueURL, lives: true}
@@ -153,7 +154,7 @@ func TestWhatIsDoneToAStray(t *testing.T) {
 	ended := stray{url: blueURL, removed: status.Removed{URL: blueURL, Ended: true}}
 	for name, c := range map[string]struct {
 		stray     stray
-		found     map[string]*object
+		found     map[string]*destination.Object
 		revoked   []string
 		want      string
 		takenOver bool
@@ -169,7 +170,7 @@ func TestWhatIsDoneToAStray(t *testing.T) {
 		"ended, and drifted":          {stray: ended, found: rewritten, want: "openid/v1/jwks="},
 		"ended, with another's file":  {stray: ended, found: with("old.json", otherKey, ownKey), want: "old.json=own openid/v1/jwks="},
 		"ended, and taken over":       {stray: ended, found: copyOf(greenURL, standardJWKSName, otherKey), takenOver: true},
-		"ended, and deleted":          {stray: ended, found: map[string]*object{}},
+		"ended, and deleted":          {stray: ended, found: map[string]*destination.Object{}},
 	} {
 		w := wanting(t, blueURL)
 		w.saved = saved

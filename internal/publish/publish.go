@@ -4,18 +4,17 @@
 package publish
 
 import (
-	"cmp"
 	"errors"
-	"sync"
 	"time"
-
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
-	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/worklimit"
 )
+
+// Forms lists the kinds of destination, for a message.
+const Forms = destination.Forms
 
 // Config describes how copies are written.
 type Config struct {
@@ -37,14 +36,11 @@ type Config struct {
 // Publisher writes each issuer's documents to its PublishTo.
 type Publisher struct {
 	Config
-	// A cloud's settings aren't read until a destination needs them.
-	s3           func() (*s3.Client, error)
-	gcs          func() *gcsClient
-	azure        func() (azcore.TokenCredential, error)
-	cluster      *cluster
+	clients *destination.Clients
+	// openStore is clients.Open, except in tests.
+	openStore    func(destination.Address) (destination.Store, error)
+	cluster      cluster
 	limiter      *worklimit.Limiter
-	files        *fileSystem
-	paths        pathChecker
 	destinations destinations
 	foreign      *foreignMemory
 	// watcher is nil in a single run, where no later pass can decide what one leaves open.
@@ -55,44 +51,25 @@ type Publisher struct {
 
 // New returns a Publisher.
 func New(c Config) *Publisher {
+	clients := destination.NewClients(c.PathStyle)
 	return &Publisher{
 		Config:     c,
-		s3:         sync.OnceValues(func() (*s3.Client, error) { return newS3Client(c.PathStyle) }),
-		gcs:        sync.OnceValue(newGCSClient),
-		azure:      sync.OnceValues(newAzureCredential),
-		cluster:    &cluster{options: c.Cluster},
+		clients:    clients,
+		openStore:  clients.Open,
+		cluster:    destination.NewCluster(c.Cluster),
 		limiter:    worklimit.ForPasses(),
-		files:      newFileSystem(),
-		paths:      newPathChecker(),
 		foreign:    newForeignMemory(),
 		stateCalls: make(chan struct{}, maxStateCalls),
 	}
 }
 
-// open chooses the store by the destination's scheme. It connects to nothing.
-func (p *Publisher) open(d destination) (store, error) {
-	switch d.scheme {
-	case schemeS3:
-		client, err := p.s3()
-		return remote{d, s3Store{d, client}}, err
-	case schemeGCS:
-		return remote{d, gcsStore{d, p.gcs()}}, nil
-	case schemeAzure:
-		s, err := newAzureStore(d, p.azure)
-		return remote{d, s}, err
-	case schemeConfigMap:
-		return &configMap{destination: d, cluster: p.cluster}, nil
-	}
-	return directory{d, p.files}, nil
-}
-
 // CheckDestination checks that a value is one of [Forms]. It connects to nothing.
 func (p *Publisher) CheckDestination(value string) error {
-	d, err := parseDestination(value)
-	if err == nil {
-		_, err = p.open(d)
+	d, err := destination.Parse(value)
+	if err != nil {
+		return err
 	}
-	return cmp.Or(err, p.paths.checkDirectory(d))
+	return p.clients.Check(d)
 }
 
 // CheckIssuer refuses a jwks_uri that a copy can't hold. The issuer must have a URL.
@@ -104,34 +81,28 @@ func CheckIssuer(issuer *config.Issuer) error {
 // Rule is the config.Rule that also needs the client of each destination to be set up.
 func (p *Publisher) Rule(e config.Entry) ([]config.Claim, error) {
 	claims, err := p.Claims(e)
-	if d, _ := parseDestination(e.PublishTo); err == nil {
-		_, err = p.open(d)
-		err = e.Locate("publishTo", err)
+	if err != nil || e.PublishTo == "" {
+		return claims, err
 	}
-	return claims, err
+	d, _ := destination.Parse(e.PublishTo) // Claims has checked it.
+	return claims, e.Locate("publishTo", p.clients.CheckClient(d))
 }
 
 // Claims checks an entry's publishTo, and claims the files that it would write. Destinations may nest, as
 // issuers' URLs do.
-func (p *Publisher) Claims(e config.Entry) (claims []config.Claim, _ error) {
+func (p *Publisher) Claims(e config.Entry) ([]config.Claim, error) {
 	if e.PublishTo == "" {
 		return nil, nil
 	}
-	d, err := parseDestination(e.PublishTo)
+	d, err := destination.Parse(e.PublishTo)
 	l, layoutErr := newLayout(e.Issuer)
 	if err := errors.Join(e.Locate("jwksURI", layoutErr), e.Locate("publishTo", err)); err != nil {
 		return nil, err
-	}
-	if d.scheme == schemeConfigMap {
-		return []config.Claim{{Field: "publishTo", Kind: "ConfigMap", Name: d.bucket + "/" + d.path}}, nil
 	}
 	names := []string{configurationName, l.jwksName}
 	// A JWKS that is found at the standard name is kept current too.
 	if !overlap(standardJWKSName, l.jwksName) {
 		names = append(names, standardJWKSName)
 	}
-	for _, name := range names {
-		claims = append(claims, p.paths.claims(d, name)...)
-	}
-	return claims, nil
+	return p.clients.Claims(d, names...), nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
 )
@@ -19,18 +20,18 @@ import (
 // meteredStore counts its reads.
 type meteredStore struct {
 	mu      sync.Mutex
-	objects map[string]*object
+	objects map[string]*destination.Object
 	reads   int
 }
 
-func (s *meteredStore) get(_ context.Context, name string) (*object, error) {
+func (s *meteredStore) Get(_ context.Context, name string) (*destination.Object, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.reads++
 	return s.objects[name], nil
 }
 
-func (s *meteredStore) put(_ context.Context, name string, o object, _ condition) error {
+func (s *meteredStore) Put(_ context.Context, name string, o destination.Object, _ destination.Condition) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.objects[name] = &o
@@ -45,7 +46,7 @@ func (s *meteredStore) after(wait time.Duration) (reads int, keys string) {
 	defer s.mu.Unlock()
 	reads = s.reads
 	s.reads = 0
-	return reads, string(s.objects[standardJWKSName].body)
+	return reads, string(s.objects[standardJWKSName].Body)
 }
 
 // watchMetered runs a fleet of one issuer that reads its key file at the interval, until its copy has been quiet for a while.
@@ -58,7 +59,7 @@ func watchMetered(t *testing.T, interval time.Duration, publishTo, keyFile strin
 	issuers.Start(t.Context(), config.List{Issuers: []*config.Issuer{
 		{URLs: []string{"https://oidc.example.com"}, Sources: []config.Source{{File: keyFile}}, PublishTo: publishTo},
 	}}.Update())
-	s := &meteredStore{objects: map[string]*object{}}
+	s := &meteredStore{objects: map[string]*destination.Object{}}
 	for d, k := range w.workers {
 		k.copier = &copier{Publisher: w.publisher, fleet: issuers, destination: d, store: s}
 	}
@@ -117,7 +118,7 @@ func TestAQuietBucketGetsChangesAtOnceAndRepairsWithinThreeMinutes(t *testing.T)
 			t.Error("a bucket that has just been written counts as quiet")
 		}
 
-		must(t, s.put(t.Context(), standardJWKSName, object{body: []byte(`{"keys":[]}`)}, condition{}))
+		must(t, s.Put(t.Context(), standardJWKSName, destination.Object{Body: []byte(`{"keys":[]}`)}, destination.Condition{}))
 		if _, keys := s.after(3 * time.Minute); keys != current {
 			t.Errorf("the copy still has %s", keys)
 		}

@@ -5,20 +5,21 @@ import (
 	"slices"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
 // withUndigestedFiles completes a record from an older release, which has only the names of the former files. One that
 // holds a key of the issuer's is taken to be as that release wrote it.
-func withUndigestedFiles(r record.Copy, found map[string]*object, issuer *fleet.Issuer) record.Copy {
+func withUndigestedFiles(r record.Copy, found map[string]*destination.Object, issuer *fleet.Issuer) record.Copy {
 	for name, digests := range r.Files {
 		if len(digests) > 0 {
 			continue
 		}
 		keys, _ := parseKeys(found[name])
 		if slices.ContainsFunc(keys, func(key jwks.Key) bool { return issuer.HasHad(key.Fingerprint()) }) {
-			r = r.WithFile(name, found[name].body)
+			r = r.WithFile(name, found[name].Body)
 		}
 	}
 	return r
@@ -30,19 +31,19 @@ func (p *plan) recordAhead() record.Copy {
 	r := p.saved
 	for name, found := range p.found {
 		next := p.bodyToWrite(name)
-		isAsWritten := found != nil && r.Wrote(name, found.body)
+		isAsWritten := found != nil && r.Wrote(name, found.Body)
 		isIssuersWhateverItHolds := p.owned && (name == p.layout.jwksName || name == standardJWKSName)
 		switch {
 		case isAsWritten && next != nil:
 			// Either version may be there afterwards.
-			r = r.WithFile(name, found.body, next)
+			r = r.WithFile(name, found.Body, next)
 		case isAsWritten || !isIssuersWhateverItHolds:
 			// Nothing changes, or the file is someone else's.
 		case next != nil:
 			r = r.WithFile(name, next)
 		case found != nil && p.err == nil:
 			// It is current already.
-			r = r.WithFile(name, found.body)
+			r = r.WithFile(name, found.Body)
 		}
 	}
 	if len(p.result.MissingKeys) > 0 {
@@ -61,7 +62,7 @@ func (p *plan) recognize(set jwks.Set) {
 	body := p.renderJWKS(set)
 	for name := range p.saved.Files {
 		found := p.found[name]
-		if found != nil && bytes.Equal(found.body, body) && !p.saved.Wrote(name, body) {
+		if found != nil && bytes.Equal(found.Body, body) && !p.saved.Wrote(name, body) {
 			p.saved = p.saved.WithFile(name, body)
 		}
 	}

@@ -1,7 +1,6 @@
 package publish
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"strings"
@@ -74,28 +73,6 @@ type File struct {
 	Name        string   `json:"name"`
 	Differences []string `json:"differences"`
 	Written     bool     `json:"written"`
-}
-
-func differences(found *object, wanted object) (all []string) {
-	if found == nil {
-		return []string{"missing"}
-	}
-	if !bytes.Equal(found.body, wanted.body) {
-		all = append(all, "different content")
-	}
-	if found.headers == nil {
-		return all
-	}
-	for _, header := range [][3]string{
-		{"Content-Type", found.headers.contentType, wanted.headers.contentType},
-		{"Cache-Control", found.headers.cacheControl, wanted.headers.cacheControl},
-		{"Content-Encoding", found.headers.contentEncoding, wanted.headers.contentEncoding},
-	} {
-		if header[1] != header[2] {
-			all = append(all, fmt.Sprintf("%s %.80q, not %q", header[0], header[1], header[2]))
-		}
-	}
-	return all
 }
 
 // OK reports whether every copy is now as it should be.

@@ -21,6 +21,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 )
 
 // These are far more than any document has, of objects inside each other and of strings in objects.
@@ -32,7 +33,7 @@ type members map[string][]string
 
 // scanKeys returns each key that some relying party might take from a file, however much is wrong with either.
 // isOpaque is set if the file may have others.
-func scanKeys(o *object) (keys []publickey.Ref, isOpaque bool) {
+func scanKeys(o *destination.Object) (keys []publickey.Ref, isOpaque bool) {
 	parsed, _ := parseKeys(o)
 	keys = revocation.Refs(parsed)
 	isOpaque = !scanObjects(o, func(m members) {
@@ -50,7 +51,7 @@ func scanKeys(o *object) (keys []publickey.Ref, isOpaque bool) {
 
 // scanObjects visits each object in a file, and reports whether that was all of the file. It is no JSON parser, since
 // some of those allow what others refuse: comments, NaN, single quotes, repeated names, or text after the end.
-func scanObjects(o *object, visit func(members)) (isWhole bool) {
+func scanObjects(o *destination.Object, visit func(members)) (isWhole bool) {
 	if o == nil {
 		return true
 	}
@@ -88,18 +89,18 @@ func scanObjects(o *object, visit func(members)) (isWhole bool) {
 }
 
 // plainText undoes the encodings that a relying party would.
-func plainText(o *object) (text []byte, isWhole bool) {
-	body := o.body
+func plainText(o *destination.Object) (text []byte, isWhole bool) {
+	body := o.Body
 	unzipped, err := gzip.NewReader(bytes.NewReader(body))
 	switch {
 	case err == nil:
-		body, err = readBody(unzipped)
+		body, err = destination.ReadBody(unzipped)
 		if err != nil || body == nil {
 			return nil, false
 		}
 	case body == nil:
 		return nil, false // It is too large.
-	case o.headers != nil && o.headers.contentEncoding != "" && !json.Valid(body):
+	case o.Headers != nil && o.Headers.ContentEncoding != "" && !json.Valid(body):
 		return nil, false
 	}
 	text, _ = input.Decode(body)

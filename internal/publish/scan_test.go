@@ -15,6 +15,7 @@ import (
 
 	"github.com/go-jose/go-jose/v4"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 	"github.com/issuerdiscovery/issuer-discovery/test/testkeys"
 )
@@ -65,7 +66,7 @@ func TestAScanFindsEveryKeyThatSomeRelyingPartyWouldTake(t *testing.T) {
 		"an error page":        {"<style>p { color: red }</style> It's gone", ""},
 		"an empty file":        {"", ""},
 	} {
-		keys, isOpaque := scanKeys(&object{body: []byte(c.body)})
+		keys, isOpaque := scanKeys(&destination.Object{Body: []byte(c.body)})
 		var others []string
 		for _, key := range keys {
 			if key.Fingerprint != ownKey.Fingerprint() {
@@ -80,11 +81,11 @@ func TestAScanFindsEveryKeyThatSomeRelyingPartyWouldTake(t *testing.T) {
 }
 
 func TestAScanSaysWhenAFileMayHideKeys(t *testing.T) {
-	for name, o := range map[string]*object{
+	for name, o := range map[string]*destination.Object{
 		"too large":        {},
-		"another encoding": {body: []byte("\x1b\x03"), headers: &headers{contentEncoding: "br"}},
-		"too deep":         {body: []byte(strings.Repeat(`{"a":`, maxDepth+1))},
-		"too many values":  {body: []byte(keyList(slices.Repeat([]string{`{"a":"b"}`}, maxValues+2)...))},
+		"another encoding": {Body: []byte("\x1b\x03"), Headers: &destination.Headers{ContentEncoding: "br"}},
+		"too deep":         {Body: []byte(strings.Repeat(`{"a":`, maxDepth+1))},
+		"too many values":  {Body: []byte(keyList(slices.Repeat([]string{`{"a":"b"}`}, maxValues+2)...))},
 	} {
 		if _, isOpaque := scanKeys(o); !isOpaque {
 			t.Errorf("%s: the file passes for one without keys", name)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
@@ -64,7 +65,7 @@ func (c *copier) syncRevocations(ctx context.Context, issuer *fleet.Issuer) erro
 	return nil
 }
 
-func recordName(d destination) string { return state.RecordName(d.String()) }
+func recordName(d destination.Address) string { return state.RecordName(d.String()) }
 
 // recordName keeps the name, which a pass needs a dozen times.
 func (c *copier) recordName() string {
@@ -75,8 +76,8 @@ func (c *copier) recordName() string {
 }
 
 // RecordName returns the name of a destination's record in a store.
-func RecordName(destination string) (string, error) {
-	d, err := parseDestination(destination)
+func RecordName(value string) (string, error) {
+	d, err := destination.Parse(value)
 	return recordName(d) + state.CopySuffix, err
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
@@ -22,7 +23,7 @@ import (
 //   - If that URL has ended, it is emptied.
 //   - Otherwise it loses revoked keys.
 type stray struct {
-	destination destination
+	destination destination.Address
 	url         string
 	// issuer has the URL, or else has given it up. It may be nil.
 	issuer *fleet.Issuer
@@ -47,7 +48,7 @@ func (p *Publisher) handOverStrays(issuers *fleet.Fleet, copies iter.Seq2[string
 		if !found || !issuers.Owns(saved.Fleet) {
 			continue
 		}
-		d, err := parseDestination(saved.Destination)
+		d, err := destination.Parse(saved.Destination)
 		if err == nil && running(d) == nil {
 			saved.Fleet = heir
 			issuers.Copies().Put(name, saved)
@@ -79,7 +80,7 @@ func strayOf(issuers *fleet.Fleet, saved record.Copy) (_ stray, isStray bool) {
 		issuer = issuers.Successor(saved.Issuer)
 		removed, _ = issuers.Removed(saved.Issuer)
 	}
-	d, err := parseDestination(saved.Destination)
+	d, err := destination.Parse(saved.Destination)
 	return stray{destination: d, url: saved.Issuer, issuer: issuer, lives: lives, removed: removed}, err == nil
 }
 
@@ -92,7 +93,7 @@ func (p *Publisher) HasStrays(issuers *fleet.Fleet) bool {
 // The fleet is yet to start.
 func NoteGone(issuers *fleet.Fleet) {
 	issuers.SubscribeToGone(func(issuer *config.Issuer) {
-		d, err := parseDestination(issuer.PublishTo)
+		d, err := destination.Parse(issuer.PublishTo)
 		if err != nil {
 			return // It has no publishTo.
 		}
@@ -113,7 +114,7 @@ func NoteGone(issuers *fleet.Fleet) {
 // tend makes one pass over a stray, as far as the mode allows.
 func (p *Publisher) tend(ctx context.Context, issuers *fleet.Fleet, s stray, mode mode) (result Result, err error) {
 	c := &copier{Publisher: p, fleet: issuers, destination: s.destination, mode: mode}
-	c.store, err = p.open(s.destination)
+	err = c.open()
 	if err == nil {
 		result, err = c.syncStray(ctx, s)
 	}
@@ -174,7 +175,7 @@ func (c *copier) syncStray(ctx context.Context, s stray) (Result, error) {
 	return p.result, err
 }
 
-func (c *copier) searchStray(ctx context.Context, s stray, found map[string]*object) findings {
+func (c *copier) searchStray(ctx context.Context, s stray, found map[string]*destination.Object) findings {
 	w := c.wantOfStray()
 	named := w.readLabel(found[configurationName]).url
 	return search{
@@ -188,7 +189,7 @@ func (c *copier) searchStray(ctx context.Context, s stray, found map[string]*obj
 }
 
 // catchUp is for a copy that another run may have written since this one read the state, and so with newer keys.
-func (c *copier) catchUp(ctx context.Context, issuer *fleet.Issuer, found map[string]*object) {
+func (c *copier) catchUp(ctx context.Context, issuer *fleet.Issuer, found map[string]*destination.Object) {
 	// After a failure the copy only loses revoked keys, and the fleet reports the cause.
 	if c.syncRecord(ctx) == nil && holdsOwnFile(c.saved(), found) {
 		_ = issuer.Keyring().Refresh(ctx)
@@ -196,24 +197,24 @@ func (c *copier) catchUp(ctx context.Context, issuer *fleet.Issuer, found map[st
 }
 
 // readStray fails unless it can tell whose the copy is, and what its JWKS holds.
-func (c *copier) readStray(ctx context.Context) (map[string]*object, error) {
-	configuration, err := c.store.get(ctx, configurationName)
-	if errors.Is(err, errNoBucket) {
+func (c *copier) readStray(ctx context.Context) (map[string]*destination.Object, error) {
+	configuration, err := c.get(ctx, configurationName)
+	if errors.Is(err, destination.ErrNoBucket) {
 		return nil, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	found := map[string]*object{configurationName: configuration}
+	found := map[string]*destination.Object{configurationName: configuration}
 	w := c.wantOfStray()
 	advertised := w.readLabel(configuration).advertised
 	for _, name := range namesToRead(w.saved, advertised) {
 		if name != advertised && overlap(name, advertised) || c.isAnothersFile(name) {
 			continue
 		}
-		found[name], err = c.store.get(ctx, name)
+		found[name], err = c.get(ctx, name)
 		// Without s3:ListBucket, a refusal is the answer for a missing file.
-		if err != nil && (name == advertised || !errors.Is(err, errDenied)) {
+		if err != nil && (name == advertised || !errors.Is(err, destination.ErrDenied)) {
 			return nil, err
 		}
 	}
@@ -224,12 +225,12 @@ func (c *copier) wantOfStray() wanted {
 	return wanted{
 		saved:        c.saved(),
 		cacheControl: render.CacheControl(c.fleet.MaxAge(), true),
-		inConfigMap:  c.destination.scheme == schemeConfigMap,
+		inConfigMap:  c.destination.IsConfigMap(),
 		heardSince:   c.heardSince(),
 	}
 }
 
-func (c *copier) planStray(s stray, found map[string]*object, findings findings) strayPlan {
+func (c *copier) planStray(s stray, found map[string]*destination.Object, findings findings) strayPlan {
 	w := c.wantOfStray()
 	w.findings = findings
 	w.revoked = c.fleet.RevokedIn(w.saved, findings.keys)

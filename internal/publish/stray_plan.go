@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
@@ -18,7 +19,7 @@ type strayPlan struct {
 }
 
 // newStrayPlan does no I/O.
-func newStrayPlan(w wanted, s stray, found map[string]*object) strayPlan {
+func newStrayPlan(w wanted, s stray, found map[string]*destination.Object) strayPlan {
 	p := strayPlan{plan: &plan{wanted: w, found: found, result: w.findings.result()}}
 	due, err := jwks.NewSet(published(w.keyring)...)
 	if err == nil && (s.removed.Ended || s.lives && w.informed) {
@@ -64,9 +65,9 @@ func (p strayPlan) hasOnlyAnothersFiles() bool {
 	return !holdsOwnFile(p.saved, p.found) && slices.ContainsFunc(p.keysOf(p.jwksNames()...), isForeign)
 }
 
-func holdsOwnFile(saved record.Copy, found map[string]*object) bool {
+func holdsOwnFile(saved record.Copy, found map[string]*destination.Object) bool {
 	for name, file := range found {
-		if file != nil && saved.Wrote(name, file.body) {
+		if file != nil && saved.Wrote(name, file.Body) {
 			return true
 		}
 	}
@@ -87,7 +88,7 @@ func (p strayPlan) empty(former label, url string) {
 		isAdvertised := name == former.advertised && former.url == url && !isNested(name)
 		// Without a discovery document, only its content says whose the standard file is.
 		isStandard := name == standardJWKSName && former.url == url
-		if !isAdvertised && !isStandard && !p.saved.Wrote(name, p.found[name].body) {
+		if !isAdvertised && !isStandard && !p.saved.Wrote(name, p.found[name].Body) {
 			continue
 		}
 		// Any other file may be someone else's by now, and loses only these keys.
@@ -105,7 +106,7 @@ func (p strayPlan) keepCurrent(former label, s stray) {
 		return
 	}
 	for _, name := range p.jwksNames() {
-		if p.saved.Wrote(name, p.found[name].body) {
+		if p.saved.Wrote(name, p.found[name].Body) {
 			p.writeKeys(name, set)
 		}
 	}

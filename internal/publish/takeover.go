@@ -9,6 +9,7 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
@@ -23,12 +24,12 @@ func (p *plan) takeOver() error {
 	for _, other := range p.issuer.URLs[1:] {
 		p.warn("%q is not published, because the destination stands for the first issuer, %q", other, p.issuer.URLs[0])
 	}
-	if found := p.found[p.layout.jwksName]; found != nil && found.headers != nil && found.headers.dropped {
+	if found := p.found[p.layout.jwksName]; found != nil && found.Headers != nil && found.Headers.Dropped {
 		p.warn("the store has dropped the Cache-Control that the copy was written with; have whatever serves the copy send it")
 	}
 	// The JWKS that relying parties have been sent to comes with the copy.
 	if found := p.found[advertised]; found != nil && p.saved.Issuer != p.issuer.URLs[0] && !isNested(advertised) {
-		p.saved = p.saved.WithFile(advertised, found.body)
+		p.saved = p.saved.WithFile(advertised, found.Body)
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.saved.Files)) {
 		if name != p.layout.jwksName && !p.isOwnFile(name) && len(p.keysOf(name)) > 0 {
@@ -44,7 +45,7 @@ func (p *plan) takeOver() error {
 }
 
 // wouldRefuse reports whether a first look would take the copy for another issuer's.
-func (w wanted) wouldRefuse(former label, found map[string]*object) bool {
+func (w wanted) wouldRefuse(former label, found map[string]*destination.Object) bool {
 	w.informed = true
 	w.replace = false
 	trial := plan{wanted: w, found: found}
@@ -117,7 +118,7 @@ func (p *plan) howToReplace() string {
 // two sets of them may share a store. So they need the same source and a key in common.
 func (p *plan) wroteLast(name string, keys []jwks.Key) bool {
 	found := p.found[name]
-	if found == nil || !p.saved.Wrote(name, found.body) {
+	if found == nil || !p.saved.Wrote(name, found.Body) {
 		return false
 	}
 	if p.fleetID == "" {

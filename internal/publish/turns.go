@@ -5,24 +5,26 @@ import (
 	"sync"
 
 	"k8s.io/client-go/util/workqueue"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 )
 
 // priority says which passes one waits among. The limiters keep failing destinations from delaying healthy ones.
 type priority struct{ urgent, failing bool }
 
 // lines has the passes that wait for their turn. They wait here, since a goroutine for each would be most of a large fleet's memory.
-type lines map[priority]workqueue.TypedInterface[destination]
+type lines map[priority]workqueue.TypedInterface[destination.Address]
 
 func newLines() lines {
 	all := lines{}
 	for _, p := range []priority{{}, {urgent: true}, {failing: true}, {urgent: true, failing: true}} {
-		all[p] = workqueue.NewTyped[destination]()
+		all[p] = workqueue.NewTyped[destination.Address]()
 	}
 	return all
 }
 
 // priorityOf is called with Watcher.mu held.
-func (w *Watcher) priorityOf(d destination) priority {
+func (w *Watcher) priorityOf(d destination.Address) priority {
 	if k := w.workers[d]; k != nil {
 		return priority{urgent: k.isUrgent(), failing: isFailure(k.health.err)}
 	}
@@ -33,7 +35,7 @@ func (w *Watcher) priorityOf(d destination) priority {
 }
 
 // lineUp takes a destination that the queue has given out.
-func (w *Watcher) lineUp(d destination) {
+func (w *Watcher) lineUp(d destination.Address) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.waiting.Insert(d)
@@ -41,7 +43,7 @@ func (w *Watcher) lineUp(d destination) {
 }
 
 // hurry puts a pass that is waiting in an urgent line too, if it has become urgent. It is called with Watcher.mu held.
-func (w *Watcher) hurry(d destination) {
+func (w *Watcher) hurry(d destination.Address) {
 	if !w.waiting.Has(d) {
 		return
 	}
@@ -77,7 +79,7 @@ func (w *Watcher) admit(ctx context.Context, p priority, passes *sync.WaitGroup)
 }
 
 // takeTurn fails if the pass has had its turn in another line.
-func (w *Watcher) takeTurn(d destination) (ok bool) {
+func (w *Watcher) takeTurn(d destination.Address) (ok bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	ok = w.waiting.Has(d)

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/worklimit"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/history"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
@@ -34,7 +35,7 @@ type Watcher struct {
 	urgent   *worklimit.Limiter
 	ordinary *worklimit.Limiter
 	// queue has destinations, and gives each to one pass at a time.
-	queue workqueue.TypedRateLimitingInterface[destination]
+	queue workqueue.TypedRateLimitingInterface[destination.Address]
 	lines lines
 
 	// rescan is signalled when the strays may have changed.
@@ -42,12 +43,12 @@ type Watcher struct {
 	unclaimed unclaimed
 
 	mu      sync.Mutex
-	workers map[destination]*worker
-	strays  map[destination]*strayWorker
+	workers map[destination.Address]*worker
+	strays  map[destination.Address]*strayWorker
 	// straysOf has the destinations of each issuer's strays.
-	straysOf map[*fleet.Issuer][]destination
+	straysOf map[*fleet.Issuer][]destination.Address
 	// waiting has those that the queue has given out, and that are yet to get their turn.
-	waiting sets.Set[destination]
+	waiting sets.Set[destination.Address]
 }
 
 // worker looks after one copy, and lasts through edits that leave its issuer's memory and URL alone.
@@ -84,9 +85,9 @@ func (p *Publisher) Watch(issuers *fleet.Fleet, interval time.Duration) *Watcher
 		interval:  interval,
 		urgent:    worklimit.ForPasses(),
 		ordinary:  worklimit.ForBackgroundPasses(),
-		workers:   map[destination]*worker{},
+		workers:   map[destination.Address]*worker{},
 		rescan:    make(chan struct{}, 1),
-		waiting:   sets.New[destination](),
+		waiting:   sets.New[destination.Address](),
 		lines:     newLines(),
 	}
 	p.watcher = w
@@ -103,7 +104,7 @@ func (w *Watcher) syncWorkers(issuer *fleet.Issuer) {
 		defer w.rescanSoon()
 	}
 	w.wakeStrays(issuer)
-	d, err := parseDestination(issuer.Config().PublishTo)
+	d, err := destination.Parse(issuer.Config().PublishTo)
 	if err != nil {
 		return // It has no publishTo.
 	}
@@ -128,7 +129,7 @@ func (w *Watcher) syncWorkers(issuer *fleet.Issuer) {
 }
 
 // issuerAt returns the running issuer that has a destination, or nil.
-func (w *Watcher) issuerAt(d destination) *fleet.Issuer {
+func (w *Watcher) issuerAt(d destination.Address) *fleet.Issuer {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if k := w.workers[d]; k != nil {
@@ -145,7 +146,7 @@ func (w *Watcher) Run(ctx context.Context) {
 		}
 	}
 	w.mu.Lock()
-	w.queue = workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[destination](min(firstBackoff, w.interval), w.interval))
+	w.queue = workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[destination.Address](min(firstBackoff, w.interval), w.interval))
 	for d, k := range w.workers {
 		if k.isUrgent() {
 			w.queue.Add(d)
@@ -167,7 +168,7 @@ func (w *Watcher) Run(ctx context.Context) {
 	}
 }
 
-func (w *Watcher) work(ctx context.Context, d destination) {
+func (w *Watcher) work(ctx context.Context, d destination.Address) {
 	w.mu.Lock()
 	k := w.workers[d]
 	if k == nil {
@@ -202,13 +203,13 @@ func (w *Watcher) work(ctx context.Context, d destination) {
 	w.scheduleHeartbeat(d, result)
 }
 
-func (w *Watcher) requeue(d destination, result Result, retry bool) {
+func (w *Watcher) requeue(d destination.Address, result Result, retry bool) {
 	if retry {
 		w.queue.AddRateLimited(d)
 		return
 	}
 	interval := w.interval
-	isQuietBucket := isBucket(d.scheme) && result.State != Updated
+	isQuietBucket := d.IsBucket() && result.State != Updated
 	if isQuietBucket && interval >= hurriedBelow {
 		interval = max(interval, quietInterval)
 	}

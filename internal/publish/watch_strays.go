@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
@@ -58,7 +59,7 @@ func (w *Watcher) unclaimedCopies() iter.Seq2[string, record.Copy] {
 	var names []string
 	for name := range w.unclaimed.take() {
 		saved, _ := w.fleet.Copies().Get(name)
-		d, err := parseDestination(saved.Destination)
+		d, err := destination.Parse(saved.Destination)
 		if err == nil && w.issuerAt(d) == nil {
 			names = append(names, name)
 			w.unclaimed.add(name)
@@ -117,8 +118,8 @@ func (w *Watcher) setStrays(strays []stray, queueAll bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	before := w.strays
-	w.strays = make(map[destination]*strayWorker, len(strays))
-	w.straysOf = map[*fleet.Issuer][]destination{}
+	w.strays = make(map[destination.Address]*strayWorker, len(strays))
+	w.straysOf = map[*fleet.Issuer][]destination.Address{}
 	for _, s := range strays {
 		k := before[s.destination]
 		if k == nil {
@@ -136,7 +137,7 @@ func (w *Watcher) setStrays(strays []stray, queueAll bool) {
 }
 
 // workOnStray is work for a destination that has no worker.
-func (w *Watcher) workOnStray(ctx context.Context, d destination) {
+func (w *Watcher) workOnStray(ctx context.Context, d destination.Address) {
 	saved, _ := w.fleet.Copies().Get(recordName(d))
 	s, isStray := strayOf(w.fleet, saved)
 	w.mu.Lock()

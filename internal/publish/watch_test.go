@@ -17,6 +17,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
@@ -67,11 +68,15 @@ func runWatcher(t *testing.T, w *Watcher) {
 // storeFunc is a store whose reads fail.
 type storeFunc func(context.Context) error
 
-func (f storeFunc) get(ctx context.Context, _ string) (*object, error)             { return nil, f(ctx) }
-func (f storeFunc) put(ctx context.Context, _ string, _ object, _ condition) error { return f(ctx) }
+func (f storeFunc) Get(ctx context.Context, _ string) (*destination.Object, error) {
+	return nil, f(ctx)
+}
+func (f storeFunc) Put(ctx context.Context, _ string, _ destination.Object, _ destination.Condition) error {
+	return f(ctx)
+}
 
 // startWorkers runs the Watcher with every copy in one store, and without the fleet's own background work.
-func startWorkers(t *testing.T, w *Watcher, s store) {
+func startWorkers(t *testing.T, w *Watcher, s destination.Store) {
 	for _, k := range w.workers {
 		k.copier = &copier{Publisher: w.publisher, fleet: w.fleet, store: s}
 	}

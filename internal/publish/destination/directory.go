@@ -1,4 +1,4 @@
-package publish
+package destination
 
 import (
 	"context"
@@ -11,27 +11,28 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/atomicfile"
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/blocking"
 )
 
 // directory keeps a copy in files. Their headers are up to the web server.
 type directory struct {
-	destination
+	Address
 	files *fileSystem
 }
 
-func (d directory) get(ctx context.Context, name string) (*object, error) {
-	found, err := callDirectory(ctx, d.files, d.path, func(context.Context) (*object, error) { return d.read(name) })
+func (d directory) Get(ctx context.Context, name string) (*Object, error) {
+	found, err := callDirectory(ctx, d.files, d.path, func(context.Context) (*Object, error) { return d.read(name) })
 	return found, d.explain("reading", name, err)
 }
 
-func (d directory) put(ctx context.Context, name string, o object, c condition) error {
+func (d directory) Put(ctx context.Context, name string, o Object, c Condition) error {
 	return d.explain("writing", name, d.change(ctx, func(ctx context.Context) error { return d.write(ctx, name, o, c) }))
 }
 
-// sweep removes what a writer that was killed has left beside a file. Reading or writing the file reports what is wrong.
-func (d directory) sweep(ctx context.Context, name string) {
+// Sweep removes what a writer that was killed has left beside a file. Reading or writing the file reports what is wrong.
+func (d directory) Sweep(ctx context.Context, name string) {
 	_ = d.change(ctx, func(ctx context.Context) error {
-		dir := filepath.Dir(d.locate(name))
+		dir := filepath.Dir(d.Locate(name))
 		entries, err := os.ReadDir(dir)
 		for _, entry := range entries {
 			// By now a temporary file may be the next writer's.
@@ -52,40 +53,40 @@ func (d directory) change(ctx context.Context, call func(context.Context) error)
 
 // explain names the file that didn't answer. The file system's own errors do that already.
 func (d directory) explain(doing, name string, err error) error {
-	_, unanswered := errors.AsType[notAnswered](err)
+	_, unanswered := errors.AsType[blocking.NotAnswered](err)
 	if !unanswered {
 		return err
 	}
-	return fmt.Errorf("%s %s: %w; check for a mount that has stopped answering", doing, d.locate(name), err)
+	return fmt.Errorf("%s %s: %w; check for a mount that has stopped answering", doing, d.Locate(name), err)
 }
 
-func (d directory) read(name string) (*object, error) {
-	info, err := os.Stat(d.locate(name))
+func (d directory) read(name string) (*Object, error) {
+	info, err := os.Stat(d.Locate(name))
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, nil
 	case err != nil:
 		return nil, err
 	case info.IsDir():
-		return nil, errors.New(d.locate(name) + ": is a directory, where a document belongs; remove it")
-	case info.Size() > maxObjectSize:
-		return &object{version: fmt.Sprint("too large at ", info.ModTime().UnixNano())}, nil
+		return nil, errors.New(d.Locate(name) + ": is a directory, where a document belongs; remove it")
+	case info.Size() > MaxObjectSize:
+		return &Object{Version: fmt.Sprint("too large at ", info.ModTime().UnixNano())}, nil
 	}
-	body, err := input.ReadFile(d.locate(name), maxObjectSize)
-	return &object{body: body, version: fmt.Sprintf("%x", sha256.Sum256(body))}, err
+	body, err := input.ReadFile(d.Locate(name), MaxObjectSize)
+	return &Object{Body: body, Version: fmt.Sprintf("%x", sha256.Sum256(body))}, err
 }
 
 // write looks again just before it writes, since a file system has no conditional write. Once ctx is done it replaces
 // nothing, because a key in the document may have been revoked since.
-func (d directory) write(ctx context.Context, name string, o object, c condition) error {
+func (d directory) write(ctx context.Context, name string, o Object, c Condition) error {
 	found, err := d.read(name)
-	if err == nil && c != (condition{}) && unchanged(found) != c {
-		return fmt.Errorf("%s: %w; %s", d.locate(name), errChanged, oneWriter)
+	if err == nil && c != (Condition{}) && Unchanged(found) != c {
+		return fmt.Errorf("%s: %w; %s", d.Locate(name), ErrChanged, oneWriter)
 	}
-	if err := makePublicDirectory(filepath.Dir(d.locate(name))); err != nil {
+	if err := makePublicDirectory(filepath.Dir(d.Locate(name))); err != nil {
 		return err
 	}
-	return atomicfile.WriteContext(ctx, d.locate(name), o.body, 0o644)
+	return atomicfile.WriteContext(ctx, d.Locate(name), o.Body, 0o644)
 }
 
 // makePublicDirectory is os.MkdirAll whatever the umask, since the web server is usually another user.

@@ -1,4 +1,4 @@
-package publish
+package destination
 
 import (
 	"bytes"
@@ -16,6 +16,7 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/google"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/blocking"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
 )
 
@@ -26,7 +27,7 @@ type gcsClient struct {
 	anonymous bool
 
 	// tokenCalls makes one call for a token at a time, and so guards tokens. Such a call takes no context.
-	tokenCalls *blockingCalls
+	tokenCalls *blocking.Calls
 	// tokens is nil until credentials have been found.
 	tokens oauth2.TokenSource
 }
@@ -35,7 +36,7 @@ func newGCSClient() *gcsClient {
 	emulator := strings.TrimRight(os.Getenv("STORAGE_EMULATOR_HOST"), "/")
 	switch {
 	case emulator == "":
-		return &gcsClient{endpoint: "https://storage.googleapis.com", tokenCalls: newBlockingCalls(fetch.Timeout, 1)}
+		return &gcsClient{endpoint: "https://storage.googleapis.com", tokenCalls: blocking.NewCalls(fetch.Timeout, 1)}
 	case !strings.Contains(emulator, "://"):
 		emulator = "http://" + emulator
 	}
@@ -46,7 +47,7 @@ func (c *gcsClient) authorize(request *http.Request) error {
 	if c.anonymous {
 		return nil
 	}
-	token, err := callBlocking(request.Context(), c.tokenCalls, "", c.token)
+	token, err := blocking.CallInOrder(request.Context(), c.tokenCalls, "", c.token)
 	if err == nil {
 		token.SetAuthHeader(request)
 	}
@@ -96,13 +97,13 @@ func explainGCS(method string, code int, detail string) error {
 	case code == http.StatusUnauthorized:
 		return refusal(errCredentials, detail, "check the application default credentials")
 	case code == http.StatusForbidden && method == http.MethodGet:
-		return refusal(errDenied, detail, "allow storage.objects.get and storage.objects.list, as roles/storage.objectUser does")
+		return refusal(ErrDenied, detail, "allow storage.objects.get and storage.objects.list, as roles/storage.objectUser does")
 	case code == http.StatusForbidden:
 		return refusal(errPermission, detail, "allow storage.objects.create, and storage.objects.delete to replace an object, as roles/storage.objectUser does")
 	case code == http.StatusNotFound:
-		return refusal(errNoBucket, detail, makeBucket)
+		return refusal(ErrNoBucket, detail, makeBucket)
 	case code == http.StatusPreconditionFailed:
-		return refusal(errChanged, detail, oneWriter)
+		return refusal(ErrChanged, detail, oneWriter)
 	case code == http.StatusTooManyRequests:
 		return transient{refusal(errThrottled, detail, slowDown)}
 	case code == http.StatusRequestTimeout || code >= http.StatusInternalServerError:
@@ -113,7 +114,7 @@ func explainGCS(method string, code int, detail string) error {
 
 // gcsStore keeps a copy in Google Cloud Storage.
 type gcsStore struct {
-	destination
+	Address
 	client *gcsClient
 }
 
@@ -126,8 +127,8 @@ type gcsObject struct {
 	Generation      string `json:"generation,omitempty"`
 }
 
-// get asks twice, because a download's own headers needn't be those that the public gets.
-func (s gcsStore) get(ctx context.Context, name string) (*object, error) {
+// Get asks twice, because a download's own headers needn't be those that the public gets.
+func (s gcsStore) Get(ctx context.Context, name string) (*Object, error) {
 	target := "/storage/v1/b/" + s.bucket + "/o/" + url.PathEscape(path.Join(s.path, name))
 	resource, code, err := s.client.do(ctx, http.MethodGet, target, nil, nil)
 	// Only the words tell a missing bucket from a missing object.
@@ -150,25 +151,25 @@ func (s gcsStore) get(ctx context.Context, name string) (*object, error) {
 	if code == http.StatusNotFound {
 		return nil, nil
 	}
-	return &object{body, &headers{contentType: stored.ContentType, cacheControl: stored.CacheControl, contentEncoding: stored.ContentEncoding}, stored.Generation}, err
+	return &Object{body, &Headers{ContentType: stored.ContentType, CacheControl: stored.CacheControl, ContentEncoding: stored.ContentEncoding}, stored.Generation}, err
 }
 
-// put uses the multipart upload, since the simple one drops Cache-Control. It sends no ACL, which a bucket with
+// Put uses the multipart upload, since the simple one drops Cache-Control. It sends no ACL, which a bucket with
 // uniform access would refuse.
-func (s gcsStore) put(ctx context.Context, name string, o object, c condition) error {
+func (s gcsStore) Put(ctx context.Context, name string, o Object, c Condition) error {
 	target := "/upload/storage/v1/b/" + s.bucket + "/o?uploadType=multipart"
-	if c.absent {
+	if c.Absent {
 		target += "&ifGenerationMatch=0"
-	} else if c.version != "" {
-		target += "&ifGenerationMatch=" + url.QueryEscape(c.version)
+	} else if c.Version != "" {
+		target += "&ifGenerationMatch=" + url.QueryEscape(c.Version)
 	}
-	resource, err := json.Marshal(gcsObject{Name: path.Join(s.path, name), ContentType: o.headers.contentType, CacheControl: o.headers.cacheControl})
+	resource, err := json.Marshal(gcsObject{Name: path.Join(s.path, name), ContentType: o.Headers.ContentType, CacheControl: o.Headers.CacheControl})
 	if err != nil {
 		return err
 	}
 	const part = "--%s\r\nContent-Type: %s\r\n\r\n%s\r\n"
 	boundary := rand.Text()
-	parts := fmt.Appendf(nil, part+part+"--%s--\r\n", boundary, "application/json", resource, boundary, o.headers.contentType, o.body, boundary)
+	parts := fmt.Appendf(nil, part+part+"--%s--\r\n", boundary, "application/json", resource, boundary, o.Headers.ContentType, o.Body, boundary)
 	_, _, err = s.client.do(ctx, http.MethodPost, target, http.Header{"Content-Type": {"multipart/related; boundary=" + boundary}}, parts)
 	return err
 }

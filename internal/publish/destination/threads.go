@@ -1,4 +1,4 @@
-package publish
+package destination
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/blocking"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
 )
 
@@ -22,7 +23,7 @@ const (
 
 // fileSystem makes the calls to all directory destinations, one at a time for each.
 type fileSystem struct {
-	calls *blockingCalls
+	calls *blocking.Calls
 
 	mu sync.Mutex
 	// threads counts the calls below each directory that haven't returned.
@@ -30,15 +31,15 @@ type fileSystem struct {
 }
 
 func newFileSystem() *fileSystem {
-	return &fileSystem{calls: newBlockingCalls(fetch.Timeout, maxThreads), threads: map[string]int{}}
+	return &fileSystem{calls: blocking.NewCalls(fetch.Timeout, maxThreads), threads: map[string]int{}}
 }
 
-// callDirectory is callBlocking for the destination at an absolute path.
+// callDirectory is blocking.CallInOrder for the destination at an absolute path.
 func callDirectory[T any](ctx context.Context, f *fileSystem, path string, call func(context.Context) (T, error)) (T, error) {
-	return callBlocking(ctx, f.calls, path, func(ctx context.Context) (none T, _ error) {
+	return blocking.CallInOrder(ctx, f.calls, path, func(ctx context.Context) (none T, _ error) {
 		dirs := ancestors(path)
 		if err := f.takeThread(dirs); err != nil {
-			return none, notAnswered{err}
+			return none, blocking.NotAnswered{Err: err}
 		}
 		defer f.returnThread(dirs)
 		return call(ctx)

@@ -1,4 +1,4 @@
-package publish
+package destination
 
 import (
 	"bytes"
@@ -62,48 +62,48 @@ type noAWSCredentials struct{ error }
 
 // s3Store keeps a copy in S3.
 type s3Store struct {
-	destination
+	Address
 	client *s3.Client
 }
 
-func (s s3Store) get(ctx context.Context, name string) (*object, error) {
+func (s s3Store) Get(ctx context.Context, name string) (*Object, error) {
 	stored, err := s.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &s.bucket, Key: new(path.Join(s.path, name))})
 	switch code := awsErrorCode(err); {
 	case code == "NoSuchKey":
 		return nil, nil
 	case code == "AccessDenied":
-		return nil, fmt.Errorf("%w; allow s3:GetObject, and s3:ListBucket, without which S3 says the same of a missing object", errDenied)
+		return nil, fmt.Errorf("%w; allow s3:GetObject, and s3:ListBucket, without which S3 says the same of a missing object", ErrDenied)
 	case err != nil:
 		return nil, explainS3(err)
 	}
 	body, err := download(stored.Body)
-	found := &headers{contentType: aws.ToString(stored.ContentType), cacheControl: aws.ToString(stored.CacheControl), contentEncoding: aws.ToString(stored.ContentEncoding)}
-	if written := stored.Metadata[cacheControlNote]; found.cacheControl == "" && written != "" {
-		found.cacheControl = written
-		found.dropped = true
+	found := &Headers{ContentType: aws.ToString(stored.ContentType), CacheControl: aws.ToString(stored.CacheControl), ContentEncoding: aws.ToString(stored.ContentEncoding)}
+	if written := stored.Metadata[cacheControlNote]; found.CacheControl == "" && written != "" {
+		found.CacheControl = written
+		found.Dropped = true
 	}
-	return &object{body, found, aws.ToString(stored.ETag)}, err
+	return &Object{body, found, aws.ToString(stored.ETag)}, err
 }
 
-// put sends no ACL, because a bucket with ACLs disabled refuses one. The bucket's policy decides who reads.
-func (s s3Store) put(ctx context.Context, name string, o object, c condition) error {
+// Put sends no ACL, because a bucket with ACLs disabled refuses one. The bucket's policy decides who reads.
+func (s s3Store) Put(ctx context.Context, name string, o Object, c Condition) error {
 	request := &s3.PutObjectInput{
-		Bucket: &s.bucket, Key: new(path.Join(s.path, name)), Body: bytes.NewReader(o.body),
-		ContentType: &o.headers.contentType, CacheControl: &o.headers.cacheControl,
-		Metadata: map[string]string{cacheControlNote: o.headers.cacheControl},
+		Bucket: &s.bucket, Key: new(path.Join(s.path, name)), Body: bytes.NewReader(o.Body),
+		ContentType: &o.Headers.ContentType, CacheControl: &o.Headers.CacheControl,
+		Metadata: map[string]string{cacheControlNote: o.Headers.CacheControl},
 	}
-	if c.absent {
+	if c.Absent {
 		request.IfNoneMatch = new("*")
-	} else if c.version != "" {
-		request.IfMatch = &c.version
+	} else if c.Version != "" {
+		request.IfMatch = &c.Version
 	}
 	_, err := s.client.PutObject(ctx, request)
 	// Some compatible stores refuse every condition. A second look is the nearest that they allow.
-	if code := awsErrorCode(err); c != (condition{}) && (code == "NotImplemented" || code == "PreconditionFailed") {
-		if found, readErr := s.get(ctx, name); readErr == nil && unchanged(found) == c {
-			return s.put(ctx, name, o, condition{})
+	if code := awsErrorCode(err); c != (Condition{}) && (code == "NotImplemented" || code == "PreconditionFailed") {
+		if found, readErr := s.Get(ctx, name); readErr == nil && Unchanged(found) == c {
+			return s.Put(ctx, name, o, Condition{})
 		} else if readErr == nil {
-			return refusal(errChanged, code, oneWriter)
+			return refusal(ErrChanged, code, oneWriter)
 		}
 	}
 	if err != nil {
@@ -145,15 +145,15 @@ func explainS3(err error) error {
 	case "AccessDenied":
 		return refusal(errPermission, detail, "allow s3:PutObject")
 	case "NoSuchBucket":
-		return refusal(errNoBucket, detail, makeBucket)
+		return refusal(ErrNoBucket, detail, makeBucket)
 	case "PermanentRedirect", "AuthorizationHeaderMalformed":
-		return refusal(errNoBucket, detail, "set AWS_REGION to the bucket's region")
+		return refusal(ErrNoBucket, detail, "set AWS_REGION to the bucket's region")
 	case "SlowDown", "TooManyRequests", "RequestLimitExceeded":
 		return refusal(errThrottled, detail, slowDown)
 	case "InternalError", "ServiceUnavailable":
 		return refusal(errUnavailable, detail, tryAgain)
 	case "PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey":
-		return refusal(errChanged, detail, oneWriter)
+		return refusal(ErrChanged, detail, oneWriter)
 	}
 	return fmt.Errorf("%.400q", detail)
 }

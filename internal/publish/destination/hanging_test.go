@@ -1,8 +1,7 @@
-package publish
+package destination
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -41,67 +40,6 @@ func (s *stuckCall) call(context.Context) (*oauth2.Token, error) {
 
 func (s *stuckCall) Token() (*oauth2.Token, error) { return s.call(context.Background()) }
 
-func TestACallThatHangsFailsInTimeAndItsRetriesStartNoOther(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		calls := newBlockingCalls(fetch.Timeout, 10)
-		stuck := newStuckCall(t)
-		start := time.Now()
-		for range 100 {
-			_, err := callBlocking(t.Context(), calls, "a", stuck.call)
-			if fmt.Sprint(err) != "no answer within the limit of 10s" || time.Since(start) != fetch.Timeout {
-				t.Fatalf("got %v after %s", err, time.Since(start))
-			}
-		}
-		if stuck.started.Load() != 1 {
-			t.Errorf("%d calls were started", stuck.started.Load())
-		}
-
-		stuck.release()
-		synctest.Wait()
-		_, err := callBlocking(t.Context(), calls, "a", stuck.call)
-		if err != nil {
-			t.Errorf("after the first call has returned: %v", err)
-		}
-	})
-}
-
-func TestACancelledCallReturnsAtOnceAndTheNextOneWaitsForIt(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		calls := newBlockingCalls(fetch.Timeout, 10)
-		stuck := newStuckCall(t)
-		ctx, cancel := context.WithCancel(t.Context())
-		time.AfterFunc(time.Second, cancel)
-		time.AfterFunc(3*time.Second, stuck.release)
-		start := time.Now()
-		_, err := callBlocking(ctx, calls, "a", stuck.call)
-		if !errors.Is(err, context.Canceled) || time.Since(start) != time.Second {
-			t.Errorf("got %v after %s", err, time.Since(start))
-		}
-		began, err := callBlocking(t.Context(), calls, "a", func(context.Context) (time.Duration, error) { return time.Since(start), nil })
-		if err != nil || began != 3*time.Second {
-			t.Errorf("the next call began after %s, with %v", began, err)
-		}
-	})
-}
-
-func TestAbandonedCallsAreBounded(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		calls := newBlockingCalls(fetch.Timeout, 3)
-		stuck := newStuckCall(t)
-		for i := range 20 {
-			_, _ = callBlocking(t.Context(), calls, fmt.Sprint(i), stuck.call)
-		}
-		if stuck.started.Load() != 3 {
-			t.Errorf("%d calls were started, want 3", stuck.started.Load())
-		}
-		stuck.release()
-		synctest.Wait()
-		if len(calls.running) != 0 || calls.abandoned != 0 {
-			t.Errorf("%d calls are remembered, and %d count as abandoned", len(calls.running), calls.abandoned)
-		}
-	})
-}
-
 func TestADeadMountOfAnySizeLeavesThreadsForOtherDirectories(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		files := newFileSystem()
@@ -128,19 +66,19 @@ func TestADeadMountOfAnySizeLeavesThreadsForOtherDirectories(t *testing.T) {
 
 func TestAWriteThatGoesOnAfterItWasAbandonedReplacesNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		d := directory{destination{path: t.TempDir()}, newFileSystem()}
-		if err := d.put(t.Context(), "jwks", object{body: []byte("before")}, condition{}); err != nil {
+		d := directory{Address{path: t.TempDir()}, newFileSystem()}
+		if err := d.Put(t.Context(), "jwks", Object{Body: []byte("before")}, Condition{}); err != nil {
 			t.Fatal(err)
 		}
 		err := d.change(t.Context(), func(ctx context.Context) error {
 			time.Sleep(time.Minute)
-			return d.write(ctx, "jwks", object{body: []byte("late")}, condition{})
+			return d.write(ctx, "jwks", Object{Body: []byte("late")}, Condition{})
 		})
 		if err == nil {
 			t.Error("the write didn't fail")
 		}
 		time.Sleep(time.Hour)
-		content, _ := os.ReadFile(d.locate("jwks"))
+		content, _ := os.ReadFile(d.Locate("jwks"))
 		entries, _ := os.ReadDir(d.path)
 		if string(content) != "before" || len(entries) != 1 {
 			t.Errorf("the file has %q, and the directory %v", content, entries)
@@ -177,8 +115,12 @@ func TestPathsThatHangDelayTheConfigurationOnlyBriefly(t *testing.T) {
 		{"/mnt/nfs/*/openid", maxAbandonedLookups * lookupLimit, false},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			p := New(Config{})
-			p.paths.follow = func(name string) string {
+			clients := NewClients(false)
+			rule := func(e config.Entry) ([]config.Claim, error) {
+				d, err := Parse(e.PublishTo)
+				return clients.Claims(d, ".well-known/openid-configuration", "openid/v1/jwks"), err
+			}
+			clients.paths.follow = func(name string) string {
 				if hangs, _ := filepath.Match(test.pattern, name); hangs {
 					<-t.Context().Done()
 				}
@@ -196,8 +138,8 @@ func TestPathsThatHangDelayTheConfigurationOnlyBriefly(t *testing.T) {
 			}
 
 			start := time.Now()
-			list := config.Admit(entries, nil, p.Rule)
-			config.Admit(entries, list.Issuers, p.Rule)
+			list := config.Admit(entries, nil, rule)
+			config.Admit(entries, list.Issuers, rule)
 			if time.Since(start) != test.delay {
 				t.Errorf("%s: a start and an edit took %s, want %s", test.pattern, time.Since(start), test.delay)
 			}
@@ -212,4 +154,17 @@ func TestPathsThatHangDelayTheConfigurationOnlyBriefly(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestADirectoryThatHangsIsNamedInTheError(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := directory{Address{path: t.TempDir()}, newFileSystem()}
+		stuck := newStuckCall(t)
+		go func() { _, _ = callDirectory(t.Context(), d.files, d.path, stuck.call) }()
+		synctest.Wait()
+		_, err := d.Get(t.Context(), "jwks")
+		if !strings.Contains(fmt.Sprint(err), d.Locate("jwks")+": no answer within the limit of 10s") {
+			t.Errorf("got %v", err)
+		}
+	})
 }

@@ -1,4 +1,4 @@
-package publish
+package destination
 
 import (
 	"bytes"
@@ -11,26 +11,41 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
 	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
 )
 
+// DataKey returns the key under which a ConfigMap has a document.
+func DataKey(name string) string { return dataKeys[name] }
+
 // dataKeys say where a ConfigMap has each document. It has one JWKS, whatever the jwks_uri is.
-var dataKeys = map[string]string{configurationName: "openid-configuration", standardJWKSName: "jwks"}
+var dataKeys = map[string]string{route.ConfigurationPath[1:]: "openid-configuration", route.JWKSPath[1:]: "jwks"}
 
 // maxConflicts is how often a write is tried again because something else in the object has changed.
 const maxConflicts = 3
 
-// configMap keeps a copy in one object. A pass reads the object once, and a write replaces only what was read then.
-type configMap struct {
-	destination
-	cluster *cluster
+// ConfigMap keeps a copy in one object. A pass reads the object once, and a write replaces only what was read then.
+type ConfigMap struct {
+	Address
+	cluster Connector
 
 	isRead bool
 	// found is nil if the object is missing.
 	found *corev1.ConfigMap
 }
 
-func (m *configMap) get(ctx context.Context, name string) (*object, error) {
+// Connector gives the client of a cluster, as a [Cluster] does.
+type Connector interface {
+	Connect() (corev1client.ConfigMapsGetter, error)
+}
+
+// NewConfigMap returns the ConfigMap at an address, which is yet to be read.
+func NewConfigMap(d Address, cluster Connector) *ConfigMap {
+	return &ConfigMap{Address: d, cluster: cluster}
+}
+
+// Get returns a document, from the object as it was first read.
+func (m *ConfigMap) Get(ctx context.Context, name string) (*Object, error) {
 	if !m.isRead {
 		err := m.request(ctx, "reading", func(ctx context.Context, client corev1client.ConfigMapInterface) (err error) {
 			m.found, err = m.read(ctx, client)
@@ -44,18 +59,14 @@ func (m *configMap) get(ctx context.Context, name string) (*object, error) {
 	return documentIn(m.found, name), nil
 }
 
-// forget ends a pass.
-func (m *configMap) forget() {
+// Forget ends a pass.
+func (m *ConfigMap) Forget() {
 	m.isRead = false
 	m.found = nil
 }
 
-func (m *configMap) put(ctx context.Context, name string, o object, _ condition) error {
-	return m.putAll(ctx, []write{{File{Name: name}, o}}, m.confirmedAt())
-}
-
-// putAll makes the writes in one request, and sets the heartbeat's annotation, or removes it if confirmedAt is empty.
-func (m *configMap) putAll(ctx context.Context, writes []write, confirmedAt string) error {
+// PutAll makes the writes in one request, and sets the heartbeat's annotation, or removes it if confirmedAt is empty.
+func (m *ConfigMap) PutAll(ctx context.Context, writes map[string][]byte, confirmedAt string) error {
 	return m.request(ctx, "writing", func(ctx context.Context, client corev1client.ConfigMapInterface) error {
 		current := m.found
 		for conflicts := 0; ; conflicts++ {
@@ -63,7 +74,7 @@ func (m *configMap) putAll(ctx context.Context, writes []write, confirmedAt stri
 			if err == nil {
 				m.found = written
 			}
-			if !errors.Is(err, errChanged) || conflicts == maxConflicts {
+			if !errors.Is(err, ErrChanged) || conflicts == maxConflicts {
 				return err
 			}
 			// A new label, or another watcher's heartbeat, is no reason to leave a revoked key in.
@@ -76,18 +87,18 @@ func (m *configMap) putAll(ctx context.Context, writes []write, confirmedAt stri
 	})
 }
 
-// confirmedAt returns the heartbeat's annotation, as it was last read or written.
-func (m *configMap) confirmedAt() string {
+// ConfirmedAt returns the heartbeat's annotation, as it was last read or written.
+func (m *ConfigMap) ConfirmedAt() string {
 	if m.found == nil {
 		return ""
 	}
 	return m.found.Annotations[kube.ConfirmedAtAnnotation]
 }
 
-func (m *configMap) request(ctx context.Context, doing string, call func(context.Context, corev1client.ConfigMapInterface) error) error {
+func (m *ConfigMap) request(ctx context.Context, doing string, call func(context.Context, corev1client.ConfigMapInterface) error) error {
 	// client-go has its own retries.
-	return remote{destination: m.destination}.try(ctx, doing, "", func(ctx context.Context) error {
-		client, err := m.cluster.connect()
+	return remote{Address: m.Address}.try(ctx, doing, "", func(ctx context.Context) error {
+		client, err := m.cluster.Connect()
 		if err != nil {
 			return err
 		}
@@ -95,7 +106,7 @@ func (m *configMap) request(ctx context.Context, doing string, call func(context
 	})
 }
 
-func (m *configMap) read(ctx context.Context, client corev1client.ConfigMapInterface) (*corev1.ConfigMap, error) {
+func (m *ConfigMap) read(ctx context.Context, client corev1client.ConfigMapInterface) (*corev1.ConfigMap, error) {
 	found, err := client.Get(ctx, m.path, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
@@ -106,8 +117,8 @@ func (m *configMap) read(ctx context.Context, client corev1client.ConfigMapInter
 	return found, nil
 }
 
-func (m *configMap) send(
-	ctx context.Context, client corev1client.ConfigMapInterface, current *corev1.ConfigMap, writes []write, confirmedAt string,
+func (m *ConfigMap) send(
+	ctx context.Context, client corev1client.ConfigMapInterface, current *corev1.ConfigMap, writes map[string][]byte, confirmedAt string,
 ) (*corev1.ConfigMap, error) {
 	if current == nil {
 		empty := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: m.path}}
@@ -126,23 +137,23 @@ func (m *configMap) send(
 	return written, explainCluster(err, m.grant())
 }
 
-func (m *configMap) grant() string {
+func (m *ConfigMap) grant() string {
 	return fmt.Sprintf("grant get and update on configmaps with resourceNames [%s], by a Role in the namespace %s", m.path, m.bucket)
 }
 
 // edited keeps the resourceVersion, which makes the update conditional.
-func edited(current *corev1.ConfigMap, writes []write, confirmedAt string) *corev1.ConfigMap {
+func edited(current *corev1.ConfigMap, writes map[string][]byte, confirmedAt string) *corev1.ConfigMap {
 	next := current.DeepCopy()
 	if next.Data == nil {
 		next.Data = map[string]string{}
 	}
-	for _, w := range writes {
-		key := dataKeys[w.Name]
+	for name, body := range writes {
+		key := dataKeys[name]
 		// Kubernetes refuses a key that is in both maps.
 		if _, isBinary := next.BinaryData[key]; isBinary {
-			next.BinaryData[key] = w.body
+			next.BinaryData[key] = body
 		} else {
-			next.Data[key] = string(w.body)
+			next.Data[key] = string(body)
 		}
 	}
 	delete(next.Annotations, kube.ConfirmedAtAnnotation)
@@ -152,15 +163,15 @@ func edited(current *corev1.ConfigMap, writes []write, confirmedAt string) *core
 	return next
 }
 
-func documentIn(found *corev1.ConfigMap, name string) *object {
+func documentIn(found *corev1.ConfigMap, name string) *Object {
 	if found == nil {
 		return nil
 	}
 	if text, ok := found.Data[dataKeys[name]]; ok {
-		return &object{body: []byte(text)}
+		return &Object{Body: []byte(text)}
 	}
 	if body, ok := found.BinaryData[dataKeys[name]]; ok {
-		return &object{body: append([]byte{}, body...)} // No body would mean that it is too large.
+		return &Object{Body: append([]byte{}, body...)} // No body would mean that it is too large.
 	}
 	return nil
 }
@@ -172,7 +183,7 @@ func hasSameDocuments(a, b *corev1.ConfigMap) bool {
 	for name := range dataKeys {
 		x := documentIn(a, name)
 		y := documentIn(b, name)
-		if (x == nil) != (y == nil) || x != nil && !bytes.Equal(x.body, y.body) {
+		if (x == nil) != (y == nil) || x != nil && !bytes.Equal(x.Body, y.Body) {
 			return false
 		}
 	}
@@ -192,7 +203,7 @@ func explainCluster(err error, grant string) error {
 	case apierrors.IsForbidden(err):
 		return refusal(errPermission, err.Error(), grant)
 	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err), apierrors.IsNotFound(err):
-		return fmt.Errorf("%w; %s", errChanged, oneWriter)
+		return fmt.Errorf("%w; %s", ErrChanged, oneWriter)
 	case apierrors.IsTooManyRequests(err):
 		return refusal(errThrottled, err.Error(), slowDown)
 	case apierrors.IsInternalError(err), apierrors.IsServiceUnavailable(err), apierrors.IsServerTimeout(err), apierrors.IsTimeout(err):

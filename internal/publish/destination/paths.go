@@ -1,4 +1,4 @@
-package publish
+package destination
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/blocking"
 )
 
 // The configuration is checked one entry after the other, while a start or an edit waits. So lookups that hang may
@@ -23,17 +24,17 @@ const (
 // as it is written, and leaves it to the copy's first pass to report that.
 type pathChecker struct {
 	// lookups has the directory that is searched as its key, so one name that hangs spares the wait for its siblings.
-	lookups *blockingCalls
+	lookups *blocking.Calls
 	// follow is followLink, except in tests.
 	follow func(name string) string
 }
 
 func newPathChecker() pathChecker {
-	return pathChecker{lookups: newBlockingCalls(lookupLimit, maxAbandonedLookups), follow: followLink}
+	return pathChecker{lookups: blocking.NewCalls(lookupLimit, maxAbandonedLookups), follow: followLink}
 }
 
 // claims returns what a writer of one object needs. Its directories can be shared, but none can be another issuer's file.
-func (c pathChecker) claims(d destination, name string) (claims []config.Claim) {
+func (c pathChecker) claims(d Address, name string) (claims []config.Claim) {
 	for _, file := range c.identities(d, name) {
 		for place := file; place != path.Dir(place); place = path.Dir(place) {
 			claims = append(claims, config.Claim{Field: "publishTo", Kind: "path", Name: place, Shared: place != file})
@@ -43,11 +44,11 @@ func (c pathChecker) claims(d destination, name string) (claims []config.Claim) 
 }
 
 // identities returns names for an object's place. Two spellings of one place have a name in common.
-func (c pathChecker) identities(d destination, name string) []string {
+func (c pathChecker) identities(d Address, name string) []string {
 	if d.bucket != "" {
 		return []string{d.scheme + ":" + path.Join(d.bucket, d.path, name)}
 	}
-	written := d.locate(name)
+	written := d.Locate(name)
 	dir, _ := c.resolveLinks(filepath.Dir(written))
 	resolved := filepath.Join(dir, filepath.Base(written))
 	if resolved == written {
@@ -67,7 +68,7 @@ func (c pathChecker) resolveLinks(name string) (resolved string, answered bool) 
 	if !answered {
 		return name, false
 	}
-	resolved, err := callBlocking(context.Background(), c.lookups, dir, func(context.Context) (string, error) {
+	resolved, err := blocking.CallInOrder(context.Background(), c.lookups, dir, func(context.Context) (string, error) {
 		return c.follow(name), nil
 	})
 	if err != nil {
@@ -90,11 +91,11 @@ func followLink(name string) string {
 }
 
 // checkDirectory refuses a destination that is a file.
-func (c pathChecker) checkDirectory(d destination) error {
+func (c pathChecker) checkDirectory(d Address) error {
 	if d.bucket != "" {
 		return nil
 	}
-	info, err := callBlocking(context.Background(), c.lookups, filepath.Dir(d.path), func(context.Context) (fs.FileInfo, error) {
+	info, err := blocking.CallInOrder(context.Background(), c.lookups, filepath.Dir(d.path), func(context.Context) (fs.FileInfo, error) {
 		return os.Stat(d.path)
 	})
 	if err == nil && !info.IsDir() {

@@ -1,4 +1,5 @@
-package publish
+// Package blocking puts a time limit on calls that nothing can interrupt, such as those to a dead NFS mount.
+package blocking
 
 import (
 	"context"
@@ -7,11 +8,11 @@ import (
 	"time"
 )
 
-// blockingCalls puts a time limit on calls that nothing can interrupt, such as those to a dead NFS mount.
+// Calls puts a time limit on calls that nothing can interrupt, such as those to a dead NFS mount.
 //
 // A call that is abandoned goes on in the background, and holds a thread. Until it returns, no other call with its key
 // starts. So retries take no more threads, and calls with one key take effect in the order in which they were made.
-type blockingCalls struct {
+type Calls struct {
 	limit time.Duration
 	// maxAbandoned is the number of abandoned calls at which no new call starts, whatever its key.
 	maxAbandoned int
@@ -24,27 +25,29 @@ type blockingCalls struct {
 type blockingCall struct {
 	deadline time.Time
 	returned chan struct{}
-	// blockingCalls.mu guards abandoned.
+	// Calls.mu guards abandoned.
 	abandoned bool
 }
 
-func newBlockingCalls(limit time.Duration, maxAbandoned int) *blockingCalls {
-	return &blockingCalls{limit: limit, maxAbandoned: maxAbandoned, running: map[string]*blockingCall{}}
+// NewCalls returns Calls that each wait for at most limit.
+func NewCalls(limit time.Duration, maxAbandoned int) *Calls {
+	return &Calls{limit: limit, maxAbandoned: maxAbandoned, running: map[string]*blockingCall{}}
 }
 
-// notAnswered is the error of a call that was abandoned or never started, as opposed to one that the call returned.
-type notAnswered struct{ error }
+// NotAnswered is the error of a call that was abandoned or never started, as opposed to one that the call returned.
+type NotAnswered struct{ Err error }
 
-func (e notAnswered) Unwrap() error { return e.error }
+func (e NotAnswered) Error() string { return e.Err.Error() }
+func (e NotAnswered) Unwrap() error { return e.Err }
 
-// callBlocking returns what call does, or else notAnswered when the time is up or ctx is done. The context that call
+// CallInOrder returns what call does, or else NotAnswered when the time is up or ctx is done. The context that call
 // gets is done once it has been abandoned.
-func callBlocking[T any](ctx context.Context, b *blockingCalls, key string, call func(context.Context) (T, error)) (none T, _ error) {
+func CallInOrder[T any](ctx context.Context, b *Calls, key string, call func(context.Context) (T, error)) (none T, _ error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, b.limit, overdue(b.limit))
 	defer cancel()
 	running, err := b.begin(ctx, key)
 	if err != nil {
-		return none, notAnswered{err}
+		return none, NotAnswered{err}
 	}
 	var answer T
 	var callErr error
@@ -57,7 +60,7 @@ func callBlocking[T any](ctx context.Context, b *blockingCalls, key string, call
 		return answer, callErr
 	case <-ctx.Done():
 		b.abandon(key, running)
-		return none, notAnswered{context.Cause(ctx)}
+		return none, NotAnswered{context.Cause(ctx)}
 	}
 }
 
@@ -67,7 +70,7 @@ type overdue time.Duration
 func (o overdue) Error() string { return "no answer within the limit of " + time.Duration(o).String() }
 
 // begin waits for an earlier call with the same key, unless that is past its time limit.
-func (b *blockingCalls) begin(ctx context.Context, key string) (*blockingCall, error) {
+func (b *Calls) begin(ctx context.Context, key string) (*blockingCall, error) {
 	for ctx.Err() == nil {
 		call, isNew, err := b.register(key)
 		if isNew || err != nil {
@@ -84,7 +87,7 @@ func (b *blockingCalls) begin(ctx context.Context, key string) (*blockingCall, e
 }
 
 // register returns the call that is running for a key, or else a new one.
-func (b *blockingCalls) register(key string) (call *blockingCall, isNew bool, _ error) {
+func (b *Calls) register(key string) (call *blockingCall, isNew bool, _ error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if earlier := b.running[key]; earlier != nil {
@@ -98,7 +101,7 @@ func (b *blockingCalls) register(key string) (call *blockingCall, isNew bool, _ 
 	return call, true, nil
 }
 
-func (b *blockingCalls) abandon(key string, call *blockingCall) {
+func (b *Calls) abandon(key string, call *blockingCall) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.running[key] == call {
@@ -107,7 +110,7 @@ func (b *blockingCalls) abandon(key string, call *blockingCall) {
 	}
 }
 
-func (b *blockingCalls) end(key string, call *blockingCall) {
+func (b *Calls) end(key string, call *blockingCall) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	delete(b.running, key)

@@ -1,4 +1,4 @@
-package publish
+package destination
 
 import (
 	"bytes"
@@ -20,9 +20,9 @@ type transient struct{ error }
 
 func (e transient) Unwrap() error { return e.error }
 
-// download is readBody for an answer, whose connection may drop.
+// download is ReadBody for an answer, whose connection may drop.
 func download(body io.ReadCloser) ([]byte, error) {
-	data, err := readBody(body)
+	data, err := ReadBody(body)
 	if err != nil {
 		return nil, transient{err}
 	}
@@ -32,17 +32,17 @@ func download(body io.ReadCloser) ([]byte, error) {
 // remote gives a cloud's store its time limit and its retries, and names the object in each error.
 // The store returns an object's bytes and its Content-Encoding as they are stored.
 type remote struct {
-	destination
-	store
+	Address
+	Store
 }
 
-func (r remote) get(ctx context.Context, name string) (found *object, err error) {
+func (r remote) Get(ctx context.Context, name string) (found *Object, err error) {
 	err = r.try(ctx, "reading", name, func(ctx context.Context) (err error) {
-		found, err = r.store.get(ctx, name)
+		found, err = r.Store.Get(ctx, name)
 		return err
 	})
-	if err == nil && found != nil && found.headers.contentEncoding != "" {
-		found.body = unzip(found.body)
+	if err == nil && found != nil && found.Headers.ContentEncoding != "" {
+		found.Body = unzip(found.Body)
 	}
 	return found, err
 }
@@ -53,20 +53,20 @@ func unzip(body []byte) []byte {
 	if err != nil {
 		return body
 	}
-	plain, err := readBody(reader)
+	plain, err := ReadBody(reader)
 	if err != nil {
 		return body
 	}
 	return plain
 }
 
-// put keeps its condition in each retry, so it can't undo what another has written meanwhile.
-func (r remote) put(ctx context.Context, name string, o object, c condition) error {
-	err := r.try(ctx, "writing", name, func(ctx context.Context) error { return r.store.put(ctx, name, o, c) })
-	if errors.Is(err, errChanged) {
+// Put keeps its condition in each retry, so it can't undo what another has written meanwhile.
+func (r remote) Put(ctx context.Context, name string, o Object, c Condition) error {
+	err := r.try(ctx, "writing", name, func(ctx context.Context) error { return r.Store.Put(ctx, name, o, c) })
+	if errors.Is(err, ErrChanged) {
 		// The change may be this very write, if it was retried because its answer was lost.
-		found, readErr := r.get(ctx, name)
-		if readErr == nil && len(differences(found, o)) == 0 {
+		found, readErr := r.Get(ctx, name)
+		if readErr == nil && len(Differences(found, o)) == 0 {
 			return nil
 		}
 	}
@@ -95,7 +95,7 @@ func (r remote) try(ctx context.Context, doing, name string, request func(contex
 	case err == nil:
 		return nil
 	case errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("%s %s: no answer within the limit of %s: %w", doing, r.locate(name), fetch.Timeout, err)
+		return fmt.Errorf("%s %s: no answer within the limit of %s: %w", doing, r.Locate(name), fetch.Timeout, err)
 	}
-	return fmt.Errorf("%s %s: %w", doing, r.locate(name), err)
+	return fmt.Errorf("%s %s: %w", doing, r.Locate(name), err)
 }

@@ -1,4 +1,4 @@
-package publish
+package destination
 
 import (
 	"bytes"
@@ -58,12 +58,12 @@ func azureStorageDomain() string {
 
 // azureStore keeps a copy in a container of Azure Blob Storage.
 type azureStore struct {
-	destination
+	Address
 	client *container.Client
 }
 
-func newAzureStore(d destination, credential func() (azcore.TokenCredential, error)) (s azureStore, err error) {
-	s.destination = d
+func newAzureStore(d Address, credential func() (azcore.TokenCredential, error)) (s azureStore, err error) {
+	s.Address = d
 	account, name, _ := strings.Cut(d.bucket, "/")
 	options := &container.ClientOptions{ClientOptions: azcore.ClientOptions{Retry: policy.RetryOptions{MaxRetries: -1}}}
 	settings := strings.TrimSpace(os.Getenv(connectionString))
@@ -85,7 +85,7 @@ func newAzureStore(d destination, credential func() (azcore.TokenCredential, err
 	return s, nil
 }
 
-func (s azureStore) get(ctx context.Context, name string) (*object, error) {
+func (s azureStore) Get(ctx context.Context, name string) (*Object, error) {
 	// Without this header, Go's transport would unzip the blob and hide its Content-Encoding.
 	ctx = policy.WithHTTPHeader(ctx, http.Header{"Accept-Encoding": {"identity"}})
 	stored, err := s.client.NewBlobClient(path.Join(s.path, name)).DownloadStream(ctx, nil)
@@ -95,19 +95,19 @@ func (s azureStore) get(ctx context.Context, name string) (*object, error) {
 		return nil, explainAzure(err)
 	}
 	body, err := download(stored.Body)
-	found := &headers{contentType: ptr.Deref(stored.ContentType, ""), cacheControl: ptr.Deref(stored.CacheControl, ""), contentEncoding: ptr.Deref(stored.ContentEncoding, "")}
-	return &object{body, found, string(ptr.Deref(stored.ETag, ""))}, err
+	found := &Headers{ContentType: ptr.Deref(stored.ContentType, ""), CacheControl: ptr.Deref(stored.CacheControl, ""), ContentEncoding: ptr.Deref(stored.ContentEncoding, "")}
+	return &Object{body, found, string(ptr.Deref(stored.ETag, ""))}, err
 }
 
-func (s azureStore) put(ctx context.Context, name string, o object, c condition) error {
+func (s azureStore) Put(ctx context.Context, name string, o Object, c Condition) error {
 	var expected blob.ModifiedAccessConditions
-	if c.absent {
+	if c.Absent {
 		expected.IfNoneMatch = new(azcore.ETagAny)
-	} else if c.version != "" {
-		expected.IfMatch = new(azcore.ETag(c.version))
+	} else if c.Version != "" {
+		expected.IfMatch = new(azcore.ETag(c.Version))
 	}
-	_, err := s.client.NewBlockBlobClient(path.Join(s.path, name)).Upload(ctx, streaming.NopCloser(bytes.NewReader(o.body)), &blockblob.UploadOptions{
-		HTTPHeaders:      &blob.HTTPHeaders{BlobContentType: &o.headers.contentType, BlobCacheControl: &o.headers.cacheControl},
+	_, err := s.client.NewBlockBlobClient(path.Join(s.path, name)).Upload(ctx, streaming.NopCloser(bytes.NewReader(o.Body)), &blockblob.UploadOptions{
+		HTTPHeaders:      &blob.HTTPHeaders{BlobContentType: &o.Headers.ContentType, BlobCacheControl: &o.Headers.CacheControl},
 		AccessConditions: &blob.AccessConditions{ModifiedAccessConditions: &expected},
 	})
 	return explainAzure(err)
@@ -135,9 +135,9 @@ func explainAzure(err error) error {
 	case answer.StatusCode == http.StatusForbidden:
 		return refusal(errPermission, detail, "assign the role Storage Blob Data Contributor on the container, and check the account's key and firewall")
 	case code == bloberror.ContainerNotFound:
-		return refusal(errNoBucket, detail, "create the container, or correct its name; $web comes with the account's static website")
+		return refusal(ErrNoBucket, detail, "create the container, or correct its name; $web comes with the account's static website")
 	case code == bloberror.ConditionNotMet || code == bloberror.BlobAlreadyExists:
-		return refusal(errChanged, detail, oneWriter)
+		return refusal(ErrChanged, detail, oneWriter)
 	case code == bloberror.ServerBusy || answer.StatusCode == http.StatusTooManyRequests:
 		return transient{refusal(errThrottled, detail, slowDown)}
 	case answer.StatusCode == http.StatusRequestTimeout || answer.StatusCode >= http.StatusInternalServerError:
