@@ -10,6 +10,7 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/foreign"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 )
@@ -66,10 +67,10 @@ func (w *Watcher) Status(url string) status.Report {
 		credentialWarnings[issuer.URL()] = w.publisher.credentialWarning(issuer)
 	}
 	// This comes first, since it may remember a revocation.
-	foreign := w.foreignNotes()
+	byURL := w.foreignNotes()
 	report := w.fleet.Status(url)
-	report.Problems = append(report.Problems, foreign[""].problems...)
-	report.Warnings = append(report.Warnings, foreign[""].warnings...)
+	report.Problems = append(report.Problems, byURL[""].problems...)
+	report.Warnings = append(report.Warnings, byURL[""].warnings...)
 	strays := w.strayErrors()
 	report.Problems = append(report.Problems, status.Messages(strays[:min(len(strays), 10)]...)...)
 	for i := range report.Issuers {
@@ -81,8 +82,8 @@ func (w *Watcher) Status(url string) status.Report {
 			issuer.Problems = slices.Concat(issuer.Problems, status.Messages(fmt.Errorf("publishing failed: %w", h.err)))
 		}
 		if issuer.URL != "" {
-			issuer.Problems = slices.Concat(issuer.Problems, foreign[issuer.URL].problems)
-			issuer.Warnings = slices.Concat(issuer.Warnings, foreign[issuer.URL].warnings)
+			issuer.Problems = slices.Concat(issuer.Problems, byURL[issuer.URL].problems)
+			issuer.Warnings = slices.Concat(issuer.Warnings, byURL[issuer.URL].warnings)
 		}
 		if warning := credentialWarnings[issuer.URL]; warning != "" {
 			issuer.Warnings = append(issuer.Warnings, warning)
@@ -118,8 +119,8 @@ func (w *Watcher) foreignNotes() map[string]notes {
 			url = issuer.URL()
 		}
 		all[url] = notes{
-			problems: record.Union(all[url].problems, describeAllForeign(d, confirmed)),
-			warnings: record.Union(all[url].warnings, describeAllForeign(d, unconfirmed)),
+			problems: record.Union(all[url].problems, foreign.DescribeAll(d, confirmed)),
+			warnings: record.Union(all[url].warnings, foreign.DescribeAll(d, unconfirmed)),
 		}
 	}
 	return all
@@ -172,5 +173,5 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 		ch <- prometheus.MustNewConstMetric(c.failures, prometheus.CounterValue, float64(h.failures), issuer.URL())
 	}
 	ch <- prometheus.MustNewConstMetric(c.failing, prometheus.GaugeValue, failing)
-	ch <- prometheus.MustNewConstMetric(c.foreignKeys, prometheus.CounterValue, float64(c.watcher.publisher.foreign.count.Load()))
+	ch <- prometheus.MustNewConstMetric(c.foreignKeys, prometheus.CounterValue, float64(c.watcher.publisher.foreign.Count()))
 }

@@ -9,7 +9,9 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/foreign"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
@@ -109,4 +111,10 @@ func parseKeys(o *destination.Object) (keys []jwks.Key, unusable []string) {
 		}
 	}
 	return keys, unusable
+}
+
+// scanKeys is the lenient reading that [foreign.ScanKeys] makes, and includes all that parseKeys finds.
+func scanKeys(o *destination.Object) (keys []publickey.Ref, isOpaque bool) {
+	parsed, _ := parseKeys(o)
+	return foreign.ScanKeys(o, parsed)
 }

@@ -13,13 +13,14 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/foreign"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 // mirrorPatience is how long a mirror may need to sample the one apiserver that lists a new key.
 const mirrorPatience = 2 * time.Minute
 
-// search looks for foreign keys in one pass over a copy. It gathers the [evidence], and remembers the outcome.
+// search looks for foreign keys in one pass over a copy. It gathers the [foreign.Evidence], and remembers the outcome.
 type search struct {
 	*copier
 	// url is what the copy is to stand for.
@@ -74,17 +75,17 @@ func (s search) run(ctx context.Context) (f findings) {
 			sighted = s.sight(hasHad)
 		}
 	}
-	e := evidence{remembered: s.foreignKeys(s.saved(), s.destination), hasHad: hasHad}
-	_, unconfirmed := e.open()
-	if len(unconfirmed) > 0 || slices.ContainsFunc(sighted, e.isNews) {
-		e.answeredFor, f.hasRefreshed = s.askSources(ctx)
+	e := foreign.Evidence{Remembered: s.foreign.Keys(s.saved(), s.destination), HasHad: hasHad}
+	_, unconfirmed := e.Open()
+	if len(unconfirmed) > 0 || slices.ContainsFunc(sighted, e.IsNews) {
+		e.AnsweredFor, f.hasRefreshed = s.askSources(ctx)
 	}
-	e.sighted = slices.DeleteFunc(sighted, func(key record.ForeignKey) bool { return hasHad(key.Fingerprint) })
-	f.keys = revocableNames(slices.Concat(e.remembered, e.sighted), s.memory.keysIn(s.found))
-	e.revoked = s.noteKeys(f.keys)
-	keys := e.judge()
+	e.Sighted = slices.DeleteFunc(sighted, func(key record.ForeignKey) bool { return hasHad(key.Fingerprint) })
+	f.keys = foreign.RevocableNames(slices.Concat(e.Remembered, e.Sighted), s.memory.keysIn(s.found))
+	e.Revoked = s.noteKeys(f.keys)
+	keys := e.Judge()
 
-	f.foreign = len(e.sighted) > 0
+	f.foreign = len(e.Sighted) > 0
 	f.planted = s.toRemove(e, keys)
 	f.uncarried = s.uncarried(keys)
 	warnings := s.revokedKeysThatAreBack(e)
@@ -92,15 +93,15 @@ func (s search) run(ctx context.Context) (f findings) {
 	intrusions := s.redirections()
 	for _, key := range keys {
 		isSame := func(other record.ForeignKey) bool { return other.Fingerprint == key.Fingerprint }
-		wasConfirmed := slices.ContainsFunc(e.remembered, func(old record.ForeignKey) bool { return isSame(old) && !old.Unconfirmed })
+		wasConfirmed := slices.ContainsFunc(e.Remembered, func(old record.ForeignKey) bool { return isSame(old) && !old.Unconfirmed })
 		switch {
 		case key.Unconfirmed:
-			warnings = append(warnings, describeForeign(s.destination, key))
+			warnings = append(warnings, foreign.Describe(s.destination, key))
 		case !wasConfirmed:
 			f.confirmed = append(f.confirmed, key)
 		case f.isPlanted(key.Fingerprint):
 			intrusions = append(intrusions, fmt.Sprintf("the foreign key %s is in the copy again", key.Fingerprint))
-		case slices.ContainsFunc(e.sighted, isSame):
+		case slices.ContainsFunc(e.Sighted, isSame):
 			warnings = append(warnings, fmt.Sprintf("the foreign key %s stays in a former file until it is revoked", key.Fingerprint))
 		}
 	}
@@ -109,12 +110,12 @@ func (s search) run(ctx context.Context) (f findings) {
 		warnings = nil
 		intrusions = nil
 	}
-	f.warnings = s.foreign.remember(s.destination, keys, slices.Concat(warnings, intrusions))
+	f.warnings = s.foreign.Remember(s.destination, keys, slices.Concat(warnings, intrusions))
 	count := len(f.warnings) - len(record.Without(f.warnings, intrusions))
 	for _, key := range f.confirmed {
 		count += max(key.Unnamed, 1)
 	}
-	s.foreign.count.Add(int64(count))
+	s.foreign.AddToCount(count)
 	s.saveForeign(ctx, keys)
 	return f
 }
@@ -150,14 +151,14 @@ func isMirror(source config.Source) bool {
 
 // toRemove spares a key that may be a silent source's, and a file that may be someone else's by now. Either loses a key once
 // a list names it.
-func (s search) toRemove(e evidence, judged []record.ForeignKey) map[string]sets.Set[string] {
+func (s search) toRemove(e foreign.Evidence, judged []record.ForeignKey) map[string]sets.Set[string] {
 	byFile := map[string][]publickey.Ref{}
-	for _, key := range e.sighted {
+	for _, key := range e.Sighted {
 		byFile[key.File] = append(byFile[key.File], publickey.Ref{ID: key.ID, Fingerprint: key.Fingerprint})
 	}
 	isRuledOut := func(key publickey.Ref) bool {
 		isConfirmed := func(other record.ForeignKey) bool { return other.Fingerprint == key.Fingerprint && !other.Unconfirmed }
-		return !e.answeredFor.IsZero() || slices.ContainsFunc(judged, isConfirmed)
+		return !e.AnsweredFor.IsZero() || slices.ContainsFunc(judged, isConfirmed)
 	}
 	planted := map[string]sets.Set[string]{}
 	for name, keys := range byFile {
@@ -165,7 +166,7 @@ func (s search) toRemove(e evidence, judged []record.ForeignKey) map[string]sets
 		for _, key := range s.fleet.Listed(s.issuer, keys) {
 			planted[name].Insert(key.Fingerprint)
 		}
-		if s.mode == withdrawOnly || s.mayBeAnothers(name) && !s.holdsOwnKey(e.hasHad, name) {
+		if s.mode == withdrawOnly || s.mayBeAnothers(name) && !s.holdsOwnKey(e.HasHad, name) {
 			continue
 		}
 		for _, key := range keys {
@@ -227,4 +228,23 @@ func everListed(issuers *fleet.Fleet, issuer *fleet.Issuer, saved record.Copy) f
 		isSame := func(key publickey.Ref) bool { return key.Fingerprint == fingerprint }
 		return issuer != nil && issuer.HasHad(fingerprint) || slices.ContainsFunc(remembered(), isSame)
 	}
+}
+
+// openForeignKeys reads nothing from the copy, so a destination that is down hides no problem and keeps none open.
+// issuer is nil if the copy's is removed.
+func (p *Publisher) openForeignKeys(issuers *fleet.Fleet, d destination.Address, issuer *fleet.Issuer) (confirmed, pending []record.ForeignKey) {
+	saved, _ := issuers.Copies().Get(recordName(d))
+	keys := p.foreign.Keys(saved, d)
+	if len(keys) == 0 {
+		return nil, nil
+	}
+	e := foreign.Evidence{Remembered: keys, HasHad: everListed(issuers, issuer, saved)}
+	if issuer != nil {
+		e.Revoked = issuer.Revoked()
+	}
+	if saved.Issuer != "" {
+		rest := slices.DeleteFunc(slices.Clone(keys), e.IsRevoked)
+		e.Revoked = record.Union(e.Revoked, issuers.RevokedIn(saved, foreign.RevocableNames(rest, nil)))
+	}
+	return e.Open()
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
 	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/foreign"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
@@ -84,7 +85,7 @@ func (s *site) start(issuers *fleet.Fleet) *fleet.Fleet {
 func (s *site) run() Result {
 	publisher := New(s.config)
 	report, err := publisher.Once(s.t.Context(), s.start(s.newFleet()))
-	s.counted = publisher.foreign.count.Load()
+	s.counted = publisher.foreign.Count()
 	must(s.t, err)
 	return report.Copies[0]
 }
@@ -280,6 +281,10 @@ func TestWhatARunMakesOfAChangedCopy(t *testing.T) {
 			redirect(s, blueURL+"/gone.json")
 			wantPhrase(t, s.run().Warnings, "the jwks_uri was changed")
 		},
+		"a key in PEM": func(_ *testing.T, s *site) {
+			s.write(standardJWKSName, testkeys.PEM(foreignKey))
+			s.wantForeign(s.run(), foreignKey)
+		},
 		"an empty file": func(_ *testing.T, s *site) {
 			s.write(standardJWKSName, "")
 			s.wantForeign(s.run())
@@ -296,10 +301,10 @@ func TestWhatARunMakesOfAChangedCopy(t *testing.T) {
 			for n := range 2000 {
 				flood = append(flood, fmt.Sprintf(`{"kid":"\u001b[2J%d%s","kty":"oct","k":"%[1]d"}`, n, strings.Repeat("x", 2000)))
 			}
-			s.write(standardJWKSName, keyList(flood...))
+			s.write(standardJWKSName, `{"keys":[`+strings.Join(flood, ",")+"]}")
 			result := s.run()
 			printed := fmt.Sprint(result)
-			if len(result.ForeignKeys) != maxForeignKeys+1 || len(printed) > 64<<10 || strings.Contains(printed, "\x1b") {
+			if len(result.ForeignKeys) != foreign.MaxKeys+1 || len(printed) > 64<<10 || strings.Contains(printed, "\x1b") {
 				t.Errorf("%d keys in %d bytes: %.500q", len(result.ForeignKeys), len(printed), printed)
 			}
 			s.wantFile(standardJWKSName, ownKey)
@@ -375,7 +380,7 @@ func TestAWatcherGivesAMirrorTimeAndOutlastsAnotherPublishersRecord(t *testing.T
 		problems := w.Status("").Issuers[0].Problems
 		wantPhrase(t, problems, foreignKey.Fingerprint())
 		stored, _ := issuers.Copies().Get(name)
-		counted := w.publisher.foreign.count.Load()
+		counted := w.publisher.foreign.Count()
 		if len(problems) != 1 || len(stored.Foreign) != 1 || counted != 1 {
 			t.Errorf("the problems are %q, the record has %+v, and %d were counted", problems, stored.Foreign, counted)
 		}
@@ -394,8 +399,8 @@ func TestAStrangerWhoKeepsWritingDoesNotFillTheLog(t *testing.T) {
 			s.plant(ownKey, foreignKey)
 			time.Sleep(3 * time.Second)
 		}
-		if lines := strings.Count(s.log.String(), "\n"); lines > 80 || w.publisher.foreign.count.Load() != 200 {
-			t.Errorf("the log has %d lines, and %d intrusions were counted", lines, w.publisher.foreign.count.Load())
+		if lines := strings.Count(s.log.String(), "\n"); lines > 80 || w.publisher.foreign.Count() != 200 {
+			t.Errorf("the log has %d lines, and %d intrusions were counted", lines, w.publisher.foreign.Count())
 		}
 	})
 }

@@ -4,22 +4,21 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
-	"unicode"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/foreign"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 // This file says what someone else has written to a copy. It does no I/O.
 
-// What is remembered of text that a stranger has chosen.
-const maxForeignID, maxForeignFile = 64, 1024
+// maxForeignFile is the longest name of a file that is remembered, since a stranger may have chosen it.
+const maxForeignFile = 1024
 
 // watchedFiles returns the files in which no key but the issuer's belongs. There are none at the first look at a copy.
 func (s search) watchedFiles() []string {
@@ -81,12 +80,12 @@ func (s search) sight(hasHad func(string) bool) (sighted []record.ForeignKey) {
 		for _, key := range keys {
 			next := sighting
 			next.Fingerprint = key.Fingerprint
-			next.ID = displayID(key.ID)
+			next.ID = foreign.DisplayID(key.ID)
 			next.ByFingerprint = next.ID != key.ID || taken.Has(key.ID)
 			sighted = append(sighted, next)
 		}
 		if isOpaque {
-			sighting.Fingerprint = fingerprintOf(append([]byte(file.Version), file.Body...))
+			sighting.Fingerprint = foreign.Digest(append([]byte(file.Version), file.Body...))
 			sighting.Unnamed = 1
 			sighted = append(sighted, sighting)
 		}
@@ -95,14 +94,14 @@ func (s search) sight(hasHad func(string) bool) (sighted []record.ForeignKey) {
 }
 
 // revokedKeysThatAreBack warns of the issuer's own revoked keys in the changed files.
-func (s search) revokedKeysThatAreBack(e evidence) (warnings []string) {
-	if len(e.revoked) == 0 {
+func (s search) revokedKeysThatAreBack(e foreign.Evidence) (warnings []string) {
+	if len(e.Revoked) == 0 {
 		return nil
 	}
 	for _, name := range s.changedFiles() {
 		keys, _ := scanKeys(s.found[name])
 		for _, key := range keys {
-			if slices.Contains(e.revoked, key.Fingerprint) && e.hasHad(key.Fingerprint) {
+			if slices.Contains(e.Revoked, key.Fingerprint) && e.HasHad(key.Fingerprint) {
 				const format = "the revoked key %s was in a file of %s that someone else has changed; " +
 					"unless that was another publisher, find out who"
 				warnings = record.Union(warnings, []string{fmt.Sprintf(format, key.Fingerprint, s.destination)})
@@ -112,25 +111,6 @@ func (s search) revokedKeysThatAreBack(e evidence) (warnings []string) {
 	return warnings
 }
 
-// displayID returns a short word in ASCII that is no secret, and that has no meaning in a revocation list.
-func displayID(id string) string {
-	plain := func(r rune) rune {
-		if r < unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r)) || strings.ContainsRune("-_.:/+=@", r) {
-			return r
-		}
-		return '?'
-	}
-	return strings.Map(plain, fmt.Sprintf("%.*s", maxForeignID, sanitize.Redact(id)))
-}
-
-// displayIDs is for the keys by which a copy differs, if a stranger has chosen some of them.
-func displayIDs(ids []string) (shown []string) {
-	for _, id := range ids[:min(len(ids), maxForeignKeys)] {
-		shown = append(shown, displayID(id))
-	}
-	return shown
-}
-
 // redirections warns of a jwks_uri whose keys the pass hasn't seen. They aren't fetched, since a stranger has chosen the address.
 func (s search) redirections() (warnings []string) {
 	configuration := s.found[configurationName]
@@ -138,19 +118,17 @@ func (s search) redirections() (warnings []string) {
 	if !isNews || s.destination.IsConfigMap() || len(s.watchedFiles()) == 0 {
 		return nil
 	}
-	isWhole := scanObjects(configuration, func(m members) {
-		for _, uri := range m["jwks_uri"] {
-			if len(warnings) > 0 {
-				return
-			}
-			name, _ := jwksName(s.url, uri)
-			if _, isOwn := s.saved().Files[name]; !isOwn && s.found[name] == nil {
-				warnings = append(warnings, fmt.Sprintf("the jwks_uri was changed to %.200q, so relying parties may have fetched "+
-					"keys that publish can't see; find out who can write to %s", sanitize.Redact(uri), s.destination))
-			}
+	uris, isOpaque := foreign.ScanJWKSURIs(configuration)
+	for _, uri := range uris {
+		name, _ := jwksName(s.url, uri)
+		_, isOwn := s.saved().Files[name]
+		if !isOwn && s.found[name] == nil {
+			warnings = append(warnings, fmt.Sprintf("the jwks_uri was changed to %.200q, so relying parties may have fetched "+
+				"keys that publish can't see; find out who can write to %s", sanitize.Redact(uri), s.destination))
+			break
 		}
-	})
-	if !isWhole {
+	}
+	if isOpaque {
 		warnings = append(warnings, fmt.Sprintf("the discovery document was replaced by one that publish can't read, "+
 			"and may have sent relying parties to other keys; find out who can write to %s", s.destination))
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/foreign"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 )
@@ -117,7 +118,7 @@ func (p *Publisher) inTurn(ctx context.Context, pass func() (Result, error)) Res
 
 func (p *Publisher) addForeignKeys(r *Result, issuers *fleet.Fleet, d destination.Address, issuer *fleet.Issuer) {
 	keys, _ := p.openForeignKeys(issuers, d, issuer)
-	r.foreignProblems = describeAllForeign(d, keys)
+	r.foreignProblems = foreign.DescribeAll(d, keys)
 	for _, key := range keys {
 		r.ForeignKeys = append(r.ForeignKeys, ForeignKey{ID: key.ID, Fingerprint: key.Fingerprint, FoundAt: key.FoundAt})
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/foreign"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
@@ -228,7 +229,7 @@ func (p *plan) writeKeys(name string, set jwks.Set) {
 		p.result.MissingKeys = record.Union(p.result.MissingKeys, without(set.Keys(), copied))
 		extra := append(without(copied, set.Keys()), unusable...)
 		if p.findings.foreign {
-			extra = displayIDs(extra)
+			extra = foreign.DisplayIDs(extra)
 		}
 		p.result.ExtraKeys = record.Union(p.result.ExtraKeys, extra)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
 	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/foreign"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/worklimit"
 )
 
@@ -42,7 +43,7 @@ type Publisher struct {
 	cluster      cluster
 	limiter      *worklimit.Limiter
 	destinations destinations
-	foreign      *foreignMemory
+	foreign      *foreign.Tracker
 	// watcher is nil in a single run, where no later pass can decide what one leaves open.
 	watcher *Watcher
 	// stateCalls has a slot for each call to the state that is under way.
@@ -58,7 +59,7 @@ func New(c Config) *Publisher {
 		openStore:  clients.Open,
 		cluster:    destination.NewCluster(c.Cluster),
 		limiter:    worklimit.ForPasses(),
-		foreign:    newForeignMemory(),
+		foreign:    foreign.NewTracker(),
 		stateCalls: make(chan struct{}, maxStateCalls),
 	}
 }

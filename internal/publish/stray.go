@@ -167,7 +167,7 @@ func (c *copier) syncStray(ctx context.Context, s stray) (Result, error) {
 		// It stays a stray, so that they are reported.
 	case p.isTakenOver:
 		c.fleet.Copies().Delete(c.recordName())
-		c.foreign.remember(c.destination, nil, nil)
+		c.foreign.Remember(c.destination, nil, nil)
 	case s.removed.Ended && !p.isMissing:
 		ahead.Emptied = true
 		c.save(ahead)

@@ -1,4 +1,4 @@
-package publish
+package foreign
 
 import (
 	"bytes"
@@ -22,6 +22,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
 	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
+	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
 // These are far more than any document has, of objects inside each other and of strings in objects.
@@ -31,10 +32,9 @@ const maxDepth, maxValues = 100, 50_000
 // list it has the first item.
 type members map[string][]string
 
-// scanKeys returns each key that some relying party might take from a file, however much is wrong with either.
-// isOpaque is set if the file may have others.
-func scanKeys(o *destination.Object) (keys []publickey.Ref, isOpaque bool) {
-	parsed, _ := parseKeys(o)
+// ScanKeys returns each key that some relying party might take from a file, however much is wrong with either. parsed are
+// those that a strict reading has found. isOpaque is set if the file may have others.
+func ScanKeys(o *destination.Object, parsed []jwks.Key) (keys []publickey.Ref, isOpaque bool) {
 	keys = revocation.Refs(parsed)
 	isOpaque = !scanObjects(o, func(m members) {
 		for _, fingerprint := range m.fingerprints() {
@@ -47,6 +47,13 @@ func scanKeys(o *destination.Object) (keys []publickey.Ref, isOpaque bool) {
 	})
 	slices.SortFunc(keys, publickey.Ref.Compare)
 	return slices.Compact(keys), isOpaque
+}
+
+// ScanJWKSURIs returns each jwks_uri that some relying party might take from a discovery document. isOpaque is set if it may
+// have others.
+func ScanJWKSURIs(o *destination.Object) (uris []string, isOpaque bool) {
+	isWhole := scanObjects(o, func(m members) { uris = append(uris, m["jwks_uri"]...) })
+	return uris, !isWhole
 }
 
 // scanObjects visits each object in a file, and reports whether that was all of the file. It is no JSON parser, since
@@ -145,12 +152,13 @@ func (m members) fingerprints() (all []string) {
 				identity = der
 			}
 		}
-		all = append(all, fingerprintOf(identity))
+		all = append(all, Digest(identity))
 	}
 	return all
 }
 
-func fingerprintOf(data []byte) string {
+// Digest returns a fingerprint for any data. That of a key's PKIX form is the key's.
+func Digest(data []byte) string {
 	sum := sha256.Sum256(data)
 	return base64.RawURLEncoding.EncodeToString(sum[:])
 }

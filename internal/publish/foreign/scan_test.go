@@ -1,4 +1,4 @@
-package publish
+package foreign
 
 import (
 	"bytes"
@@ -20,6 +20,11 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/test/testkeys"
 )
 
+var (
+	ownKey     = testkeys.Named("own", 0)
+	foreignKey = testkeys.Named("foreign", 2)
+)
+
 // jwkOf returns a key as JSON, with members such as `"use":"enc",` in front.
 func jwkOf(public any, members string) string {
 	return "{" + members + string(testkeys.Must(jose.JSONWebKey{Key: public}.MarshalJSON()))[1:]
@@ -30,7 +35,7 @@ func keyList(entries ...string) string { return `{"keys":[` + strings.Join(entri
 func TestAScanFindsEveryKeyThatSomeRelyingPartyWouldTake(t *testing.T) {
 	own := jwkOf(ownKey.Public(), `"kid":"own",`)
 	planted := jwkOf(foreignKey.Public(), `"kid":"foreign",`)
-	pkix := func(public any) string { return fingerprintOf(testkeys.Must(x509.MarshalPKIXPublicKey(public))) }
+	pkix := func(public any) string { return Digest(testkeys.Must(x509.MarshalPKIXPublicKey(public))) }
 	edwards := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)).Public()
 	short := testkeys.MadeUpRSA(512, 0)
 	template := &x509.Certificate{SerialNumber: big.NewInt(1)}
@@ -39,7 +44,9 @@ func TestAScanFindsEveryKeyThatSomeRelyingPartyWouldTake(t *testing.T) {
 	var zipped bytes.Buffer
 	zipper := gzip.NewWriter(&zipped)
 	testkeys.Must(zipper.Write([]byte(keyList(planted))))
-	must(t, zipper.Close())
+	if err := zipper.Close(); err != nil {
+		t.Fatal(err)
+	}
 
 	const anyDigest = "?"
 	stranger := foreignKey.Fingerprint()
@@ -55,7 +62,6 @@ func TestAScanFindsEveryKeyThatSomeRelyingPartyWouldTake(t *testing.T) {
 		"with escapes":         {strings.Replace(keyList(jwkOf(foreignKey.Public(), `"a":"\/\"}\\",`)), `"x"`, `"\u0078"`, 1), stranger},
 		"in UTF-16":            {strings.Join(strings.Split(keyList(planted), ""), "\x00") + "\x00", stranger},
 		"compressed":           {zipped.String(), stranger},
-		"in PEM":               {testkeys.PEM(foreignKey), stranger},
 		"in a certificate":     {keyList(jwkOf(ownKey.Public(), chain)), stranger},
 		"of Ed25519":           {keyList(own, jwkOf(edwards, "")), pkix(edwards)},
 		"too short":            {keyList(own, jwkOf(short, "")), pkix(short)},
@@ -66,7 +72,7 @@ func TestAScanFindsEveryKeyThatSomeRelyingPartyWouldTake(t *testing.T) {
 		"an error page":        {"<style>p { color: red }</style> It's gone", ""},
 		"an empty file":        {"", ""},
 	} {
-		keys, isOpaque := scanKeys(&destination.Object{Body: []byte(c.body)})
+		keys, isOpaque := ScanKeys(&destination.Object{Body: []byte(c.body)}, nil)
 		var others []string
 		for _, key := range keys {
 			if key.Fingerprint != ownKey.Fingerprint() {
@@ -87,7 +93,7 @@ func TestAScanSaysWhenAFileMayHideKeys(t *testing.T) {
 		"too deep":         {Body: []byte(strings.Repeat(`{"a":`, maxDepth+1))},
 		"too many values":  {Body: []byte(keyList(slices.Repeat([]string{`{"a":"b"}`}, maxValues+2)...))},
 	} {
-		if _, isOpaque := scanKeys(o); !isOpaque {
+		if _, isOpaque := ScanKeys(o, nil); !isOpaque {
 			t.Errorf("%s: the file passes for one without keys", name)
 		}
 	}

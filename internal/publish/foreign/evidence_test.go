@@ -1,4 +1,4 @@
-package publish
+package foreign
 
 import (
 	"fmt"
@@ -43,43 +43,43 @@ func TestWhichKeysAreForeign(t *testing.T) {
 		"a revoked flood again":    {remembered: "+b", sighted: "+a?", revoked: "+a", want: "+b", wantProblems: "+b"},
 		"a flood after a revoking": {remembered: "+a", sighted: "+b?", revoked: "+a", want: "+b?"},
 	} {
-		e := evidence{
-			remembered:  entries(c.remembered),
-			sighted:     entries(c.sighted),
-			hasHad:      func(fingerprint string) bool { return fingerprint == "own" },
-			revoked:     strings.Fields(c.revoked),
-			answeredFor: c.answeredFor,
+		e := Evidence{
+			Remembered:  entries(c.remembered),
+			Sighted:     entries(c.sighted),
+			HasHad:      func(fingerprint string) bool { return fingerprint == "own" },
+			Revoked:     strings.Fields(c.revoked),
+			AnsweredFor: c.answeredFor,
 		}
-		e.remembered = e.judge()
-		problems, _ := e.open()
-		if !slices.Equal(e.remembered, entries(c.want)) || !slices.Equal(problems, entries(c.wantProblems)) {
-			t.Errorf("%s: remembered %+v, with the problems %+v", name, e.remembered, problems)
+		e.Remembered = e.Judge()
+		problems, _ := e.Open()
+		if !slices.Equal(e.Remembered, entries(c.want)) || !slices.Equal(problems, entries(c.wantProblems)) {
+			t.Errorf("%s: remembered %+v, with the problems %+v", name, e.Remembered, problems)
 		}
 	}
 }
 
 func TestAFloodPushesOutNoKeyAndOutlastsTheNamedOnes(t *testing.T) {
-	e := evidence{
-		remembered:  entries("first spent"),
-		revoked:     []string{"spent"},
-		hasHad:      func(string) bool { return false },
-		answeredFor: foundAt,
+	e := Evidence{
+		Remembered:  entries("first spent"),
+		Revoked:     []string{"spent"},
+		HasHad:      func(string) bool { return false },
+		AnsweredFor: foundAt,
 	}
 	for n := range 5000 {
-		e.sighted = append(e.sighted, entries(fmt.Sprint(n, "?"))...)
+		e.Sighted = append(e.Sighted, entries(fmt.Sprint(n, "?"))...)
 	}
-	keys := e.judge()
-	if len(keys) != maxForeignKeys+1 || keys[0].Fingerprint != "first" || keys[maxForeignKeys].Unnamed != 5001-maxForeignKeys {
+	keys := e.Judge()
+	if len(keys) != MaxKeys+1 || keys[0].Fingerprint != "first" || keys[MaxKeys].Unnamed != 5001-MaxKeys {
 		t.Fatalf("remembered %+v", keys)
 	}
-	e.remembered = keys
-	if again := e.judge(); !slices.Equal(again, keys) {
+	e.Remembered = keys
+	if again := e.Judge(); !slices.Equal(again, keys) {
 		t.Errorf("a second look at the same file gives %+v", again)
 	}
-	for _, key := range keys[:maxForeignKeys] {
-		e.revoked = append(e.revoked, key.Fingerprint)
+	for _, key := range keys[:MaxKeys] {
+		e.Revoked = append(e.Revoked, key.Fingerprint)
 	}
-	if problems, _ := e.open(); len(problems) != 1 {
+	if problems, _ := e.Open(); len(problems) != 1 {
 		t.Errorf("with the named keys revoked, the problems are %+v", problems)
 	}
 }
