@@ -117,7 +117,7 @@ func (f *Fleet) replaceIssuers(next *snapshot, incoming, outgoing []*Issuer) {
 		issuer.stop()
 		issuer.active.Store(false)
 		f.records.Release(issuer.record)
-		departures = append(departures, ending.Departure{Claim: issuer.newClaim(), JWKSURIs: issuer.record.History.JWKSURIs, RanHere: true})
+		departures = append(departures, issuer.departure())
 		next.remove(issuer)
 		if issuer.isEntry() {
 			delete(f.entriesByID, issuer.owner.ID)
@@ -155,7 +155,7 @@ func (f *Fleet) replaceIssuers(next *snapshot, incoming, outgoing []*Issuer) {
 	}
 	changed := slices.Concat(incoming, outgoing)
 	for _, issuer := range changed {
-		issuer.announce()
+		issuer.notifyChanged()
 	}
 	if !f.applied || len(changed) == 0 {
 		return

@@ -223,7 +223,9 @@ func TestTheIssuerOfFlagsIsSetAsideWhileAnotherRunsInItsPlace(t *testing.T) {
 		var key *harness.Key
 		for _, url := range []string{blue, green, blue} {
 			key = r.key(path.Base(url))
-			if err := r.startFlags(r.stored(), config.Issuer{URLs: []string{url}, Sources: []config.Source{{File: r.path(path.Base(url))}}, KeyRetention: time.Hour}); err != nil {
+			keyFile := config.Source{File: r.path(path.Base(url))}
+			issuer := config.Issuer{URLs: []string{url}, Sources: []config.Source{keyFile}, KeyRetention: time.Hour}
+			if err := r.startFlags(r.stored(), issuer); err != nil {
 				t.Fatal(err)
 			}
 			pass(time.Second)
@@ -249,7 +251,8 @@ func TestAReadThatHangsHoldsUpNeitherAnEditNorARevocation(t *testing.T) {
 		hung := hungSource{make(chan struct{})}
 		defer close(hung.released)
 		issuers := []*config.Issuer{
-			{URLs: []string{blue}, Sources: []config.Source{{File: r.path("b")}}}, {URLs: []string{green}, Sources: []config.Source{{Prebuilt: hung}}},
+			{URLs: []string{blue}, Sources: []config.Source{{File: r.path("b")}}},
+			{URLs: []string{green}, Sources: []config.Source{{Prebuilt: hung}}},
 		}
 		r.create(Config{})
 		r.run(config.List{Issuers: issuers}.Update())

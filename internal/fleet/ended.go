@@ -106,7 +106,7 @@ func (f *Fleet) serveIfEnded(w http.ResponseWriter, r *http.Request, address con
 		TokenIssuer:   c.TokenIssuer,
 		JWKSURI:       c.JWKSURI,
 		ExtraMetadata: c.ExtraMetadata,
-		MaxAge:        min(f.config.MaxAge, briefMaxAge),
+		MaxAge:        min(f.config.MaxAge, shortMaxAge),
 		Access:        f.config.Access,
 	})
 	if err != nil {

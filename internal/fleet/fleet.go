@@ -81,13 +81,13 @@ type Fleet struct {
 	restored chan struct{}
 	// provisional is set while a store has never answered.
 	provisional atomic.Bool
-	heirs       heirs
+	assignQueue assignQueue
 
 	// mu is held by whatever changes the issuers or their records. No request waits for it.
 	mu      sync.Mutex
 	records *state.Collection
-	// unanswered counts the stores that are waited for. No stored record is assigned until it is 0.
-	unanswered int
+	// awaitedStores counts the stores that are waited for. No stored record is assigned until it is 0.
+	awaitedStores int
 	// described has the issuer of each description that has been added, and entriesByID those of the entries that have an ID.
 	described    map[*config.Issuer]*Issuer
 	entriesByID  map[string]*Issuer
@@ -151,7 +151,7 @@ func New(c Config) (*Fleet, error) {
 		missingObjects:  map[string]ending.Departure{},
 		removedHere:     map[string]bool{},
 		restored:        make(chan struct{}),
-		heirs:           heirs{issuers: sets.New[*Issuer](), added: make(chan struct{}, 1)},
+		assignQueue:     assignQueue{issuers: sets.New[*Issuer](), added: make(chan struct{}, 1)},
 	}
 	f.openStores()
 	f.current.Store(new(snapshot).next())
@@ -205,7 +205,7 @@ func (f *Fleet) Run(ctx context.Context) {
 	f.startIssuers(ctx)
 	defer f.stopIssuers()
 	// The lists can be judged once the sources and the stores have had their chance to answer.
-	audit := time.NewTimer(storePatience + time.Second)
+	audit := time.NewTimer(storeTimeout + time.Second)
 	defer audit.Stop()
 	if f.hasEveryAnswer() {
 		audit.Reset(0)
@@ -224,7 +224,7 @@ func (f *Fleet) Run(ctx context.Context) {
 			f.correctHistories()
 		case <-logging.C:
 			conflicts = f.logConflicts(conflicts)
-		case <-f.heirs.added:
+		case <-f.assignQueue.added:
 			f.reassignNow()
 		case <-audit.C:
 			f.logAudit()
@@ -270,7 +270,7 @@ func (f *Fleet) RefreshEach(ctx context.Context, issuers []*Issuer, then func(*I
 			err := issuer.keyring.Refresh(ctx)
 			followUps.Go(func() {
 				if issuer.awaitsRecord.Load() {
-					f.heirs.add(issuer)
+					f.assignQueue.add(issuer)
 					f.reassignNow()
 				}
 				then(issuer)

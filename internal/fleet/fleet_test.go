@@ -32,7 +32,10 @@ func TestRequestsAreRoutedByHostAndPath(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, r *running) {
 		b := r.key("b")
 		g := r.key("g")
-		r.configure(fromFile(blue, "b")+", hosts: [in.svc], additionalURLs: ['https://old.example']", fromFile(green, "g")+", jwksURI: 'https://cdn.example/green.json'")
+		r.configure(
+			fromFile(blue, "b")+", hosts: [in.svc], additionalURLs: ['https://old.example']",
+			fromFile(green, "g")+", jwksURI: 'https://cdn.example/green.json'",
+		)
 		r.startFile(Config{})
 		for _, issuer := range []string{blue, "https://OIDC.example.:8443/blue", blue + "/", "https://in.svc/blue", "https://old.example"} {
 			r.expect(issuer, b)
@@ -41,7 +44,10 @@ func TestRequestsAreRoutedByHostAndPath(t *testing.T) {
 		expectIn(t, r.get("https://cdn.example/green.json").Body.String(), g.ID)
 		expectIn(t, r.get("https://old.example"+route.ConfigurationPath).Body.String(), `"issuer":"https://old.example"`)
 		expectIn(t, r.get("https://in.svc/blue"+route.ConfigurationPath).Body.String(), `"issuer":"`+blue+`"`)
-		for _, issuer := range []string{"https://other.example/blue", "https://in.svc/green", "https://oidc.example/Blue", "https://oidc.example/green/../blue", "https://cdn.example/blue"} {
+		for _, issuer := range []string{
+			"https://other.example/blue", "https://in.svc/green", "https://oidc.example/Blue",
+			"https://oidc.example/green/../blue", "https://cdn.example/blue",
+		} {
 			r.expectCode(issuer+route.JWKSPath, http.StatusNotFound)
 		}
 		expectIn(t, r.metrics(), "issuer_discovery_requests_total 404 other = 5\n")

@@ -94,10 +94,11 @@ func successorOf(g *group) *group {
 // noteSharer has the keys of an issuer that has come to share an iss noted, before any review sees them.
 func (f *Fleet) noteSharer(next *snapshot, issuer *Issuer) {
 	// Until the stores have answered, a key that has been published for a year looks new.
-	if f.unanswered > 0 || next.sharerAt(issuer.owner.URLs[0]) != issuer || issuer.sharesIssuer.Swap(true) {
+	if f.awaitedStores > 0 || next.sharerAt(issuer.owner.URLs[0]) != issuer || issuer.sharesIssuer.Load() {
 		return
 	}
-	formerURLs := slices.Clone(issuer.record.History.URLs)
+	issuer.sharesIssuer.Store(true)
+	formerURLs := slices.Clone(issuer.record.UsedNames.URLs)
 	for _, source := range issuer.owner.Sources {
 		for _, e := range f.freeMentioning(sourceMention, source) {
 			if f.isOwn(e.Claim) && f.livesOn(e) {

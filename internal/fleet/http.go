@@ -37,7 +37,7 @@ func (f *Fleet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if f.provisional.Load() {
-		w = briefWriter{ResponseWriter: w, fleet: f}
+		w = maxAgeWriter{ResponseWriter: w, fleet: f}
 	}
 	serving.noteRequest(r)
 	serving.handler.ServeHTTP(w, r)
@@ -64,13 +64,13 @@ func addressOf(r *http.Request) config.Route {
 	return config.Route{Hostname: route.Hostname(r.Host), Path: route.ParsePath(r.URL.Path)}
 }
 
-// briefWriter gives the documents the fleet's present max-age, in place of the configured one.
-type briefWriter struct {
+// maxAgeWriter gives the documents the fleet's present max-age, in place of the configured one.
+type maxAgeWriter struct {
 	http.ResponseWriter
 	fleet *Fleet
 }
 
-func (w briefWriter) WriteHeader(code int) {
+func (w maxAgeWriter) WriteHeader(code int) {
 	open := w.fleet.config.Access == discovery.AllowAll
 	if w.Header().Get("Cache-Control") == render.CacheControl(w.fleet.config.MaxAge, open) {
 		w.Header().Set("Cache-Control", render.CacheControl(w.fleet.MaxAge(), open))

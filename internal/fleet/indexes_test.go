@@ -76,7 +76,7 @@ func rebuildIndexes(f *Fleet, issuers []*Issuer) *snapshot {
 	f.countSources(issuers, nil)
 	f.regroup(built, issuers, nil)
 	f.install(built)
-	if f.unanswered == 0 {
+	if f.awaitedStores == 0 {
 		f.ended.Store(&endedRoutes{})
 		f.removedRoutes = index.NewReverse[config.Route, string]()
 		f.indexEnded(sets.KeySet(maps.Collect(f.removals.All)))

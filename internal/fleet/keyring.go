@@ -81,7 +81,7 @@ func (i *Issuer) update(keys jwks.Set) {
 	i.firstSet.CompareAndSwap(0, time.Now().UnixNano())
 	i.fleet.records.Changed(i.record)
 	if i.awaitsRecord.Load() {
-		i.fleet.heirs.add(i)
+		i.fleet.assignQueue.add(i)
 	}
 	current := i.serving.Load()
 	if i.Adopts() {
@@ -98,12 +98,12 @@ func (i *Issuer) update(keys jwks.Set) {
 	i.serving.Store(current)
 	i.ready.Store(true)
 	if i.Active() {
-		i.announce()
+		i.notifyChanged()
 	}
 }
 
-// announce follows the issuer's start, its stop, and any change of its keys or its revocations.
-func (i *Issuer) announce() {
+// notifyChanged follows the issuer's start, its stop, and any change of its keys or its revocations.
+func (i *Issuer) notifyChanged() {
 	i.fleet.subscriber(i)
 	i.recordKeys()
 }

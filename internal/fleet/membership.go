@@ -97,7 +97,7 @@ func (f *Fleet) setMembers(members []string) {
 
 // storeMembers waits for every store, since one may know the fleet under another ID.
 func (f *Fleet) storeMembers() {
-	if f.unanswered > 0 || !f.syncers.HaveAnswered() {
+	if f.awaitedStores > 0 || !f.syncers.HaveAnswered() {
 		return
 	}
 	for _, id := range *f.ids.Load() {

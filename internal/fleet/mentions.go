@@ -78,7 +78,7 @@ func (f *Fleet) indexMentions() {
 			f.mentions.Affect(mention{urlMention, issuer.owner.URLs[0]})
 		case f.records.IsFree(e):
 			f.mentions.Set(e, f.mentionsOfFree(e))
-			f.noteHeirsOf(e)
+			f.queueIssuersOf(e)
 			f.schedule.sweepSoon()
 		default:
 			f.mentions.Set(e, nil)
@@ -90,23 +90,23 @@ func (f *Fleet) indexMentions() {
 // mentions leaves out what the snapshot has from the issuer's description, so most issuers have none.
 func (i *Issuer) mentions() []mention {
 	named, implicit := i.config.Load().Routes()
-	history := i.record.History
+	used := i.record.UsedNames
 	return slices.Concat(
-		mentionsOf(urlMention, record.Without(history.URLs, i.owner.URLs)...),
-		mentionsOf(sourceMention, record.Without(history.Sources, i.owner.Sources)...),
-		mentionsOf(formerRoute, sets.New(history.Routes...).Delete(routeNames(named)...).UnsortedList()...),
+		mentionsOf(urlMention, record.Without(used.URLs, i.owner.URLs)...),
+		mentionsOf(sourceMention, record.Without(used.Sources, i.owner.Sources)...),
+		mentionsOf(formerRoute, sets.New(used.Routes...).Delete(routeNames(named)...).UnsortedList()...),
 		mentionsOf(implicitRoute, routeNames(implicit)...),
 	)
 }
 
 func (f *Fleet) mentionsOfFree(e *state.Entry) []mention {
-	urls := record.Union(e.URLs, e.History.URLs, f.asRunByCommand(e.Claim).URLs)
+	urls := record.Union(e.URLs, e.UsedNames.URLs, f.asRunByCommand(e.Claim).URLs)
 	mentions := slices.Concat(mentionsOf(urlMention, urls...), mentionsOf(sourceMention, e.Sources...))
 	if e.ID != "" {
 		mentions = append(mentions, mention{idMention, e.ID})
 	}
 	if e.Object == nil {
-		mentions = append(mentions, mentionsOf(formerRoute, e.History.Routes...)...)
+		mentions = append(mentions, mentionsOf(formerRoute, e.UsedNames.Routes...)...)
 	}
 	return mentions
 }
@@ -152,7 +152,9 @@ func (f *Fleet) indexURL(next *snapshot, url string) {
 	for e := range f.mentioning(urlMention, url) {
 		issuer := holderOf(e)
 		if issuer == nil {
-			wasOthers = wasOthers || e.Object == nil && slices.Contains(e.History.URLs, url)
+			if e.Object == nil && slices.Contains(e.UsedNames.URLs, url) {
+				wasOthers = true
+			}
 			dormant = max(dormant, f.dormancyOf(e, url))
 			continue
 		}

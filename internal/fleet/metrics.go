@@ -15,10 +15,12 @@ import (
 
 // collector reads the metrics off the current issuers at each scrape, so a removed one leaves none behind.
 type collector struct {
-	fleet                                                              *Fleet
-	issuers, keys, lastSuccess, errors, applied, invalid, stateHealthy *prometheus.Desc
-	refusedObjects, failingWatches                                     *prometheus.Desc
-	newestKey, keySetHash                                              *prometheus.Desc
+	fleet *Fleet
+
+	// These have a series for each issuer, or for each source.
+	keys, newestKey, lastSuccess, errors *prometheus.Desc
+	// These are of the whole fleet.
+	issuers, keySetHash, applied, invalid, refusedObjects, failingWatches, stateHealthy *prometheus.Desc
 }
 
 // newKeyChanges has every series from the start, so that the first change is an increase.
@@ -82,7 +84,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 		keyring := issuer.keyringStatus()
 		if !c.fleet.config.OmitIssuerMetrics {
 			c.collect(ch, issuer.URL(), keyring)
-			ch <- prometheus.MustNewConstMetric(c.newestKey, prometheus.GaugeValue, timestamp(issuer.lastAdded()), issuer.URL())
+			ch <- prometheus.MustNewConstMetric(c.newestKey, prometheus.GaugeValue, unixSeconds(issuer.lastAdded()), issuer.URL())
 		}
 		states[issuer.describe(keyring, known).State()]++
 		applied = applied && issuer.handoverErr(keyring) == nil
@@ -118,8 +120,8 @@ func keySetHash(issuers []*Issuer) float64 {
 	return float64(sum % (1 << 48))
 }
 
-// timestamp returns Unix seconds, or 0 for the zero time.
-func timestamp(t time.Time) float64 {
+// unixSeconds returns 0 for the zero time.
+func unixSeconds(t time.Time) float64 {
 	if t.IsZero() {
 		return 0
 	}
@@ -137,7 +139,7 @@ func (c collector) collect(ch chan<- prometheus.Metric, url string, keyring jwks
 	for _, source := range keyring.Sources {
 		// A file's name needn't be UTF-8, and a label must.
 		name := strings.ToValidUTF8(source.Name, "\ufffd")
-		ch <- prometheus.MustNewConstMetric(c.lastSuccess, prometheus.GaugeValue, timestamp(source.LastSuccess), url, name)
+		ch <- prometheus.MustNewConstMetric(c.lastSuccess, prometheus.GaugeValue, unixSeconds(source.LastSuccess), url, name)
 		ch <- prometheus.MustNewConstMetric(c.errors, prometheus.CounterValue, float64(source.Failures), url, name)
 	}
 }

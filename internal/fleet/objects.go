@@ -6,8 +6,8 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
-// maxKeysOfHeir is what an earlier object may have listed and retained, and a later one with its URL may list.
-const maxKeysOfHeir = 70
+// maxInheritedKeys is what an earlier object may have listed and retained, and a later one with its URL may list.
+const maxInheritedKeys = 70
 
 // Remembered returns the records of this fleet's objects that no issuer has now, and that aren't known to have gone.
 func (f *Fleet) Remembered() (claims []record.Claim) {
@@ -65,7 +65,7 @@ func (f *Fleet) recordOfObject(uid string) *state.Entry {
 
 // retire keeps the record of an object that has gone only if something may come of it.
 func (f *Fleet) retire(e *state.Entry, reason config.Reason) {
-	if reason != config.LeftOut && (e.Inherited || !f.hasLegacy(e)) {
+	if reason != config.LeftOut && (e.Inherited || !f.isWorthKeeping(e)) {
 		f.records.Delete(e)
 		return
 	}
@@ -81,7 +81,7 @@ func (f *Fleet) retire(e *state.Entry, reason config.Reason) {
 // known to have gone.
 func (i *Issuer) inheritFromObject(from *state.Entry) {
 	own := i.keeper.Ledger()
-	if len(record.Union(own.Published(), from.Ledger.Published())) <= maxKeysOfHeir {
+	if len(record.Union(own.Published(), from.Ledger.Published())) <= maxInheritedKeys {
 		i.keeper.Merge(from.Ledger)
 	}
 	from.Inherited = true
@@ -90,9 +90,9 @@ func (i *Issuer) inheritFromObject(from *state.Entry) {
 	}
 }
 
-// hasLegacy reports whether an object that was created again would get anything: retained keys, or its revocations.
+// isWorthKeeping reports whether an object that was created again would get anything: retained keys, or its revocations.
 // It needs one of the old keys to get the others, and only a retention keeps those.
-func (f *Fleet) hasLegacy(e *state.Entry) bool {
+func (f *Fleet) isWorthKeeping(e *state.Entry) bool {
 	retainable := 0
 	for _, h := range e.Ledger.Keys() {
 		if h.IsPublished() && h.Retention > 0 {

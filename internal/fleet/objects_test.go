@@ -20,7 +20,8 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
 )
 
-const objectTemplate = "{objects: {kind: Secret, nameSuffix: -sa, key: key}, url: 'https://oidc.example/{namespace}/{name}', keyRetention: 1h}"
+const objectTemplate = "{objects: {kind: Secret, nameSuffix: -sa, key: key}, " +
+	"url: 'https://oidc.example/{namespace}/{name}', keyRetention: 1h}"
 
 func withTemplate(t *testing.T, entries ...string) *running {
 	r := newRunning(t)
@@ -149,7 +150,8 @@ func TestANamespaceHasLimitsThatCostNoOtherAnything(t *testing.T) {
 		r.expect(tenantURL("b/blue"), other)
 		r.expectCode(tenantURL("b/long")+route.JWKSPath, http.StatusNotFound)
 		expectIn(t, r.events(), "LimitExceeded: its namespace is at the limit of 5,000 issuers", "b/long-sa LimitExceeded: its annotation")
-		if turn := slices.IndexFunc(r.cluster.Events(), func(e string) bool { return strings.HasPrefix(e, "b/") }); len(r.Issuers()) != 5001 || turn > 20 {
+		turn := slices.IndexFunc(r.cluster.Events(), func(e string) bool { return strings.HasPrefix(e, "b/") })
+		if len(r.Issuers()) != 5001 || turn > 20 {
 			t.Errorf("%d issuers, and the other namespace's Event came after %d", len(r.Issuers()), turn)
 		}
 	})

@@ -38,12 +38,12 @@ func (f *Fleet) correctHistories() {
 	}
 }
 
-// record logs and counts what has changed under a URL. look is as for state.Histories.Record.
-func (f *Fleet) record(url string, look func(before history.State) history.State) {
+// record logs and counts what has changed under a URL. describe is as for state.Histories.Record.
+func (f *Fleet) record(url string, describe func(before history.State) history.State) {
 	if !f.recording.Load() || f.AwaitsStores() {
 		return
 	}
-	for _, event := range f.histories.Record(url, look) {
+	for _, event := range f.histories.Record(url, describe) {
 		if !event.Initial {
 			f.keyChanges.WithLabelValues(string(event.Change)).Inc()
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/ending"
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/timestamp"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
@@ -79,8 +80,12 @@ func (f *Fleet) noteStoredLate(claims []record.Claim) {
 	}
 }
 
+func (i *Issuer) departure() ending.Departure {
+	return ending.Departure{Claim: i.newClaim(), JWKSURIs: i.record.UsedNames.JWKSURIs, RanHere: true}
+}
+
 func (f *Fleet) storedDeparture(e *state.Entry) ending.Departure {
-	return ending.Departure{Claim: f.asRunByCommand(e.Claim), JWKSURIs: e.History.JWKSURIs}
+	return ending.Departure{Claim: f.asRunByCommand(e.Claim), JWKSURIs: e.UsedNames.JWKSURIs}
 }
 
 func (f *Fleet) noteURL(id, url string, documents *record.Documents) {
@@ -143,7 +148,7 @@ func (f *Fleet) logRemoval(removal record.Removal) {
 	case removal.Moved:
 		logger.Warn("an issuer is removed, and won't end, since its cluster has been moved")
 	default:
-		logger.Warn("an issuer is removed, and will end unless it returns", "endsAt", f.timing.EndsAt(removal).Format(time.RFC3339))
+		logger.Warn("an issuer is removed, and will end unless it returns", "endsAt", timestamp.Format(f.timing.EndsAt(removal)))
 	}
 }
 

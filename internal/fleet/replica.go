@@ -12,8 +12,8 @@ import (
 // replica is a Fleet as a state.Replica.
 type replica struct{ *Fleet }
 
-// news is what some stored records have changed.
-type news struct {
+// changes collects what some stored records have changed.
+type changes struct {
 	// urls have other revocations now.
 	urls sets.Set[string]
 	// removals are the URLs whose marks have been read.
@@ -50,18 +50,18 @@ func (f replica) Observe(listing state.Listing) map[string]error {
 	problems := map[string]error{}
 	fleets := f.fleets.Generation()
 	copies := f.copies.Generation()
-	isLate := listing.First && f.unanswered == 0
+	isLate := listing.First && f.awaitedStores == 0
 	// lateClaims are as they were stored, whatever this process makes of them.
 	var lateClaims []record.Claim
-	n := news{urls: sets.New[string]()}
+	changed := changes{urls: sets.New[string]()}
 	for name, data := range listing.Changed {
-		stored, err := f.observe(name, data, &n)
+		stored, err := f.observe(name, data, &changed)
 		// Otherwise a start would hold every record twice, as text and decoded.
 		listing.Changed[name] = nil
 		if stored != nil && isLate {
 			lateClaims = append(lateClaims, stored.Claim)
 		}
-		f.setUnreadable(listing.Store, name, err != nil, &n)
+		f.setUnreadable(listing.Store, name, err != nil, &changed)
 		if err != nil {
 			problems[name] = err
 		} else {
@@ -70,21 +70,21 @@ func (f replica) Observe(listing state.Listing) map[string]error {
 		}
 	}
 	for _, name := range listing.Unreadable {
-		f.setUnreadable(listing.Store, name, true, &n)
+		f.setUnreadable(listing.Store, name, true, &changed)
 	}
 	for _, name := range listing.Gone {
-		f.setUnreadable(listing.Store, name, false, &n)
+		f.setUnreadable(listing.Store, name, false, &changed)
 		f.records.Deleted(name)
 		f.revocations.Recheck(name)
 		if t, short := f.tableOf(name); t != nil {
 			t.Deleted(short)
 		}
 	}
-	f.decideFor(n.urls)
+	f.reapplyRevocations(changed.urls)
 	switch {
-	case listing.First && f.unanswered > 0:
-		f.unanswered--
-		if f.unanswered == 0 {
+	case listing.First && f.awaitedStores > 0:
+		f.awaitedStores--
+		if f.awaitedStores == 0 {
 			f.restore()
 		}
 	case isLate:
@@ -96,13 +96,13 @@ func (f replica) Observe(listing state.Listing) map[string]error {
 		f.restore()
 		f.noteStoredLate(lateClaims)
 		f.advance()
-	case f.unanswered == 0:
+	case f.awaitedStores == 0:
 		if f.fleets.Generation() != fleets {
 			f.checkOwnID()
 		}
 		f.reassign()
 	}
-	f.recordRemovals(n.removals)
+	f.recordRemovals(changed.removals)
 	if f.copies.Generation() != copies {
 		f.removalsChanged()
 	}
@@ -112,14 +112,14 @@ func (f replica) Observe(listing state.Listing) map[string]error {
 func (f replica) Merge(into *state.Syncer, name string, data []byte) ([]byte, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	n := news{urls: sets.New[string]()}
-	stored, err := f.observe(name, data, &n)
+	changed := changes{urls: sets.New[string]()}
+	stored, err := f.observe(name, data, &changed)
 	if err != nil {
 		return nil, err
 	}
-	f.decideFor(n.urls)
-	f.recordRemovals(n.removals)
-	// If the record has an heir, this has Run give it.
+	f.reapplyRevocations(changed.urls)
+	f.recordRemovals(changed.removals)
+	// If the record is due to a running issuer, this queues that issuer for Run.
 	f.indexMentions()
 	if t, short := f.tableOf(name); t != nil {
 		return t.Encode(short, data), nil
@@ -131,14 +131,14 @@ func (f replica) Merge(into *state.Syncer, name string, data []byte) ([]byte, er
 }
 
 // observe takes in one record, if there is one. It returns that of an issuer decoded.
-func (f replica) observe(name string, data []byte, n *news) (*record.Issuer, error) {
+func (f replica) observe(name string, data []byte, changed *changes) (*record.Issuer, error) {
 	t, short := f.tableOf(name)
 	switch {
 	case data == nil:
 	case t == table(f.removals):
 		err := t.Observe(short, data)
 		if removal, found := f.removals.Get(short); found {
-			n.removals = append(n.removals, removal.URL)
+			changed.removals = append(changed.removals, removal.URL)
 		}
 		return nil, err
 	case t != nil:
@@ -146,7 +146,7 @@ func (f replica) observe(name string, data []byte, n *news) (*record.Issuer, err
 	case strings.HasSuffix(name, state.RevocationsSuffix):
 		url, err := f.revocations.Observe(name, data)
 		if url != "" {
-			n.urls.Insert(url)
+			changed.urls.Insert(url)
 		}
 		return nil, err
 	case strings.HasSuffix(name, state.IssuerSuffix):
@@ -160,12 +160,12 @@ func (f replica) observe(name string, data []byte, n *news) (*record.Issuer, err
 	return nil, nil
 }
 
-func (f replica) setUnreadable(store, name string, unreadable bool, n *news) {
+func (f replica) setUnreadable(store, name string, unreadable bool, changed *changes) {
 	if !f.revocations.SetUnreadable(store, name, unreadable) {
 		return
 	}
 	// A name doesn't tell whose record it is.
 	for issuer := range f.current.Load().all {
-		n.urls.Insert(issuer.scope().URLs...)
+		changed.urls.Insert(issuer.scope().URLs...)
 	}
 }

@@ -42,10 +42,10 @@ func (f *Fleet) Revoke(entries []revocation.Entry, err error) {
 	changed := revocation.NewList(slices.Concat(list.NotIn(before.List), before.NotIn(list))...)
 	// The running issuers wait for no edit. One that is under way may add others, which have seen only the old list.
 	served := f.current.Load()
-	decideWhereMatched(changed, served)
+	reapplyWhereMatched(changed, served)
 	f.mu.Lock()
 	if f.current.Load() != served {
-		decideWhereMatched(changed, f.current.Load())
+		reapplyWhereMatched(changed, f.current.Load())
 	}
 	f.revokeInRemoved()
 	f.mu.Unlock()
@@ -53,14 +53,14 @@ func (f *Fleet) Revoke(entries []revocation.Entry, err error) {
 	f.logWarnings(auditList(list, f.Issuers()...))
 }
 
-func decideWhereMatched(list *revocation.List, issuers *snapshot) {
+func reapplyWhereMatched(list *revocation.List, issuers *snapshot) {
 	if list == nil {
 		return
 	}
 	for issuer := range issuers.all {
 		current := issuer.keeper.Ledger()
 		if len(list.Match(issuer.knownKeys(&current))) > 0 {
-			issuer.decide()
+			issuer.reapplyRevocations()
 		}
 	}
 }
@@ -79,11 +79,11 @@ func (f *Fleet) revokeInRemoved() {
 			urls.Insert(e.URLs...)
 		}
 	}
-	f.decideFor(urls)
+	f.reapplyRevocations(urls)
 }
 
-// decideFor follows a change in what is remembered as revoked for some URLs.
-func (f *Fleet) decideFor(urls sets.Set[string]) {
+// reapplyRevocations follows a change in what is remembered as revoked for some URLs.
+func (f *Fleet) reapplyRevocations(urls sets.Set[string]) {
 	if urls.Len() == 0 {
 		return
 	}
@@ -95,16 +95,16 @@ func (f *Fleet) decideFor(urls sets.Set[string]) {
 	}
 	for issuer := range issuers {
 		if urls.HasAny(issuer.scope().URLs...) {
-			issuer.decide()
+			issuer.reapplyRevocations()
 		}
 	}
 	f.recordRemovals(urls.UnsortedList())
 }
 
-func (i *Issuer) decide() {
+func (i *Issuer) reapplyRevocations() {
 	i.keeper.Decide()
 	// A copy of the documents may hold a key that the keyring never had.
-	i.announce()
+	i.notifyChanged()
 }
 
 // ApplyRevocations is the one place where lists are applied: it remembers each key that one names, and obeys what is remembered.
@@ -180,11 +180,11 @@ func (i *Issuer) setLists(c *config.Issuer) {
 	// An edit further up in the file moves every entry to another line.
 	same := func(a, b revocation.Entry) bool { return a.Meaning() == b.Meaning() }
 	if !slices.EqualFunc(before.operator.Entries(), c.RevokedKeyIDs, same) {
-		i.decide()
+		i.reapplyRevocations()
 		i.fleet.logWarnings(auditList(lists.operator, i))
 	}
 	if !slices.EqualFunc(before.tenant.Entries(), c.RevokedByTenant, same) {
-		i.decide()
+		i.reapplyRevocations()
 	}
 }
 

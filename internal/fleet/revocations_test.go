@@ -295,7 +295,8 @@ func TestATenantIsToldOfAnEntryThatRevokesNothing(t *testing.T) {
 		r.startFile(Config{})
 		r.putData("a/blue", key.PublicPEM, "misspelt")
 		pass(time.Minute)
-		expectIn(t, r.events(), "a/blue-sa RevocationWarning: the annotation issuer-discovery/revoked-key-ids: line 1 (misspelt) matches no known key")
+		expectIn(t, r.events(),
+			"a/blue-sa RevocationWarning: the annotation issuer-discovery/revoked-key-ids: line 1 (misspelt) matches no known key")
 		if len(r.cluster.Events()) != 1 {
 			t.Errorf("the Events are %s", r.events())
 		}

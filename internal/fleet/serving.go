@@ -23,14 +23,14 @@ type serving struct {
 	// since is when it was made, and lastRequest is the Unix second of the last request for any URL.
 	since       time.Time
 	lastRequest atomic.Int64
-	// places parallels urls, if there are several.
-	places []place
+	// perURL parallels urls, if there are several.
+	perURL []urlUsage
 	// override is the path of the jwks_uri, if one is given.
 	override *route.Path
 }
 
-// place is one of several URLs.
-type place struct {
+// urlUsage says when one of several URLs was last asked for.
+type urlUsage struct {
 	render.Issuer
 	lastRequest atomic.Int64
 }
@@ -46,7 +46,7 @@ func (i *Issuer) newServing(urls []string) (*serving, error) {
 	}
 	if len(urls) > 1 {
 		for _, issuer := range rendered.Issuers {
-			s.places = append(s.places, place{Issuer: issuer})
+			s.perURL = append(s.perURL, urlUsage{Issuer: issuer})
 		}
 	}
 	for _, warning := range s.warnings() {
@@ -91,10 +91,10 @@ func (s *serving) noteRequest(r *http.Request) {
 	}
 	now := time.Now().Unix()
 	s.lastRequest.Store(now)
-	for n := range s.places {
-		place := &s.places[n]
-		if path.Prefix == place.Prefix && route.Hostname(r.Host) == place.Hostname {
-			place.lastRequest.Store(now)
+	for n := range s.perURL {
+		usage := &s.perURL[n]
+		if path.Prefix == usage.Prefix && route.Hostname(r.Host) == usage.Hostname {
+			usage.lastRequest.Store(now)
 		}
 	}
 }
@@ -103,9 +103,9 @@ func (s *serving) describe(issuer *status.Issuer) {
 	issuer.ServedSince = s.since
 	issuer.LastRequest = timeOfRequest(s.lastRequest.Load())
 	issuer.Warnings = append(issuer.Warnings, s.warnings()...)
-	for n := range s.places {
-		place := &s.places[n]
-		issuer.Requests = append(issuer.Requests, status.Requests{URL: place.URL, LastRequest: timeOfRequest(place.lastRequest.Load())})
+	for n := range s.perURL {
+		usage := &s.perURL[n]
+		issuer.Requests = append(issuer.Requests, status.Requests{URL: usage.URL, LastRequest: timeOfRequest(usage.lastRequest.Load())})
 	}
 }
 

@@ -11,15 +11,15 @@ import (
 
 // Issuers with a tokenIssuer may share an iss. This file finds the one that a key ID belongs to.
 
-// batchPatience is how long after a template's start its objects count as found together. A tenant whose namespace can't be listed
+// batchWindow is how long after a template's start its objects count as found together. A tenant whose namespace can't be listed
 // could otherwise copy a neighbour's key at leisure.
-const batchPatience = 30 * time.Second
+const batchWindow = 30 * time.Second
 
 // batchOf returns the time of the start or the edit that has led to an issuer. It is called with Fleet.mu held.
 func (f *Fleet) batchOf(c *config.Issuer) time.Time {
 	pending := f.input.Load().Pending
 	wasAwaited := c.Object != nil && pending != nil && pending(config.DiscoveryRoute(c.URLs[0]))
-	if wasAwaited && f.appliedAt.Sub(f.pendingSince) < batchPatience {
+	if wasAwaited && f.appliedAt.Sub(f.pendingSince) < batchWindow {
 		return f.pendingSince
 	}
 	return f.appliedAt

@@ -28,7 +28,8 @@ func (f *Fleet) Signer(iss, keyID string) (_ Signer, found bool) {
 	awaitsStores := f.AwaitsStores()
 	input := f.input.Load()
 	current := f.current.Load()
-	awaitsObjects := slices.ContainsFunc(input.UnlistedTemplates, func(template *config.Issuer) bool { return template.HasTokenIssuer(iss) })
+	hasIss := func(template *config.Issuer) bool { return template.HasTokenIssuer(iss) }
+	awaitsObjects := slices.ContainsFunc(input.UnlistedTemplates, hasIss)
 	if current.groups.Get(iss) == nil {
 		signer, found := current.signerAt(iss, input.Pending)
 		if !found && awaitsObjects {

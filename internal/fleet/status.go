@@ -23,7 +23,10 @@ func (f *Fleet) Status(url string) status.Report {
 // RunningStatus is Status without the issuers that have been removed.
 func (f *Fleet) RunningStatus(url string) status.Report {
 	report := status.Report{
-		APIVersion: config.APIVersion, Kind: status.Kind, Time: time.Now().UTC(), Issuers: []status.Issuer{},
+		APIVersion: config.APIVersion,
+		Kind:       status.Kind,
+		Time:       time.Now().UTC(),
+		Issuers:    []status.Issuer{},
 		StoreFlags: f.storeFlags(),
 		Problems:   status.Messages(slices.Concat(f.StoreProblems(), f.ObjectErrors())...),
 	}

@@ -14,15 +14,15 @@ import (
 )
 
 const (
-	// startPatience is how long Start waits for the stores' first answers, so that most starts refuse no request.
-	startPatience = 3 * time.Second
-	// storePatience is how long no key is served without the retained keys and the revocations that a store may hold.
-	storePatience = 30 * time.Second
-	// briefMaxAge bounds the caching of keys for as long as a store has never answered, and of an ended issuer's lack of them.
-	briefMaxAge = 10 * time.Second
+	// startTimeout is how long Start waits for the stores' first answers, so that most starts refuse no request.
+	startTimeout = 3 * time.Second
+	// storeTimeout is how long no key is served without the retained keys and the revocations that a store may hold.
+	storeTimeout = 30 * time.Second
+	// shortMaxAge bounds the caching of keys for as long as a store has never answered, and of an ended issuer's lack of them.
+	shortMaxAge = 10 * time.Second
 )
 
-var errAwaitsStores = fmt.Errorf("waiting up to %s for the state, which holds retained keys and revocations", storePatience)
+var errAwaitsStores = fmt.Errorf("waiting up to %s for the state, which holds retained keys and revocations", storeTimeout)
 
 func (f *Fleet) openStores() {
 	process := migrate.Process{Command: f.config.Provider.Command, URLs: f.ownerURLs}
@@ -39,7 +39,7 @@ func (f *Fleet) openStores() {
 	f.fleets = state.NewTable[record.Fleet](f.syncers, state.FleetSuffix)
 	f.seniority = &seniority{Table: state.NewTable[record.Seniority](f.syncers, state.SenioritySuffix), fleet: f}
 	f.histories = state.NewHistories(f.syncers, f.config.Provider.Command)
-	f.unanswered = len(f.stores)
+	f.awaitedStores = len(f.stores)
 	f.provisional.Store(len(f.stores) > 0)
 }
 
@@ -64,7 +64,7 @@ func (f *Fleet) connect(ctx context.Context) {
 		// Nothing waits for it to end, since a directory may hang.
 		go s.Connect(ctx, attempts.Done)
 	}
-	timeout := time.AfterFunc(storePatience, f.goOnWithoutStores)
+	timeout := time.AfterFunc(storeTimeout, f.stopWaitingForStores)
 	context.AfterFunc(ctx, func() { timeout.Stop() })
 
 	attempted := make(chan struct{})
@@ -74,16 +74,16 @@ func (f *Fleet) connect(ctx context.Context) {
 	}()
 	select {
 	case <-attempted:
-	case <-time.After(startPatience):
+	case <-time.After(startTimeout):
 	}
 }
 
-func (f *Fleet) goOnWithoutStores() {
+func (f *Fleet) stopWaitingForStores() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.unanswered > 0 {
-		f.unanswered = 0
-		f.config.Logger.Error("going on without the state, so retained keys may be missing and revoked ones may be back", "waited", storePatience)
+	if f.awaitedStores > 0 {
+		f.awaitedStores = 0
+		f.config.Logger.Error("going on without the state, so retained keys may be missing and revoked ones may be back", "waited", storeTimeout)
 		f.restore()
 	}
 }
@@ -135,7 +135,7 @@ func (f *Fleet) AwaitStores(ctx context.Context) {
 // MaxAge is how long the documents may be cached now.
 func (f *Fleet) MaxAge() time.Duration {
 	if f.provisional.Load() {
-		return min(f.config.MaxAge, briefMaxAge)
+		return min(f.config.MaxAge, shortMaxAge)
 	}
 	return f.config.MaxAge
 }

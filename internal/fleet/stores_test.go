@@ -182,7 +182,7 @@ func TestMakingAnObjectAgainAndAgainPilesUpNeitherKeysNorRecords(t *testing.T) {
 			r.putData("a/blue", harness.PublicPEM(keys...), "")
 			pass(time.Second)
 			published, _ := r.Issuers()[0].Keyring().Keys()
-			if published.Len() > maxKeysOfHeir || len(r.recordFiles()) != 1 {
+			if published.Len() > maxInheritedKeys || len(r.recordFiles()) != 1 {
 				t.Fatalf("%d keys, and the records %q", published.Len(), r.recordFiles())
 			}
 		}

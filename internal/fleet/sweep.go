@@ -71,7 +71,7 @@ func (f *Fleet) checkRemovals(urls []string) {
 // advance follows up what has changed: it marks the departures, and clears or ends the removals that they and the issuers affect.
 func (f *Fleet) advance() {
 	f.reindex()
-	if f.unanswered > 0 {
+	if f.awaitedStores > 0 {
 		return
 	}
 	f.markDepartures()
@@ -92,7 +92,7 @@ func (f *Fleet) advance() {
 // sweep takes every removal as far as time has moved it: cleared, ended or forgotten.
 func (f *Fleet) sweep() {
 	f.advance()
-	if f.unanswered > 0 {
+	if f.awaitedStores > 0 {
 		return
 	}
 	f.schedule.due = time.Now().Add(ending.KeepEnded)

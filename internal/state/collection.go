@@ -59,8 +59,8 @@ func NewCollection(stores Stores, command string, edited func(*Entry)) *Collecti
 }
 
 // NewEntry returns the record of an issuer that starts with nothing.
-func NewEntry(holder Holder, claim record.Claim, history record.History) *Entry {
-	return &Entry{Issuer: record.Issuer{Claim: claim, History: history}, holder: holder}
+func NewEntry(holder Holder, claim record.Claim, used record.UsedNames) *Entry {
+	return &Entry{Issuer: record.Issuer{Claim: claim, UsedNames: used}, holder: holder}
 }
 
 // Name is empty until the record is to be stored.
@@ -240,7 +240,7 @@ func (c *Collection) Observe(name string, stored record.Issuer) {
 	case e.holder == nil:
 		e.Issuer = e.Merge(stored, time.Now().UTC())
 	default:
-		e.Issuer = e.Merge(record.Issuer{Claim: stored.Claim, History: stored.History}, time.Time{})
+		e.Issuer = e.Merge(record.Issuer{Claim: stored.Claim, UsedNames: stored.UsedNames}, time.Time{})
 		e.holder.Receive(stored.Ledger)
 	}
 	if e.holder == nil && e.MergedInto == "" {

@@ -16,13 +16,13 @@ import (
 )
 
 const (
-	// shortestTerm leaves time for the bookmark that an apiserver sends 2 s before it ends a watch. Without those, the
+	// minWatchTimeout leaves time for the bookmark that an apiserver sends 2 s before it ends a watch. Without those, the
 	// resource version would expire.
-	shortestTerm = 5 * time.Second
-	// termGrace is how much later than asked an apiserver may end a watch.
-	termGrace = 5 * time.Second
+	minWatchTimeout = 5 * time.Second
+	// watchGrace is how much later than asked an apiserver may end a watch.
+	watchGrace = 5 * time.Second
 	// A watch that works gives way to a listing after 30 to 36 minutes. Nothing else shows that an apiserver's cache,
-	// which serves the watch, has stopped following etcd.
+	// which serves the watch, has stopped following etcd. So an outage of etcd alone shows only at the next write or listing.
 	relistInterval, relistJitter = 30 * time.Minute, 0.2
 )
 
@@ -42,18 +42,19 @@ func (c *configMaps) Watch(ctx context.Context, interval time.Duration, changed 
 	ctx, cancel := context.WithTimeout(ctx, wait.Jitter(relistInterval, relistJitter))
 	defer cancel()
 	c.mu.Lock()
-	w := &configMapWatch{configMaps: c, term: max(interval, shortestTerm).Truncate(time.Second), from: c.listedAt, changed: changed}
+	w := &configMapWatch{configMaps: c, timeout: max(interval, minWatchTimeout).Truncate(time.Second), from: c.listedAt, changed: changed}
 	c.mu.Unlock()
 	for {
 		// client-go ignores the context while a credential plugin runs.
 		ended := make(chan error, 1)
-		go func() { ended <- w.followForATerm(ctx) }()
+		go func() { ended <- w.watchOnce(ctx) }()
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-time.After(w.term + termGrace):
+		case <-time.After(w.timeout + watchGrace):
 			return errors.New("the watch has fallen silent")
 		case err := <-ended:
+			// Without the verb watch, the process lists every record at each refresh. It warns once, and the state counts as healthy.
 			if apierrors.IsForbidden(err) {
 				return fmt.Errorf("%w; %w", err, errMayNotWatch)
 			} else if err != nil {
@@ -65,19 +66,19 @@ func (c *configMaps) Watch(ctx context.Context, interval time.Duration, changed 
 
 type configMapWatch struct {
 	*configMaps
-	term time.Duration
+	timeout time.Duration
 	// from is the resource version of the last event, or of the listing.
 	from    string
 	changed func(name, version string)
 }
 
-func (w *configMapWatch) followForATerm(ctx context.Context) error {
+func (w *configMapWatch) watchOnce(ctx context.Context) error {
 	start := time.Now()
 	events, err := w.watchClient.Watch(ctx, metav1.ListOptions{
 		LabelSelector:       selector,
 		ResourceVersion:     w.from,
 		AllowWatchBookmarks: true,
-		TimeoutSeconds:      new(int64(w.term / time.Second)),
+		TimeoutSeconds:      new(int64(w.timeout / time.Second)),
 	})
 	if err != nil {
 		return err
@@ -98,7 +99,7 @@ func (w *configMapWatch) followForATerm(ctx context.Context) error {
 		}
 	}
 	// client-go doesn't tell a broken connection from a watch that has timed out. The margin is for clocks that drift.
-	if time.Since(start) < w.term-w.term/100 {
+	if time.Since(start) < w.timeout-w.timeout/100 {
 		return errEndedEarly
 	}
 	return nil

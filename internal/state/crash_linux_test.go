@@ -109,7 +109,8 @@ func expectOnlyRecord(t *testing.T, dir, word string, at stage) {
 	got := records[crashName]
 	must(t, errors.Join(err, got.Err))
 	if len(records) != 1 || !slices.Equal(got.Data, crashRecord(word)) {
-		t.Errorf("after a kill at %+v there are %d records, and ours has %d bytes (%.12q); want only the whole %s one", at, len(records), len(got.Data), got.Data, word)
+		t.Errorf("after a kill at %+v there are %d records, and ours has %d bytes (%.12q); want only the whole %s one",
+			at, len(records), len(got.Data), got.Data, word)
 	}
 }
 

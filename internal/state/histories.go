@@ -77,9 +77,9 @@ func (h *Histories) Differs(url string) bool {
 	return differs
 }
 
-// Record takes in how a URL stands now, and returns what has changed for this process. look is given the state that this
-// process knew last. It is called with a lock held, so that no older look overtakes a newer one. It returns nil if it can't say.
-func (h *Histories) Record(url string, look func(before history.State) history.State) []history.Event {
+// Record takes in how a URL stands now, and returns what has changed for this process. describe is given the state that this
+// process knew last. It is called with a lock held, so that no older description overtakes a newer one. It returns nil if it can't say.
+func (h *Histories) Record(url string, describe func(before history.State) history.State) []history.Event {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	u := h.all[digestOf(url)]
@@ -87,7 +87,7 @@ func (h *Histories) Record(url string, look func(before history.State) history.S
 		u = &urlHistory{url: url}
 	}
 	before := h.ownState(u)
-	now := look(before)
+	now := describe(before)
 	if now == nil {
 		return nil
 	}

@@ -7,9 +7,9 @@ import (
 	"time"
 )
 
-// look lists the store, and returns the time until the next look. However many records there are, listing them takes
+// poll lists the store, and returns the time until the next poll. However many records there are, listing them takes
 // at most a tenth of the time.
-func (s *Syncer) look(ctx context.Context) time.Duration {
+func (s *Syncer) poll(ctx context.Context) time.Duration {
 	start := time.Now()
 	s.List(ctx)
 	if !s.isUsable() {

@@ -23,6 +23,10 @@ var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
 // RecordName is a valid name for a file on any system and for a ConfigMap, and has no dot. Its start is
 // for people; its digest keeps issuers apart.
+//
+// A record's full name is RecordName, then the command if serve and publish each keep their own, then its kind's suffix. An entry's
+// subject is id:ID or its first URL, and a tag before the suffix tells apart the issuers that have had that subject.
+// An object's subject is its UID.
 func RecordName(issuer string) string {
 	readable := notInName.ReplaceAllString(strings.ToLower(strings.Replace(issuer, "https://", "", 1)), "-")
 	return strings.TrimLeft(fmt.Sprintf("%s-%x", strings.Trim(readable[:min(len(readable), 60)], "-"), digestOf(issuer)), "-")

@@ -147,7 +147,7 @@ func (s *Syncer) Run(ctx context.Context) {
 			}
 			mustList = false
 			stopWatch()
-			poll.Reset(s.look(ctx))
+			poll.Reset(s.poll(ctx))
 			stopWatch = s.startWatch(ctx)
 		}
 		s.Flush(ctx)

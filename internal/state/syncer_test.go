@@ -221,11 +221,15 @@ func TestAKilledWritersTemporaryFileIsRemoved(t *testing.T) {
 
 // Released servers find their records by these names.
 func TestRecordNamesAreStableValidAndDistinct(t *testing.T) {
-	if got, want := RecordName("https://oidc.example.com/clusters/Blue"), "oidc-example-com-clusters-blue-51738940eb23e0cc44dc50206ead8729"; got != want {
+	const want = "oidc-example-com-clusters-blue-51738940eb23e0cc44dc50206ead8729"
+	if got := RecordName("https://oidc.example.com/clusters/Blue"); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	seen := map[string]bool{}
-	for _, url := range []string{issuer, issuer + "/", "https://A.example", "https://日本", "https://[::1]:443/%2e%2e/", issuer + strings.Repeat("/x", 300), "apiserver:https://10.96.0.1:443"} {
+	for _, url := range []string{
+		issuer, issuer + "/", "https://A.example", "https://日本", "https://[::1]:443/%2e%2e/",
+		issuer + strings.Repeat("/x", 300), "apiserver:https://10.96.0.1:443",
+	} {
 		name := RecordName(url)
 		if problems := validation.IsDNS1123Subdomain(namePrefix + name); len(problems) > 0 || seen[name] {
 			t.Errorf("%s gives %s: %q", url, name, problems)

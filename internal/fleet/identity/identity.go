@@ -239,10 +239,10 @@ func relateByKey(r Record, i Issuer) relation {
 	return unrelated
 }
 
-// Lost returns the sources in a record's history that aren't among own, and that another issuer has or has had since.
+// Lost returns the sources that a record's issuer has ever had, that aren't among own, and that another issuer has or has had since.
 func Lost(r record.Issuer, own []string, taken Sources) (lost []string) {
 	lostEarlier := record.Without(r.LostSources, r.Sources)
-	for _, source := range record.Without(r.History.Sources, own) {
+	for _, source := range record.Without(r.UsedNames.Sources, own) {
 		if taken.Has(source) || slices.Contains(lostEarlier, source) {
 			lost = append(lost, source)
 		}

@@ -144,7 +144,7 @@ func TestWhichSourcesAreLost(t *testing.T) {
 		{name: "it had come back, and is now replaced", had: "a b", recorded: "b", lostEarlier: "b", own: "c", taken: "c"},
 	} {
 		var r record.Issuer
-		r.History.Sources = strings.Fields(c.had)
+		r.UsedNames.Sources = strings.Fields(c.had)
 		r.Sources = strings.Fields(c.recorded)
 		r.LostSources = strings.Fields(c.lostEarlier)
 		got := Lost(r, strings.Fields(c.own), sets.New(strings.Fields(c.taken)...))

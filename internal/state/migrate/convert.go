@@ -80,8 +80,8 @@ func convert(old map[string]state.Record, from origin) conversion {
 	}
 	c.spent = absorbFormat1(issuers, ledgers, from.now)
 	for name, issuer := range issuers {
-		// A record with no history had been merged into another.
-		if len(issuer.History.URLs) == 0 {
+		// A record with no URL had been merged into another.
+		if len(issuer.UsedNames.URLs) == 0 {
 			continue
 		}
 		newName := issuer.newName(name, from)

@@ -29,7 +29,7 @@ func decodeFormat1(data []byte) (l ledger.Ledger, err error) {
 func absorbFormat1(issuers map[string]*issuerV2, ledgers map[string]ledger.Ledger, now time.Time) (absorbed []string) {
 	owners := map[string][]*issuerV2{}
 	for _, issuer := range issuers {
-		for _, url := range issuer.History.URLs {
+		for _, url := range issuer.UsedNames.URLs {
 			if issuer.Object == nil {
 				owners[url] = append(owners[url], issuer)
 			}
@@ -43,7 +43,7 @@ func absorbFormat1(issuers map[string]*issuerV2, ledgers map[string]ledger.Ledge
 		}
 		issuer := all[0]
 		sharesSource := slices.ContainsFunc(configuredSources(l), func(source string) bool { return slices.Contains(issuer.Sources, source) })
-		unchallenged := len(all) == 1 && len(issuer.History.LostSources) == 0 && issuer.Presence != absent
+		unchallenged := len(all) == 1 && len(issuer.UsedNames.LostSources) == 0 && issuer.Presence != absent
 		if sharesSource && unchallenged && slices.Contains(issuer.URLs, url) {
 			issuer.Keyring.Merge(l, now)
 		}
@@ -58,7 +58,7 @@ func (r *issuerV2) format1Names() (names []string) {
 	if r.Object != nil {
 		return nil
 	}
-	for _, url := range r.History.URLs {
+	for _, url := range r.UsedNames.URLs {
 		names = append(names, state.RecordName(url))
 	}
 	return names
@@ -90,7 +90,7 @@ func (c *conversion) addFormat1(ledgers map[string]ledger.Ledger, old map[string
 			url = unknownURL + name
 			c.lacksURLs = true
 		}
-		r := record.Issuer{History: record.History{URLs: []string{url}}, Ledger: upgradeLedger(l, nil)}
+		r := record.Issuer{UsedNames: record.UsedNames{URLs: []string{url}}, Ledger: upgradeLedger(l, nil)}
 		r.Owner = record.Owner{URLs: []string{url}, Sources: configuredSources(l)}
 		r.Runs = []record.Run{{Provider: record.Provider{Command: from.command}}}
 		// The format doesn't show whether the issuer has been removed.
@@ -99,7 +99,7 @@ func (c *conversion) addFormat1(ledgers map[string]ledger.Ledger, old map[string
 			r.RemovedAt = from.now
 		}
 		for source := range l.Listings() {
-			r.History.Sources = append(r.History.Sources, source)
+			r.UsedNames.Sources = append(r.UsedNames.Sources, source)
 		}
 		newName := name + "." + from.command + "-" + from.store + state.IssuerSuffix
 		c.pending[newName] = &convertedIssuer{Issuer: r, now: from.now}

@@ -28,10 +28,10 @@ type issuerV2 struct {
 	Version int `json:"version"`
 	record.Owner
 	// Provider is the command, then a space and the path of any configuration file.
-	Provider string `json:"provider"`
-	Presence string `json:"presence"`
-	History  struct {
-		record.History
+	Provider  string `json:"provider"`
+	Presence  string `json:"presence"`
+	UsedNames struct {
+		record.UsedNames
 		LostSources []string `json:"lostSources"`
 	} `json:"history"`
 	// ListedBy has, by fingerprint, the sources that a published key came from.
@@ -64,14 +64,14 @@ func (r *issuerV2) convert(now time.Time) record.Issuer {
 	claim := record.Claim{
 		Owner:       r.Owner,
 		Runs:        []record.Run{{Provider: record.Provider{Command: command, File: file}}},
-		LostSources: r.History.LostSources,
+		LostSources: r.UsedNames.LostSources,
 		WasRemoved:  r.Presence != present,
 	}
 	// Single runs of publish marked each other's records as unseen, and paid little heed to that.
 	if r.Presence == absent || r.Presence == unseen && command == "serve" {
 		claim.RemovedAt = now
 	}
-	return record.Issuer{Claim: claim, History: r.History.History, Ledger: upgradeLedger(*r.Keyring, r.ListedBy)}
+	return record.Issuer{Claim: claim, UsedNames: r.UsedNames.UsedNames, Ledger: upgradeLedger(*r.Keyring, r.ListedBy)}
 }
 
 // copyV2 has the files that the JWKS has moved from, but not what was written there.

@@ -96,7 +96,7 @@ func TestAnOldRecordIsConvertedOnceAndAgainWhenAnOldReplicaChangesIt(t *testing.
 		t.Error("a restart converts it again")
 	}
 	s.writeOld(state.RecordName(url), format1("second"))
-	if r, unsaved := s.onlyIssuer(); !unsaved || !slices.Equal(r.History.Sources, []string{"first", "second"}) {
+	if r, unsaved := s.onlyIssuer(); !unsaved || !slices.Equal(r.UsedNames.Sources, []string{"first", "second"}) {
 		t.Errorf("after a change: %+v, unsaved %t", r, unsaved)
 	}
 }
@@ -123,7 +123,7 @@ func TestAnOldRecordIsDeletedAnHourAfterItsLastChangeIfItsURLIsKnown(t *testing.
 		expectAfter(time.Minute, false)
 
 		s.restart()
-		if r, _ := s.onlyIssuer(); r.URLs[0] != url || len(r.History.Sources) != 2 {
+		if r, _ := s.onlyIssuer(); r.URLs[0] != url || len(r.UsedNames.Sources) != 2 {
 			t.Errorf("got %+v", r)
 		}
 	})

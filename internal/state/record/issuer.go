@@ -1,6 +1,6 @@
 // Package record defines the JSON that is stored as state: an [Issuer] for each issuer, [Revocations] for each URL with
 // a revoked key, a [Removal] for each URL that has been taken away, a [Seniority] for each URL that shares its iss, a [Copy]
-// for each destination, and a [Fleet] for each configuration file. docs/state.md says how they are named.
+// for each destination, and a [Fleet] for each configuration file. Package state names them, in names.go.
 package record
 
 import (
@@ -23,8 +23,8 @@ const ConfigMapPrefix = "issuer-discovery-state-"
 type Issuer struct {
 	Version int `json:"version"`
 	Claim
-	History History       `json:"history,omitzero"`
-	Ledger  ledger.Ledger `json:"ledger,omitzero"`
+	UsedNames UsedNames     `json:"history,omitzero"`
+	Ledger    ledger.Ledger `json:"ledger,omitzero"`
 	// MergedInto names the record that has taken over this one's content. Nothing else is then set, and that is final.
 	MergedInto string `json:"mergedInto,omitempty"`
 }
@@ -150,21 +150,21 @@ func (p Provider) SameInput(other Provider) bool {
 	return p.Command == other.Command && p.File == other.File
 }
 
-// History is all that an issuer has ever had. Each list is sorted.
-type History struct {
+// UsedNames are all the URLs, routes and sources that an issuer has ever had. Each list is sorted.
+type UsedNames struct {
 	URLs     []string `json:"urls,omitempty"`
 	Routes   []string `json:"routes,omitempty"`
 	Sources  []string `json:"sources,omitempty"`
 	JWKSURIs []string `json:"jwksURIs,omitempty"`
 }
 
-// Union returns what either history has.
-func (h History) Union(other History) History {
-	return History{
-		URLs:     Union(h.URLs, other.URLs),
-		Routes:   Union(h.Routes, other.Routes),
-		Sources:  Union(h.Sources, other.Sources),
-		JWKSURIs: Union(h.JWKSURIs, other.JWKSURIs),
+// Union returns what either has.
+func (u UsedNames) Union(other UsedNames) UsedNames {
+	return UsedNames{
+		URLs:     Union(u.URLs, other.URLs),
+		Routes:   Union(u.Routes, other.Routes),
+		Sources:  Union(u.Sources, other.Sources),
+		JWKSURIs: Union(u.JWKSURIs, other.JWKSURIs),
 	}
 }
 
@@ -197,7 +197,7 @@ func (r Issuer) Merge(other Issuer, now time.Time) Issuer {
 	case other.ChangedAt.After(r.ChangedAt):
 		r.Claim = other.Claim
 	}
-	r.History = r.History.Union(other.History)
+	r.UsedNames = r.UsedNames.Union(other.UsedNames)
 	r.Ledger = r.Ledger.Clone()
 	r.Ledger.Merge(other.Ledger, now)
 	return r
@@ -208,8 +208,8 @@ func (r Issuer) AddsTo(other Issuer) bool {
 	if r.MergedInto != "" || other.MergedInto != "" {
 		return other.MergedInto == ""
 	}
-	longerHistory := !reflect.DeepEqual(r.History.Union(other.History), other.History)
-	return longerHistory || r.ChangedAt.After(other.ChangedAt) || r.Ledger.AddsTo(other.Ledger)
+	hasMoreNames := !reflect.DeepEqual(r.UsedNames.Union(other.UsedNames), other.UsedNames)
+	return hasMoreNames || r.ChangedAt.After(other.ChangedAt) || r.Ledger.AddsTo(other.Ledger)
 }
 
 // DecodeIssuer checks a record's form and its keys.

@@ -10,8 +10,8 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 )
 
-// heirs are the running issuers that a free record may be due to go to: one with their ID or URL has changed, or their keys have.
-type heirs struct {
+// assignQueue has the running issuers that may be due a free record: a record with their ID or URL has changed, or their keys have.
+type assignQueue struct {
 	// added wakes Run.
 	added chan struct{}
 
@@ -21,21 +21,21 @@ type heirs struct {
 }
 
 // add doesn't block.
-func (h *heirs) add(issuer *Issuer) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.issuers.Insert(issuer)
+func (q *assignQueue) add(issuer *Issuer) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.issuers.Insert(issuer)
 	select {
-	case h.added <- struct{}{}:
+	case q.added <- struct{}{}:
 	default:
 	}
 }
 
-func (h *heirs) take() []*Issuer {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	issuers := h.issuers.UnsortedList()
-	h.issuers = sets.New[*Issuer]()
+func (q *assignQueue) take() []*Issuer {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	issuers := q.issuers.UnsortedList()
+	q.issuers = sets.New[*Issuer]()
 	return issuers
 }
 
@@ -50,15 +50,15 @@ func (f *Fleet) reassignNow() {
 // reassign follows a change of the records, or of the keys that may bring one back.
 func (f *Fleet) reassign() {
 	f.indexMentions()
-	issuers := slices.DeleteFunc(f.heirs.take(), func(issuer *Issuer) bool { return !issuer.Active() })
+	issuers := slices.DeleteFunc(f.assignQueue.take(), func(issuer *Issuer) bool { return !issuer.Active() })
 	// Replicas choose alike.
 	slices.SortFunc(issuers, func(a, b *Issuer) int { return strings.Compare(a.owner.URLs[0], b.owner.URLs[0]) })
 	f.assign(issuers, nil)
 	f.advance()
 }
 
-// noteHeirsOf is for a free record that has changed.
-func (f *Fleet) noteHeirsOf(e *state.Entry) {
+// queueIssuersOf is for a free record that has changed.
+func (f *Fleet) queueIssuersOf(e *state.Entry) {
 	current := f.current.Load()
 	issuers := []*Issuer{current.objects.Get(e.ID), f.entriesByID[e.ID]}
 	for _, url := range e.URLs {
@@ -66,13 +66,13 @@ func (f *Fleet) noteHeirsOf(e *state.Entry) {
 	}
 	for _, issuer := range issuers {
 		if issuer != nil && issuer.Active() {
-			f.heirs.add(issuer)
+			f.assignQueue.add(issuer)
 		}
 	}
 }
 
-// legaciesOf is the reverse: it returns the free records that have an ID or a URL of some issuers.
-func (f *Fleet) legaciesOf(issuers []*Issuer) sets.Set[*state.Entry] {
+// freeRecordsOf is the reverse: it returns the free records that have an ID or a URL of some issuers.
+func (f *Fleet) freeRecordsOf(issuers []*Issuer) sets.Set[*state.Entry] {
 	free := sets.New[*state.Entry]()
 	for _, issuer := range issuers {
 		free.Insert(f.freeMentioning(idMention, issuer.owner.ID)...)

@@ -20,8 +20,8 @@ import (
 func (f *Fleet) assign(issuers, stopped []*Issuer) {
 	candidates := sets.New[*state.Entry]()
 	// Until then, another store may have a later version of any stored record.
-	if f.unanswered == 0 {
-		candidates = f.legaciesOf(issuers)
+	if f.awaitedStores == 0 {
+		candidates = f.freeRecordsOf(issuers)
 	}
 	predecessors := map[*state.Entry]*Issuer{}
 	for _, issuer := range stopped {
@@ -35,27 +35,27 @@ func (f *Fleet) assign(issuers, stopped []*Issuer) {
 		records[n] = describeRecord(e, predecessors[e])
 		urls.Insert(records[n].URLs[0])
 	}
-	heirs := make([]identity.Issuer, len(issuers))
+	described := make([]identity.Issuer, len(issuers))
 	for n, issuer := range issuers {
-		heirs[n] = identity.Issuer{Owner: issuer.owner, Established: issuer.established}
+		described[n] = identity.Issuer{Owner: issuer.owner, Established: issuer.established}
 		// This is set before the keys are read, so that no later key goes unnoticed.
 		issuer.awaitsRecord.Store(urls.Has(issuer.owner.URLs[0]))
 		if issuer.awaitsRecord.Load() {
 			current := issuer.keeper.Ledger()
-			heirs[n].Listed = current.Listed(issuer.owner.Sources)
+			described[n].Listed = current.Listed(issuer.owner.Sources)
 		}
 	}
 
-	for n, gets := range identity.Assign(records, heirs, f.sourceCounts) {
+	for n, gets := range identity.Assign(records, described, f.sourceCounts) {
 		issuer := issuers[n]
 		for _, position := range gets.Predecessors {
 			issuer.inherit(free[position], records[position].Sources)
-			issuer.succeed(predecessors[free[position]])
+			issuer.takeOverFrom(predecessors[free[position]])
 		}
 		for _, position := range gets.Returning {
 			issuer.inherit(free[position], nil)
 		}
-		if f.unanswered == 0 {
+		if f.awaitedStores == 0 {
 			issuer.established = true
 			f.records.Store(issuer.record)
 		}
@@ -84,15 +84,15 @@ func (i *Issuer) inherit(from *state.Entry, formerSources []string) {
 		return
 	}
 	i.fleet.records.SetClaim(i.record, i.record.WithRuns(from.Runs...))
-	i.record.History = i.record.History.Union(from.History)
+	i.record.UsedNames = i.record.UsedNames.Union(from.UsedNames)
 	keys := i.withoutLost(from.Ledger, identity.Lost(from.Issuer, i.owner.Sources, i.fleet.sourceCounts))
 	added := record.Without(i.silentSources(), formerSources)
 	i.keeper.Merge(keys.HandOver(record.Without(formerSources, i.owner.Sources), added, time.Now().UTC()))
 	i.fleet.records.Fold(i.record, from)
 }
 
-// succeed notes that the issuer is what another has become in an edit, if there is one.
-func (i *Issuer) succeed(predecessor *Issuer) {
+// takeOverFrom notes that the issuer is what another has become in an edit, if there is one.
+func (i *Issuer) takeOverFrom(predecessor *Issuer) {
 	if predecessor == nil {
 		return
 	}
@@ -171,7 +171,7 @@ func (h recordHolder) Orphaned() { h.reclaim() }
 // reclaim has the issuer treated as if it had just started, at the next assignment.
 func (i *Issuer) reclaim() {
 	i.established = false
-	i.fleet.heirs.add(i)
+	i.fleet.assignQueue.add(i)
 	claim := i.newClaim().WithRuns(i.record.Runs...)
 	claim.LostSources = i.record.LostSources
 	i.fleet.records.SetClaim(i.record, claim)
@@ -192,13 +192,13 @@ func (i *Issuer) claimRun() {
 
 // newRecord returns the record of an issuer that knows only its description.
 func (i *Issuer) newRecord() *state.Entry {
-	history := record.History{URLs: record.Union(i.owner.URLs), Sources: i.owner.Sources}
+	used := record.UsedNames{URLs: record.Union(i.owner.URLs), Sources: i.owner.Sources}
 	named, _ := i.config.Load().Routes()
-	history.Routes = record.Union(routeNames(named))
+	used.Routes = record.Union(routeNames(named))
 	if uri := i.config.Load().JWKSURI; uri != "" {
-		history.JWKSURIs = []string{uri}
+		used.JWKSURIs = []string{uri}
 	}
-	return state.NewEntry(recordHolder{i}, i.newClaim(), history)
+	return state.NewEntry(recordHolder{i}, i.newClaim(), used)
 }
 
 func routeNames(routes []config.Route) []string {
