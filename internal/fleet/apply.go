@@ -2,10 +2,29 @@ package fleet
 
 import (
 	"slices"
+	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/ending"
 )
+
+// applyState is what the updates so far have led to. Fleet.mu guards it.
+type applyState struct {
+	// described has the issuer of each description that has been added, and entriesByID those of the entries that have an ID.
+	described    map[*config.Issuer]*Issuer
+	entriesByID  map[string]*Issuer
+	sourceCounts sourceCounts
+	// members are the last list's.
+	members []string
+	// lineages counts the issuers that have been made.
+	lineages uint64
+	// applied is set once there has been an update.
+	applied bool
+	// startedAt is when the first update came, and appliedAt when the last one did.
+	startedAt, appliedAt time.Time
+	// pendingSince is when the present wait for templates' first lists began.
+	pendingSince time.Time
+}
 
 // Apply takes in what has changed, and touches no other issuer. It reads nothing and waits for no source, so it can't hold up a
 // revocation. An issuer whose description is the same, but for its revocations and inline keys, keeps running.

@@ -8,12 +8,24 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/identity"
+	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/index"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
+// This file gives each issuer the stored keys that are its own. Package identity decides which those are.
 // Everything here is called with Fleet.mu held.
+
+// recordState has the record of each issuer that runs, has run or has been found in a store.
+type recordState struct {
+	records *state.Collection
+	// awaitedStores counts the stores that are waited for. No stored record is assigned until it is 0.
+	awaitedStores int
+	// mentions lacks the records that are edited.
+	mentions *index.Reverse[mention, *state.Entry]
+	edited   sets.Set[*state.Entry]
+}
 
 // assign gives issuers the free records that are theirs, after an edit, a listing or a new key. stopped are the issuers
 // that an edit has just stopped.

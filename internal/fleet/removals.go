@@ -4,8 +4,11 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/ending"
+	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/index"
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/timestamp"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
@@ -13,6 +16,27 @@ import (
 )
 
 // A URL that the fleet no longer runs gets a record.Removal. This file sets that mark, and sweep.go follows it up.
+
+// removalState is what this process knows of removals, besides their records. Fleet.mu guards it.
+type removalState struct {
+	// departures are yet to be marked. Those of missingObjects wait, by UID, until a list says what has become of them.
+	departures     []ending.Departure
+	missingObjects map[string]ending.Departure
+	// removedHere has the names of the removals that this process has found for itself, and whether it had run the issuer.
+	removedHere map[string]bool
+	schedule    schedule
+	// removedRoutes has the names of this fleet's removals, by route.
+	removedRoutes *index.Reverse[config.Route, string]
+}
+
+func newRemovalState() removalState {
+	return removalState{
+		missingObjects: map[string]ending.Departure{},
+		removedHere:    map[string]bool{},
+		schedule:       schedule{removals: sets.New[string]()},
+		removedRoutes:  index.NewReverse[config.Route, string](),
+	}
+}
 
 func (f *Fleet) removalName(url string) string {
 	return state.RecordName(url) + "." + f.config.Provider.Command

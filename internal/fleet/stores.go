@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
@@ -24,7 +25,25 @@ const (
 
 var errAwaitsStores = fmt.Errorf("waiting up to %s for the state, which holds retained keys and revocations", storeTimeout)
 
+// storedState has the stores, and each kind of record but the issuers' own. Every part is safe for concurrent use.
+type storedState struct {
+	// syncers parallels stores.
+	stores      []state.Store
+	syncers     state.Stores
+	revocations *state.Revocations
+	removals    *state.Table[record.Removal]
+	copies      *state.Table[record.Copy]
+	fleets      *state.Table[record.Fleet]
+	seniority   *seniority
+	histories   *state.Histories
+	// restored is closed once every store has answered, or has been waited for long enough.
+	restored chan struct{}
+	// provisional is set while a store has never answered.
+	provisional atomic.Bool
+}
+
 func (f *Fleet) openStores() {
+	f.restored = make(chan struct{})
 	process := migrate.Process{Command: f.config.Provider.Command, URLs: f.ownerURLs}
 	for _, store := range f.config.Stores {
 		store = migrate.Store(store, process)
