@@ -16,6 +16,7 @@ linters:
     - errorlint
     - gocritic
     - gosec
+    - lll
     - misspell
     - nolintlint
     - revive
@@ -127,6 +128,8 @@ linters:
         - G104 # errcheck reports unchecked errors.
         - G304 # Reading the files that an operator names is the job.
         - G703 # The same, found by taint analysis.
+    lll:
+      line-length: 140
     nolintlint:
       require-explanation: true
       require-specific: true

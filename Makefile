@@ -171,14 +171,16 @@ tidy: ## Tidy both modules
 clean: ## Remove what was built
 	rm -rf bin dist
 
-EXAMPLE_PINS    := $(EXAMPLE)/go.mod $(EXAMPLE)/go.sum
-EXAMPLE_SOURCES := $(shell find $(EXAMPLE) internal pkg -name '*.go' ! -name '*_test.go')
-KUBE_VERSION     = $(shell go -C $(EXAMPLE) list -m -f '{{.Version}}' k8s.io/kubernetes)
+EXAMPLE_PINS := $(EXAMPLE)/go.mod $(EXAMPLE)/go.sum
+KUBE_VERSION  = $(shell go -C $(EXAMPLE) list -m -f '{{.Version}}' k8s.io/kubernetes)
 
+# go build knows what the example imports, and links again only if that has changed. A stamp of the commit would always have.
 # Without gitVersion the server calls itself v0.0.0, which Helm holds against a chart's kubeVersion.
-bin/kube-apiserver: $(EXAMPLE_PINS) $(EXAMPLE_SOURCES)
-	@echo "==> building $@ $(KUBE_VERSION) (about six minutes the first time, on two cores)"
-	@go -C $(EXAMPLE) build -ldflags '-s -w -X k8s.io/component-base/version.gitVersion=$(KUBE_VERSION)' -o '$(BIN)/kube-apiserver' .
+.PHONY: bin/kube-apiserver
+bin/kube-apiserver:
+	@test -e $@ || echo "==> building $@ $(KUBE_VERSION) (about six minutes the first time, on two cores)"
+	@go -C $(EXAMPLE) build -buildvcs=false -o '$(BIN)/kube-apiserver' \
+		-ldflags '-s -w -X k8s.io/component-base/version.gitVersion=$(KUBE_VERSION)' .
 
 bin/etcd: $(EXAMPLE_PINS) $(EXAMPLE)/etcd/main.go
 	@echo "==> building $@"
