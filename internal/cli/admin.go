@@ -10,6 +10,8 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 )
 
+const defaultAdminAddress = "127.0.0.1:8081"
+
 // adminFlag is --admin-address, for commands that ask a running server.
 type adminFlag struct{ address string }
 

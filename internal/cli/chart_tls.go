@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/app"
 	"github.com/issuerdiscovery/issuer-discovery/internal/server/charttls"
 )
 
@@ -22,11 +23,11 @@ func (p *program) chartTLSCommand() *cobra.Command {
 		Hidden: true,
 	}
 	var release charttls.Release
-	var cluster clusterFlags
+	var cluster app.ClusterOptions
 	flags := cmd.Flags()
 	flags.StringArrayVar(&release.DNSNames, "dns-name", nil, "a `NAME` that the certificate must have (repeatable)")
 	flags.StringToStringVar(&release.Labels, "labels", nil, "`KEY=VALUE,...` to label the objects with")
-	cluster.add(flags, "kubeconfig `FILE`; by default KUBECONFIG, the pod's account, then ~/.kube/config")
+	addClusterFlags(flags, &cluster, "kubeconfig `FILE`; by default KUBECONFIG, the pod's account, then ~/.kube/config")
 	cmd.RunE = p.action(func(args []string) (work, error) {
 		if len(args) != 2 || len(release.DNSNames) == 0 {
 			return nil, errors.New("give a namespace, the start of the objects' names, and at least one --dns-name")
@@ -34,7 +35,7 @@ func (p *program) chartTLSCommand() *cobra.Command {
 		release.Namespace = args[0]
 		release.Name = args[1]
 		var err error
-		release.Client, err = cluster.watchClient()
+		release.Client, err = cluster.WatchClient()
 		return func(ctx context.Context) error { return p.ensureChartTLS(ctx, release) }, err
 	})
 	return cmd

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/app"
 	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/doctor"
-	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
 	"github.com/issuerdiscovery/issuer-discovery/internal/token"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks/apiserver"
@@ -19,7 +19,7 @@ import (
 
 type doctorFlags struct {
 	client    clientFlags
-	cluster   clusterFlags
+	cluster   app.ClusterOptions
 	tokenFile string
 	audience  string
 	parties   []string
@@ -37,7 +37,7 @@ What troubles only some relying parties is a warning. With --token-file, ISSUER 
   issuer-discovery doctor https://oidc.example.com --relying-party aws --token-file token --kubeconfig ~/.kube/config`,
 	}
 	flags.client.add(cmd.Flags())
-	flags.cluster.add(cmd.Flags(), "compare the published keys and issuer with those of this kubeconfig's cluster")
+	addClusterFlags(cmd.Flags(), &flags.cluster, "compare the published keys and issuer with those of this kubeconfig's cluster")
 	cmd.Flags().StringVar(&flags.tokenFile, "token-file", "", "`file` with a token to check against the published keys, or - for standard input")
 	cmd.Flags().StringVar(&flags.audience, "audience", "", "`name` that the relying party expects the token to be for")
 	cmd.Flags().StringSliceVar(&flags.parties, "relying-party", nil, "also check the limits of these `parties`: "+doctor.PartyNames())
@@ -90,15 +90,15 @@ func (p *program) doctorOptions(flags doctorFlags, args []string) (doctor.Option
 		problems = append(problems, usage.FlagError("relying-party", err))
 	}
 	// A kubeconfig that merely exists is not consulted: it may be any cluster's.
-	if flags.cluster != (clusterFlags{}) {
+	if flags.cluster.IsSet() {
 		options.Cluster, err = thoroughMirror(flags.cluster)
 		problems = append(problems, err)
 	}
 	return options, errors.Join(problems...)
 }
 
-func thoroughMirror(flags clusterFlags) (jwks.Source, error) {
-	cluster, err := kube.Find(kube.Options{Kubeconfig: flags.kubeconfig, Context: flags.context})
+func thoroughMirror(flags app.ClusterOptions) (jwks.Source, error) {
+	cluster, err := flags.Find()
 	if err != nil {
 		return nil, err
 	}

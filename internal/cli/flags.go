@@ -9,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/app"
 )
 
 // screenFlags makes flag parsing note each mistake in p.problems, where pflag would stop at the
@@ -57,6 +59,13 @@ func (p *program) screenFlags(root *cobra.Command, args []string) []string {
 		}
 	}
 	return known
+}
+
+// givenFlags is for flags that have been parsed.
+func givenFlags(flags *pflag.FlagSet) app.GivenFlags {
+	var given app.GivenFlags
+	flags.Visit(func(flag *pflag.Flag) { given = append(given, flag.Name) })
+	return given
 }
 
 // lookupFlag takes "--name", "-n", or "-n" with a number attached.
@@ -149,19 +158,22 @@ func (v *strictValue) set(value string) error {
 
 // choice is a flag that takes one of a few words. The first is the default.
 type choice struct {
-	value   string
+	value   *string
 	allowed []string
 }
 
-func newChoice(allowed ...string) *choice { return &choice{value: allowed[0], allowed: allowed} }
+func newChoice(value *string, allowed ...string) *choice {
+	*value = allowed[0]
+	return &choice{value: value, allowed: allowed}
+}
 
-func (c *choice) String() string { return c.value }
+func (c *choice) String() string { return *c.value }
 func (c *choice) Type() string   { return strings.Join(c.allowed, "|") }
 
 func (c *choice) Set(value string) error {
 	if !slices.Contains(c.allowed, value) {
 		return fmt.Errorf("is not a choice; use %s", strings.Join(c.allowed, " or "))
 	}
-	c.value = value
+	*c.value = value
 	return nil
 }

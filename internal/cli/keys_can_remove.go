@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/app"
 	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
-	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
 	"github.com/issuerdiscovery/issuer-discovery/internal/rotation"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
@@ -41,10 +41,10 @@ It needs permission to create tokens for one service account, and to list Secret
 		Example: "  issuer-discovery keys can-remove --key-file=old.pub --kubeconfig=admin.conf",
 	}
 	var subject subjectFlags
-	var cluster clusterFlags
+	var cluster app.ClusterOptions
 	flags := cmd.Flags()
 	subject.add(flags)
-	cluster.add(flags, "kubeconfig `FILE`; by default KUBECONFIG, the pod's account, then ~/.kube/config")
+	addClusterFlags(flags, &cluster, "kubeconfig `FILE`; by default KUBECONFIG, the pod's account, then ~/.kube/config")
 	account := flags.String("service-account", "default/default", "`NAMESPACE/NAME` of the account for which to request short test tokens")
 	period := flags.Duration("for", 24*time.Hour, "how long the key must stay unused; 0s answers for now")
 	output := addOutputFlag(flags)
@@ -57,7 +57,7 @@ It needs permission to create tokens for one service account, and to list Secret
 		if !token.IsNamespace(namespace) || !token.IsServiceAccount(name) {
 			accountErr = fmt.Errorf("--service-account: %q is not NAMESPACE/NAME; write it as default/default", *account)
 		}
-		config, err := kube.Find(kube.Options{Kubeconfig: cluster.kubeconfig, Context: cluster.context})
+		config, err := cluster.Find()
 		if err == nil {
 			removal.Cluster, err = rotation.NewCluster(config, namespace, name)
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/app"
 	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
@@ -56,7 +57,7 @@ type waitFlags struct {
 	period  time.Duration
 	timeout time.Duration
 	client  clientFlags
-	cluster clusterFlags
+	cluster app.ClusterOptions
 	output  outputFlag
 }
 
@@ -95,7 +96,7 @@ With --gone, it exits 0 once the key has been absent for long enough that caches
 	flags.BoolVar(&o.gone, "gone", false, "wait until the key is no longer published")
 	flags.DurationVar(&o.period, "for", 0, "how long that must last (default: the served max-age or s-maxage, plus 20m for a new key)")
 	flags.DurationVar(&o.timeout, "timeout", 0, "give up with exit 1 after this long (default: never)")
-	o.cluster.add(flags, "kubeconfig `FILE` of a cluster whose every apiserver replica must agree too")
+	addClusterFlags(flags, &o.cluster, "kubeconfig `FILE` of a cluster whose every apiserver replica must agree too")
 	o.client.add(flags)
 	o.output = addOutputFlag(flags)
 	cmd.RunE = p.action(func(args []string) (work, error) {
@@ -119,7 +120,7 @@ func (o *waitFlags) check(p *program) (rotation.Wait, error) {
 		}
 		return client.EntryKeys(ctx)
 	}}
-	if o.cluster != (clusterFlags{}) {
+	if o.cluster.IsSet() {
 		mirror, err := thoroughMirror(o.cluster)
 		wait.Replicas = func(ctx context.Context) (jwks.Reading, error) { return mirror.Read(ctx, jwks.Set{}) }
 		errs = append(errs, err)

@@ -12,13 +12,12 @@ import (
 
 // logFlags are for commands that keep running.
 type logFlags struct {
-	format    *choice
+	format    string
 	verbosity int
 }
 
 func (l *logFlags) add(flags *pflag.FlagSet) {
-	l.format = newChoice("text", "json")
-	flags.Var(l.format, "log-format", "format of the log, on standard error")
+	flags.Var(newChoice(&l.format, "text", "json"), "log-format", "format of the log, on standard error")
 	flags.IntVarP(&l.verbosity, "v", "v", 0, "log verbosity; 1 and up adds debug lines")
 }
 
@@ -30,7 +29,7 @@ func (l *logFlags) logger(w io.Writer) *slog.Logger {
 		options.Level = slog.LevelDebug
 	}
 	var handler slog.Handler = slog.NewTextHandler(w, options)
-	if l.format.value == "json" {
+	if l.format == "json" {
 		handler = slog.NewJSONHandler(w, options)
 	}
 	logger := slog.New(handler)

@@ -8,15 +8,15 @@ import (
 )
 
 // outputFlag is --output, for commands that report.
-type outputFlag struct{ format *choice }
+type outputFlag struct{ format *string }
 
 func addOutputFlag(flags *pflag.FlagSet) outputFlag {
-	output := outputFlag{newChoice("text", "json")}
-	flags.VarP(output.format, "output", "o", "format of the result")
+	output := outputFlag{format: new(string)}
+	flags.VarP(newChoice(output.format, "text", "json"), "output", "o", "format of the result")
 	return output
 }
 
-func (o outputFlag) json() bool { return o.format.value == "json" }
+func (o outputFlag) json() bool { return *o.format == "json" }
 
 func printJSON[T any](w io.Writer, result T) error {
 	encoder := json.NewEncoder(w)

@@ -10,15 +10,15 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/app"
 	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
-	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/rbac"
 )
 
 type rbacFlags struct {
 	apply       bool
 	extraGroups []string
-	cluster     clusterFlags
+	cluster     app.ClusterOptions
 	output      outputFlag
 }
 
@@ -39,7 +39,7 @@ alone an object annotated rbac.authorization.kubernetes.io/autoupdate: "false".`
 	flags := cmd.Flags()
 	flags.BoolVar(&f.apply, "apply", false, "reconcile the policy in the cluster instead of printing it")
 	flags.StringArrayVar(&f.extraGroups, "extra-group", nil, "also grant the role to this `GROUP`, in a binding of its own; that opens kube-apiserver's endpoints to it too (repeatable)")
-	f.cluster.add(flags, "kubeconfig `FILE` for --apply, or a list of them; by default KUBECONFIG, the pod's account, then ~/.kube/config")
+	addClusterFlags(flags, &f.cluster, "kubeconfig `FILE` for --apply, or a list of them; by default KUBECONFIG, the pod's account, then ~/.kube/config")
 	f.output = addOutputFlag(flags)
 	cmd.RunE = p.action(func(args []string) (work, error) {
 		objects, err := policyObjects(f.extraGroups)
@@ -47,8 +47,8 @@ alone an object annotated rbac.authorization.kubernetes.io/autoupdate: "false".`
 		if !f.apply {
 			return func(context.Context) error { return p.printPolicy(f, objects) }, err
 		}
-		cluster, findErr := kube.Find(kube.Options{Kubeconfig: f.cluster.kubeconfig, Context: f.cluster.context})
-		if f.cluster.kubeconfig != "" {
+		cluster, findErr := f.cluster.Find()
+		if f.cluster.Kubeconfig != "" {
 			findErr = usage.FlagError("kubeconfig", findErr)
 		}
 		return func(ctx context.Context) error { return p.applyPolicy(ctx, f, cluster) }, errors.Join(err, findErr)
@@ -69,7 +69,7 @@ func policyObjects(extraGroups []string) ([]runtime.Object, error) {
 }
 
 func (p *program) printPolicy(f rbacFlags, objects []runtime.Object) error {
-	if f.cluster != (clusterFlags{}) {
+	if f.cluster.IsSet() {
 		fmt.Fprintln(p.stderr, "warning: the cluster is neither read nor changed without --apply")
 	}
 	if f.output.json() {

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/app"
 	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
 )
@@ -108,7 +109,7 @@ func (p *program) run(ctx context.Context, args []string) int {
 	switch {
 	case err == nil:
 		return exitYes
-	case errors.Is(err, errNo):
+	case errors.Is(err, errNo), errors.Is(err, app.ErrCopiesNotOK):
 		return exitNo
 	}
 	p.printError(err)

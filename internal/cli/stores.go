@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/app"
 	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
-	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 )
 
@@ -17,13 +17,13 @@ import (
 type storeFlags struct {
 	stateDir       string
 	stateNamespace string
-	cluster        clusterFlags
+	cluster        app.ClusterOptions
 }
 
 func (o *storeFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&o.stateDir, "state-dir", "", "the server's state `DIR`")
 	flags.StringVar(&o.stateNamespace, "state-namespace", "", "`NAMESPACE` of the server's state ConfigMaps")
-	o.cluster.add(flags, "kubeconfig `FILE` for --state-namespace; by default KUBECONFIG, the pod's account, then ~/.kube/config")
+	addClusterFlags(flags, &o.cluster, "kubeconfig `FILE` for --state-namespace; by default KUBECONFIG, the pod's account, then ~/.kube/config")
 }
 
 func (o *storeFlags) stores() (stores []state.Store, _ error) {
@@ -38,7 +38,7 @@ func (o *storeFlags) stores() (stores []state.Store, _ error) {
 		stores = append(stores, state.Directory(o.stateDir))
 	}
 	if o.stateNamespace == "" {
-		if o.cluster != (clusterFlags{}) {
+		if o.cluster.IsSet() {
 			return nil, errors.New("--kubeconfig, --context: only --state-namespace uses them; add that, or leave them out")
 		}
 		return stores, nil
@@ -46,7 +46,7 @@ func (o *storeFlags) stores() (stores []state.Store, _ error) {
 	if err := config.CheckNamespace(o.stateNamespace); err != nil {
 		return nil, usage.FlagError("state-namespace", err)
 	}
-	cluster, err := kube.Find(kube.Options{Kubeconfig: o.cluster.kubeconfig, Context: o.cluster.context})
+	cluster, err := o.cluster.Find()
 	if err != nil {
 		return nil, err
 	}
