@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -23,6 +22,7 @@ import (
 	"k8s.io/client-go/transport"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/pemfile"
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/yamlalias"
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
 )
@@ -162,7 +162,9 @@ func checkUsable(config *rest.Config) error {
 	case config.AuthProvider != nil && config.AuthProvider.Name != "oidc":
 		return fmt.Errorf("the auth-provider %q is not supported; use an exec plugin, a token or a client certificate", config.AuthProvider.Name)
 	}
-	keepEveryCA(config)
+	if err := keepEveryCA(config); err != nil {
+		return err
+	}
 	settings, err := config.TransportConfig()
 	if err != nil {
 		return err
@@ -178,25 +180,25 @@ func checkUsable(config *rest.Config) error {
 	return nil
 }
 
-// keepEveryCA makes up for client-go, which skips a certificate that is indented or follows a byte order mark. A
-// bundle with other faults is left to client-go, since a kubeconfig that works with kubectl must work here.
-func keepEveryCA(config *rest.Config) {
+// keepEveryCA has client-go trust each certificate of the cluster's bundle, or names the one that is damaged.
+func keepEveryCA(config *rest.Config) error {
 	bundle := config.CAData
+	field := "certificate-authority-data"
 	if len(bundle) == 0 && config.CAFile != "" {
 		bundle, _ = input.ReadFile(config.CAFile, input.MaxDocument)
+		field = "certificate-authority"
 	}
-	plain, err := input.PlainCertificates(bundle)
-	if err != nil {
-		return
-	}
-	read := x509.NewCertPool()
-	whole := x509.NewCertPool()
-	read.AppendCertsFromPEM(bundle)
-	whole.AppendCertsFromPEM(plain)
-	if !read.Equal(whole) {
-		config.CAData = plain
+	repaired, err := repairedCAs(bundle)
+	switch {
+	case errors.Is(err, pemfile.ErrNoCertificate):
+		// The cluster needs none, or client-go says what is wrong with the file.
+	case err != nil:
+		return fmt.Errorf("%s: %w", field, err)
+	case repaired != nil:
+		config.CAData = repaired
 		config.CAFile = ""
 	}
+	return nil
 }
 
 // checkFiles keeps a credential that was put in a field for a path out of client-go's error.

@@ -2,7 +2,6 @@ package kube
 
 import (
 	"cmp"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/pemfile"
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
 )
 
@@ -38,15 +38,23 @@ func (m machine) inCluster() (*rest.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the cluster's CA: %w", err)
 	}
-	if !x509.NewCertPool().AppendCertsFromPEM(ca) {
-		return nil, fmt.Errorf("the cluster's CA: %s holds no PEM certificate; mount the kube-root-ca.crt ConfigMap there", caFile)
+	repaired, err := repairedCAs(ca)
+	if errors.Is(err, pemfile.ErrNoCertificate) {
+		return nil, fmt.Errorf("the cluster's CA: %s %w; mount the kube-root-ca.crt ConfigMap there", caFile, err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the cluster's CA: %s: %w", caFile, err)
 	}
 	address, err := m.serviceAddress()
 	if err != nil {
 		return nil, err
 	}
 	// Given a file, client-go reads the token again every minute, and so follows the kubelet.
-	return &rest.Config{Host: "https://" + address, BearerTokenFile: tokenFile, TLSClientConfig: rest.TLSClientConfig{CAFile: caFile}}, nil
+	return &rest.Config{
+		Host:            "https://" + address,
+		BearerTokenFile: tokenFile,
+		TLSClientConfig: rest.TLSClientConfig{CAFile: caFile, CAData: repaired},
+	}, nil
 }
 
 // mounted returns the path of a file in the service account's volume.

@@ -65,7 +65,11 @@ func (c cache) accountKey() (crypto.Signer, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	key, _ := keyutil.ParsePrivateKeyPEM(content)
+	clean, err := cleanKey(content)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w, or remove the file to get a new account", c.path(accountName), err)
+	}
+	key, _ := keyutil.ParsePrivateKeyPEM(clean)
 	if signer, ok := key.(crypto.Signer); ok {
 		return signer, nil
 	}

@@ -20,17 +20,10 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/filewatch"
-	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 )
 
 // A refused pair may become good with no change to its files: its time comes, or they can be read again.
 const retryInterval = time.Second
-
-// plainPEM undoes what encoding/pem can't read: the byte order mark of each file that was joined with cat, and
-// lines that end in CR.
-func plainPEM(text []byte) []byte {
-	return []byte(strings.NewReplacer("\uFEFF", "", "\r\n", "\n", "\r", "\n").Replace(string(text)))
-}
 
 // Files name a certificate chain and its key.
 type Files struct {
@@ -64,35 +57,6 @@ func Fixed(pair *tls.Certificate) *Certificate {
 	c := &Certificate{}
 	c.current.Store(pair)
 	return c
-}
-
-func (f Files) load() (*tls.Certificate, error) {
-	chain, chainErr := input.ReadText(f.Cert, input.MaxDocument)
-	key, keyErr := input.ReadText(f.Key, input.MaxDocument)
-	if err := errors.Join(chainErr, keyErr); err != nil {
-		return nil, err
-	}
-	chain = plainPEM(chain)
-	key = plainPEM(key)
-	pair, err := keyPair(chain, key)
-	if err != nil {
-		return nil, fmt.Errorf("%s and %s: %w; %s", f.Cert, f.Key, err, fixPair(slices.Concat(chain, []byte("\n"), key)))
-	}
-	if !isWhole(chain, pair.Certificate) {
-		return nil, fmt.Errorf("%s: a certificate of the chain is truncated or corrupt; copy it again", f.Cert)
-	}
-	pair.Certificate = leafFirst(pair.Leaf, pair.Certificate)
-	return &pair, nil
-}
-
-// isWhole makes up for X509KeyPair, which skips a block that it can't read and parses only the first.
-func isWhole(file []byte, chain [][]byte) bool {
-	unfinishedBegin := "-----BEGIN CERTIFICATE"
-	file = bytes.TrimSpace(file)
-	lastLine := string(file[bytes.LastIndexByte(file, '\n')+1:])
-	_, err := x509.ParseCertificates(bytes.Join(chain, nil))
-	return err == nil && !strings.HasPrefix(unfinishedBegin, lastLine) &&
-		bytes.Count(file, []byte("BEGIN CERTIFICATE-")) == len(chain) && bytes.Count(file, []byte("END CERTIFICATE-")) == len(chain)
 }
 
 // checkDates says why clients would refuse a certificate now.

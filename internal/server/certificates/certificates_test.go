@@ -54,6 +54,7 @@ func TestFilesAsPeopleSaveThemGiveTheWholeChain(t *testing.T) {
 		"CRLF":            crlf,
 		"CR":              func(file []byte) []byte { return bytes.ReplaceAll(file, []byte("\n"), []byte("\r")) },
 		"a BOM":           func(file []byte) []byte { return append([]byte("\uFEFF"), file...) },
+		"indented":        func(file []byte) []byte { return bytes.ReplaceAll(file, []byte("\n"), []byte("\n  ")) },
 		"UTF-16LE":        utf16(unicode.LittleEndian),
 		"UTF-16BE":        utf16(unicode.BigEndian),
 		"text around":     func(file []byte) []byte { return fmt.Appendf(nil, "Bag Attributes\n%s\nthe end\n", file) },

@@ -2,52 +2,82 @@ package certificates
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
+	"errors"
+	"fmt"
 	"slices"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/pemfile"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 )
 
-// keyPair is tls.X509KeyPair for a file that has the key's certificate at any place. The chain keeps the file's order.
-func keyPair(file, key []byte) (tls.Certificate, error) {
-	pair, err := tls.X509KeyPair(file, key)
+// load reads both files. The chain may be in any order, and either file may hold the other's blocks too.
+func (f Files) load() (*tls.Certificate, error) {
+	chainText, chainErr := input.ReadText(f.Cert, input.MaxDocument)
+	keyText, keyErr := input.ReadText(f.Key, input.MaxDocument)
+	if err := errors.Join(chainErr, keyErr); err != nil {
+		return nil, err
+	}
+	pair, err := keyPair(chainText, keyText)
 	if err == nil {
 		return pair, nil
 	}
-	var chain [][]byte
-	for block, rest := pem.Decode(file); block != nil; block, rest = pem.Decode(rest) {
-		if block.Type != "CERTIFICATE" {
-			continue
-		}
-		chain = append(chain, block.Bytes)
-		if err == nil {
-			continue
-		}
-		if match, mismatch := tls.X509KeyPair(pem.EncodeToMemory(block), key); mismatch == nil {
-			pair = match
-			err = nil
-		}
+	if hasExplicitCurve(chainText) || hasExplicitCurve(keyText) {
+		err = errors.New("the key spells out its curve's parameters, so convert it with openssl ec -in FILE -param_enc named_curve, " +
+			"and get a certificate for the result")
 	}
-	pair.Certificate = chain
-	return pair, err
+	return nil, fmt.Errorf("%s and %s: %w", f.Cert, f.Key, err)
 }
 
-// fixPair gives the advice for PEM that keyPair has refused.
-func fixPair(files []byte) string {
-	for block, rest := pem.Decode(files); block != nil; block, rest = pem.Decode(rest) {
-		if publickey.HasExplicitCurve(block.Bytes) {
-			return "the key spells out its curve's parameters, so convert it with openssl ec -in FILE -param_enc named_curve, " +
-				"and get a certificate for the result"
-		}
+// keyPair is tls.X509KeyPair, which takes only the first certificate for the key's, and skips a block that it can't read.
+func keyPair(chainText, keyText []byte) (*tls.Certificate, error) {
+	chain, err := pemfile.Chain(chainText)
+	if err != nil {
+		return nil, fmt.Errorf("the chain is truncated or corrupt: %w", err)
 	}
-	return "give a PEM certificate and its own unencrypted key"
+	key, err := cleanKey(keyText)
+	if err != nil {
+		return nil, fmt.Errorf("in the key's file, %w", err)
+	}
+	var mismatch error
+	if len(chain) == 0 {
+		_, mismatch = tls.X509KeyPair(chainText, nil) // This says what the file has instead.
+	}
+	for _, leaf := range chain {
+		pair, err := tls.X509KeyPair(pemfile.Encode(pemfile.Block{Type: pemfile.CertificateType, Bytes: leaf.Raw}), key)
+		if err == nil {
+			pair.Leaf = leaf
+			pair.Certificate = leafFirst(leaf, chain)
+			return &pair, nil
+		}
+		mismatch = cmp.Or(mismatch, err)
+	}
+	return nil, fmt.Errorf("%w; give a PEM certificate and its own unencrypted key", mismatch)
+}
+
+// cleanKey returns a key's file in a form that encoding/pem reads in full.
+func cleanKey(text []byte) ([]byte, error) {
+	blocks, err := pemfile.Decode(bytes.TrimRight(text, "\x00"))
+	if err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(blocks, func(block pemfile.Block) bool { return block.Encrypted }); i >= 0 {
+		return nil, fmt.Errorf("%s is encrypted; give the unencrypted key, from openssl pkey -in FILE", blocks[i])
+	}
+	return pemfile.Encode(blocks...), nil
+}
+
+func hasExplicitCurve(text []byte) bool {
+	blocks, _ := pemfile.Decode(text) // The blocks before any damage are enough for a guess.
+	return slices.ContainsFunc(blocks, func(block pemfile.Block) bool { return publickey.HasExplicitCurve(block.Bytes) })
 }
 
 // leafFirst puts each certificate's signer after it, as TLS 1.2 requires. Any others follow in their order.
-func leafFirst(leaf *x509.Certificate, chain [][]byte) (ordered [][]byte) {
-	rest, _ := x509.ParseCertificates(bytes.Join(chain, nil)) // isWhole has done the same.
+func leafFirst(leaf *x509.Certificate, chain []*x509.Certificate) (ordered [][]byte) {
+	rest := slices.Clone(chain)
 	for next := slices.IndexFunc(rest, leaf.Equal); next >= 0; {
 		last := rest[next]
 		ordered = append(ordered, last.Raw)
