@@ -8,6 +8,7 @@ import (
 
 // KeyEntry is what is known of one key.
 type KeyEntry struct {
+	ref publickey.Ref
 	// Key is zero once the key is withdrawn, and neither listed nor revoked.
 	Key publickey.Key
 	// PublishedSince starts the key's current unbroken time in the published set, and is zero outside one.
@@ -59,6 +60,7 @@ func (e *KeyEntry) Interrupt(at time.Time) {
 
 func (e *KeyEntry) merge(other *KeyEntry) {
 	merged := KeyEntry{
+		ref:         e.ref,
 		Key:         e.Key,
 		DroppedAt:   latest(e.DroppedAt, other.DroppedAt),
 		WithdrawnAt: latest(e.WithdrawnAt, other.WithdrawnAt),

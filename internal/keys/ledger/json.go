@@ -115,7 +115,7 @@ func (l *Ledger) UnmarshalJSON(data []byte) error {
 
 func (l *Ledger) addKey(member keyMember) (ok bool) {
 	ref := publickey.Ref{ID: member.ID, Fingerprint: member.Fingerprint}
-	e := &KeyEntry{
+	e := KeyEntry{
 		PublishedSince: member.PublishedSince.UTC(),
 		DroppedAt:      member.DroppedAt.UTC(),
 		WithdrawnAt:    member.WithdrawnAt.UTC(),
@@ -131,7 +131,8 @@ func (l *Ledger) addKey(member keyMember) (ok bool) {
 		e.Key = key
 		ref = key.Ref // They then share their strings.
 	}
-	l.keys.set(ref, e)
+	e.ref = ref
+	*l.ensureEntry(ref) = e
 	return true
 }
 
@@ -144,14 +145,14 @@ func (l *Ledger) addSource(member sourceMember) (ok bool) {
 		Leaked:       member.Leaked,
 	}
 	for id, fingerprint := range member.Keys {
-		e := l.keys.get(publickey.Ref{ID: id, Fingerprint: fingerprint})
+		e := l.entry(publickey.Ref{ID: id, Fingerprint: fingerprint})
 		if e == nil || e.Key == (publickey.Key{}) {
 			return false
 		}
 		listing.Keys = append(listing.Keys, e.Key)
 	}
 	slices.SortFunc(listing.Keys, compareKeys)
-	l.listings.set(sourceName(member.Name), listing)
+	l.setListing(member.Name, listing)
 	return len(listing.Keys) <= publickey.MaxPerSet
 }
 

@@ -20,7 +20,7 @@ func (l *Ledger) Listed(sources []string) (fingerprints []string) {
 
 // Published returns the fingerprints of the keys that are active or retained.
 func (l *Ledger) Published() (fingerprints []string) {
-	for ref, e := range l.keys.all() {
+	for ref, e := range l.Keys() {
 		if e.IsPublished() {
 			fingerprints = append(fingerprints, ref.Fingerprint)
 		}
@@ -36,7 +36,7 @@ func (l *Ledger) Without(lost, own []string) Ledger {
 	}
 	isLost := func(source string) bool { return slices.Contains(lost, source) }
 	gone := map[string]bool{}
-	for ref, e := range l.keys.all() {
+	for ref, e := range l.Keys() {
 		unknownOrigin := e.IsPublished() && len(e.ListedBy) == 0
 		if unknownOrigin || slices.ContainsFunc(e.ListedBy, isLost) {
 			gone[ref.Fingerprint] = true
@@ -45,26 +45,26 @@ func (l *Ledger) Without(lost, own []string) Ledger {
 	for _, source := range own {
 		listing, _ := l.Listing(source)
 		for _, key := range listing.Keys {
-			if slices.Contains(l.keys.get(key.Ref).ListedBy, source) {
+			if slices.Contains(l.entry(key.Ref).ListedBy, source) {
 				delete(gone, key.Fingerprint)
 			}
 		}
 	}
 	var kept Ledger
-	for ref, e := range l.keys.all() {
+	for ref, e := range l.Keys() {
 		if !gone[ref.Fingerprint] {
 			copied := *e
 			copied.ListedBy = slices.DeleteFunc(slices.Clone(e.ListedBy), isLost)
-			kept.keys.set(ref, &copied)
+			kept.keys = append(kept.keys, &copied)
 		}
 	}
-	for source, listing := range l.listings.all() {
+	for source, listing := range l.Listings() {
 		hadKeys := len(listing.Keys) > 0
 		listing.Keys = slices.DeleteFunc(slices.Clone(listing.Keys), func(key publickey.Key) bool { return gone[key.Fingerprint] })
 		// A listing that this has emptied must not pass for an answer with no keys.
 		emptied := hadKeys && len(listing.Keys) == 0
-		if !isLost(string(source)) && !emptied {
-			kept.listings.set(source, listing)
+		if !isLost(source) && !emptied {
+			kept.setListing(source, listing)
 		}
 	}
 	return kept
@@ -89,7 +89,7 @@ func (l *Ledger) HandOver(removed, added []string, now time.Time) Ledger {
 	// Of two keys with one ID, a listing can hold only the one that is published.
 	isSpent := func(key publickey.Key) bool {
 		rival := slices.ContainsFunc(standIn.Keys, func(other publickey.Key) bool { return other.ID == key.ID && other != key })
-		return rival && !l.keys.get(key.Ref).IsPublished()
+		return rival && !l.entry(key.Ref).IsPublished()
 	}
 	standIn.Keys = slices.DeleteFunc(slices.Clone(standIn.Keys), isSpent)
 	slices.SortFunc(standIn.Keys, compareKeys)
@@ -111,19 +111,19 @@ func (l *Ledger) HandOver(removed, added []string, now time.Time) Ledger {
 // NoteOrigins is for a ledger from before keys had a ListedBy. known has, by fingerprint, the origins that were recorded
 // elsewhere. Any other key came from the sources that list it. A source that lists keys from elsewhere stands in for those.
 func (l *Ledger) NoteOrigins(known map[string][]string) {
-	for ref, e := range l.keys.all() {
+	for ref, e := range l.Keys() {
 		e.ListedBy = known[ref.Fingerprint]
 	}
-	for source, listing := range slices.Clone(l.listings).all() {
+	for source, listing := range l.Listings() {
 		for _, key := range listing.Keys {
 			origins := known[key.Fingerprint]
 			if len(origins) == 0 {
-				e := l.keys.get(key.Ref)
-				e.ListedBy = union(e.ListedBy, []string{string(source)})
-			} else if !slices.Contains(origins, string(source)) {
+				e := l.entry(key.Ref)
+				e.ListedBy = union(e.ListedBy, []string{source})
+			} else if !slices.Contains(origins, source) {
 				listing.StandsInFor = union(listing.StandsInFor, origins)
 			}
 		}
-		l.listings.set(source, listing)
+		l.setListing(source, listing)
 	}
 }
