@@ -42,8 +42,8 @@ type Expected struct {
 	MaxLifetime time.Duration
 }
 
-// Checker remembers the tokens that it has accepted, which spares a repeat its parsing and its signature. All else
-// is checked again at each use. It is safe for concurrent use.
+// Checker remembers the tokens that it has accepted, so a repeat isn't parsed, and its signature and names aren't checked.
+// Its key, audience and times are checked at each use. It is safe for concurrent use.
 type Checker struct {
 	// accepted goes by digest, so that it holds no credential.
 	accepted *lru.Cache[[sha256.Size]byte, signedClaims]
@@ -75,14 +75,17 @@ func (c *Checker) Check(ctx context.Context, token string, issuers Issuers, expe
 		keys, err := issuers(signed.claims.Issuer, signed.key.ID())
 		known = err == nil && keys.Trusts(signed.key, time.Now())
 	}
-	var err error
 	if !known {
+		var err error
 		signed, err = checkSignature(ctx, token, issuers)
+		if err != nil {
+			return nil, err
+		}
+		if err := checkClaims(signed.claims); err != nil {
+			return nil, err
+		}
 	}
-	if err != nil {
-		return nil, err
-	}
-	if err := checkClaims(signed.claims, expected.Audiences); err != nil {
+	if err := checkAudience(signed.claims, expected.Audiences); err != nil {
 		return nil, err
 	}
 	now := time.Now()
@@ -134,7 +137,8 @@ func checkSignature(ctx context.Context, token string, issuers Issuers) (signedC
 	case err != nil:
 		return signedClaims{}, err
 	case parsed.Algorithm != key.Algorithm():
-		return signedClaims{}, &Refusal{ErrAlgorithm, Quote(parsed.Algorithm), Quote(key.Algorithm()) + ", as the key " + Quote(key.ID()) + " has"}
+		expected := Quote(key.Algorithm()) + ", as the key " + Quote(key.ID()) + " has"
+		return signedClaims{}, &Refusal{ErrAlgorithm, Quote(parsed.Algorithm), expected}
 	case !parsed.SignedBy(public):
 		if err := parsed.CheckLength(public); err != nil {
 			return signedClaims{}, &Refusal{ErrMalformed, err.Error(), "a signed JWT"}

@@ -8,8 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/validation"
-
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 	"github.com/issuerdiscovery/issuer-discovery/test/fakeissuer"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
@@ -28,8 +26,14 @@ func TestTheCacheIsBounded(t *testing.T) {
 	key := harness.ECKey(t)
 	checker := NewChecker()
 	issuers := func(_, _ string) (Keys, error) { return oneKey{testkeys.Must(jwks.NewKey("", key.Public()))}, nil }
-	for _, changes := range []fakeissuer.Object{nil, {"pad": strings.Repeat("x", maxCachedTokenSize)}, {"aud": append(make([]string, 500), fakeissuer.Audience)}, {"aud": "vault"}} {
-		_, err := checker.Check(t.Context(), fakeissuer.Token(t, key, "https://a.example", changes), issuers, Expected{Audiences: []string{fakeissuer.Audience}})
+	for _, changes := range []fakeissuer.Object{
+		nil,
+		{"pad": strings.Repeat("x", maxCachedTokenSize)},
+		{"aud": append(make([]string, 500), fakeissuer.Audience)},
+		{"aud": "vault"},
+	} {
+		token := fakeissuer.Token(t, key, "https://a.example", changes)
+		_, err := checker.Check(t.Context(), token, issuers, Expected{Audiences: []string{fakeissuer.Audience}})
 		if (err != nil) != (changes["aud"] == "vault") {
 			t.Fatalf("%.40v: %v", changes, err)
 		}
@@ -45,13 +49,18 @@ func TestTheCacheIsBounded(t *testing.T) {
 	}
 }
 
-func FuzzNamesAreThoseOfKubernetes(f *testing.F) {
-	for _, name := range []string{"", "a", "a-b", "-a", "a-", "a.b", "a..b", "a.-b", "A", "a:b", "a,b", "a\nb", "é", strings.Repeat("a", 63), strings.Repeat("a", 64), strings.Repeat("a", 254)} {
-		f.Add(name)
-	}
-	f.Fuzz(func(t *testing.T, name string) {
-		if IsNamespace(name) != (validation.IsDNS1123Label(name) == nil) || IsServiceAccount(name) != (validation.IsDNS1123Subdomain(name) == nil) {
+func TestANamespaceIsADNSLabelAndAnAccountADNSSubdomain(t *testing.T) {
+	for name, want := range map[string]struct{ namespace, account bool }{
+		"a-b":                    {true, true},
+		"a.b":                    {false, true},
+		strings.Repeat("a", 64):  {false, true},
+		strings.Repeat("a", 254): {false, false},
+		"a:b":                    {false, false},
+		"a,b":                    {false, false},
+		"a\n":                    {false, false},
+	} {
+		if IsNamespace(name) != want.namespace || IsServiceAccount(name) != want.account {
 			t.Errorf("%q: a namespace %t, an account %t", name, IsNamespace(name), IsServiceAccount(name))
 		}
-	})
+	}
 }

@@ -3,10 +3,10 @@ package token
 import (
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/go-jose/go-jose/v4/jwt"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/timestamp"
@@ -15,8 +15,8 @@ import (
 // admissionGroups is the attestation that a token bound to a webhook configuration must carry.
 const admissionGroups = "admissionReviewAPIGroups"
 
-// checkClaims makes the checks whose result doesn't change with time.
-func checkClaims(claims *Claims, audiences []string) error {
+// checkClaims makes the checks that depend on the token alone, so a token that is in the cache has passed them.
+func checkClaims(claims *Claims) error {
 	private := &claims.Kubernetes
 	switch {
 	case claims.Expiry == nil:
@@ -25,10 +25,16 @@ func checkClaims(claims *Claims, audiences []string) error {
 		return &Refusal{ErrClaims, `no service account under "kubernetes.io"`, "its namespace, name and UID"}
 	case !IsNamespace(private.Namespace) || !IsServiceAccount(private.ServiceAccount.Name):
 		// A cluster's owner can sign anything, such as a name with a colon or a comma in it.
-		return &Refusal{ErrClaims, "the service account " + Quote(private.Namespace+"/"+private.ServiceAccount.Name), "names that Kubernetes allows"}
+		account := Quote(private.Namespace + "/" + private.ServiceAccount.Name)
+		return &Refusal{ErrClaims, "the service account " + account, "names that Kubernetes allows"}
 	case boundToWebhook(claims) && len(private.Attestations[admissionGroups]) == 0:
 		return &Refusal{ErrClaims, "a webhook configuration alone", "the attestation " + admissionGroups + " with it"}
-	case !slices.ContainsFunc(audiences, claims.Audience.Contains):
+	}
+	return nil
+}
+
+func checkAudience(claims *Claims, audiences []string) error {
+	if !slices.ContainsFunc(audiences, claims.Audience.Contains) {
 		return &Refusal{ErrAudience, Quote(claims.Audience...), Quote(audiences...)}
 	}
 	return nil
@@ -40,29 +46,26 @@ func boundToWebhook(claims *Claims) bool {
 
 // checkTimes allows the minute of clock skew that kube-apiserver does.
 func checkTimes(claims *Claims, now time.Time) error {
-	switch err := claims.Validate(jwt.Expected{Time: now}); {
-	case err == nil:
+	err := claims.Validate(jwt.Expected{Time: now})
+	if err == nil {
 		return nil
+	}
+	current := timestamp.Format(now) + ", the time now"
+	switch {
 	case errors.Is(err, jwt.ErrExpired):
-		return &Refusal{ErrExpired, "an expiry at " + timestamp.Format(claims.Expiry.Time()), "one after " + timestamp.Format(now) + ", the time now"}
+		return &Refusal{ErrExpired, "an expiry at " + timestamp.Format(claims.Expiry.Time()), "one after " + current}
 	case errors.Is(err, jwt.ErrNotValidYet):
-		return &Refusal{ErrNotYetValid, "a start at " + timestamp.Format(claims.NotBefore.Time()), "one before " + timestamp.Format(now) + ", the time now"}
+		return &Refusal{ErrNotYetValid, "a start at " + timestamp.Format(claims.NotBefore.Time()), "one before " + current}
 	default:
-		return &Refusal{ErrNotYetValid, "an issue time of " + timestamp.Format(claims.IssuedAt.Time()), "one before " + timestamp.Format(now) + ", the time now"}
+		return &Refusal{ErrNotYetValid, "an issue time of " + timestamp.Format(claims.IssuedAt.Time()), "one before " + current}
 	}
 }
 
-// IsNamespace reports whether a name is a DNS label, as Kubernetes has them.
-func IsNamespace(name string) bool { return len(name) <= 63 && isLabel(name) }
+// IsNamespace reports whether Kubernetes allows a namespace that name.
+func IsNamespace(name string) bool { return len(content.IsDNS1123Label(name)) == 0 }
 
-// IsServiceAccount reports whether a name is a DNS subdomain, as Kubernetes has them.
-func IsServiceAccount(name string) bool {
-	return len(name) <= 253 && !slices.ContainsFunc(strings.Split(name, "."), func(label string) bool { return !isLabel(label) })
-}
-
-func isLabel(label string) bool {
-	return label != "" && strings.Trim(label, "-") == label && strings.Trim(label, "abcdefghijklmnopqrstuvwxyz0123456789-") == ""
-}
+// IsServiceAccount reports whether Kubernetes allows a service account that name.
+func IsServiceAccount(name string) bool { return len(content.IsDNS1123Subdomain(name)) == 0 }
 
 // User returns whose the claims are, as a TokenReview does. It spells out Kubernetes' names,
 // because the package that has them imports all of k8s.io/api.
