@@ -53,12 +53,10 @@ type Issuer struct {
 // New reports all that is wrong with the fields that are set. So a caller can check one field at a time,
 // to tie an error to its flag.
 func New(d Description) (Renderer, error) {
-	var r Renderer
-	errs := make([]error, 3)
-	r.Issuers, errs[0] = d.issuers()
-	r.Override, errs[1] = d.overridePath()
-	r.extraMembers, errs[2] = d.extraMembers()
-	return r, errors.Join(errs...)
+	issuers, issuersErr := d.issuers()
+	override, overrideErr := d.overridePath()
+	extraMembers, extraErr := d.extraMembers()
+	return Renderer{Issuers: issuers, Override: override, extraMembers: extraMembers}, errors.Join(issuersErr, overrideErr, extraErr)
 }
 
 // Check returns the error of New.
@@ -86,7 +84,13 @@ func (r Renderer) Configuration(issuer Issuer, keys jwks.Set) []byte {
 		algorithms = append(algorithms, key.Algorithm())
 	}
 	slices.Sort(algorithms)
-	fields := metadata{issuer.Name, issuer.JWKSURI, []string{"id_token"}, []string{"public"}, slices.Compact(algorithms), ""}
+	fields := metadata{
+		Issuer:        issuer.Name,
+		JWKSURI:       issuer.JWKSURI,
+		ResponseTypes: []string{"id_token"},
+		SubjectTypes:  []string{"public"},
+		Algorithms:    slices.Compact(algorithms),
+	}
 	if issuer.Name != issuer.URL {
 		fields.Address = issuer.URL
 	}

@@ -27,27 +27,28 @@ type Handler struct {
 
 // NewHandler checks config, and reports everything that is wrong with it at once.
 func NewHandler(config Config) (*Handler, error) {
-	h := &Handler{access: config.Access, open: config.Access == AllowAll}
-	// A fleet's handlers share one string, which stays in the processor's cache.
-	h.cacheControl[0] = unique.Make(render.CacheControl(config.MaxAge, h.open)).Value()
-	errs := make([]error, 4)
+	var problems []error
 	if len(config.Issuers) == 0 {
-		errs[0] = errors.New("no issuer is given; give the URL that tokens carry as iss")
+		problems = append(problems, errors.New("no issuer is given; give the URL that tokens carry as iss"))
 	}
-	h.renderer, errs[1] = render.New(render.Description{
+	renderer, renderErr := render.New(render.Description{
 		Issuers:         config.Issuers,
 		TokenIssuer:     config.TokenIssuer,
 		JWKSURI:         config.JWKSURI,
 		ExternalAddress: config.ExternalAddress,
 		ExtraMetadata:   config.ExtraMetadata,
 	})
-	h.metrics, errs[2] = requestmetrics.For(config.Registerer)
+	metrics, metricsErr := requestmetrics.For(config.Registerer)
+	problems = append(problems, renderErr, metricsErr)
 	if config.Access == nil {
-		errs[3] = errors.New("Config.Access is nil; set it to discovery.AllowAll or to an Authorizer")
+		problems = append(problems, errors.New("Config.Access is nil; set it to discovery.AllowAll or to an Authorizer"))
 	}
-	if err := errors.Join(errs...); err != nil {
+	if err := errors.Join(problems...); err != nil {
 		return nil, err
 	}
+	h := &Handler{renderer: renderer, metrics: metrics, access: config.Access, open: config.Access == AllowAll}
+	// A fleet's handlers share one string, which stays in the processor's cache.
+	h.cacheControl[0] = unique.Make(render.CacheControl(config.MaxAge, h.open)).Value()
 	return h, nil
 }
 
@@ -134,7 +135,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	start := h.metrics.Start()
 	path := route.ParsePath(r.URL.Path)
 	document := h.match(path)
-	h.metrics.Observe(document, h.serve(w, r, path, document), start)
+	code := h.serve(w, r, path, document)
+	h.metrics.Observe(document, code, start)
 }
 
 func (h *Handler) serve(w http.ResponseWriter, r *http.Request, path route.Path, document string) (code int) {

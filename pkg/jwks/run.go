@@ -46,7 +46,8 @@ type poller struct {
 // refresh interval, and ends retentions. It retries a failure with backoff, but asks a cluster or a URL no
 // sooner than the interval, or than its Retry-After. Call it once at a time.
 func (k *Keyring) Run(ctx context.Context) {
-	defer k.Start(ctx)()
+	stop := k.Start(ctx)
+	defer stop()
 	<-ctx.Done()
 }
 
@@ -69,7 +70,7 @@ func (r *run) stop() {
 	k := r.keyring
 	r.cancel()
 	k.mu.Lock()
-	r.expireAt(time.Time{}, time.Time{})
+	r.cancelExpiry()
 	k.run = nil
 	k.mu.Unlock()
 	r.busy.Wait()
@@ -108,13 +109,17 @@ func (r *run) begin() (ok bool) {
 
 // expireAt has the keys decided anew at when, or never if that is zero.
 func (r *run) expireAt(when, now time.Time) {
+	r.cancelExpiry()
+	if !when.IsZero() {
+		r.expiry = r.afterFunc(when.Sub(now), func() { r.keyring.update(func(time.Time) {}) })
+	}
+}
+
+func (r *run) cancelExpiry() {
 	if r.expiry != nil {
 		r.expiry.Stop()
 	}
 	r.expiry = nil
-	if !when.IsZero() {
-		r.expiry = r.afterFunc(when.Sub(now), func() { r.keyring.update(func(time.Time) {}) })
-	}
 }
 
 func (r *run) poll(s *source, p *poller) {

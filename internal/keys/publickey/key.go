@@ -74,14 +74,8 @@ func New(id string, public crypto.PublicKey) (Key, error) {
 func algorithmOf(public crypto.PublicKey) (jose.SignatureAlgorithm, error) {
 	switch key := public.(type) {
 	case *rsa.PublicKey:
-		if key != nil && key.N != nil && key.N.BitLen() >= minRSABits && key.N.BitLen() <= maxRSABits && key.N.Bit(0) == 0 {
-			return "", CheckModulus(key.N)
-		}
-		if key == nil || key.N == nil || key.N.Sign() <= 0 || key.N.Bit(0) == 0 || key.E < 3 || key.E%2 == 0 || key.E>>31 != 0 {
-			return "", errors.New("is a corrupt RSA key; export it again")
-		}
-		if bits := key.N.BitLen(); bits < minRSABits || bits > maxRSABits {
-			return "", fmt.Errorf("is an RSA key of %d bits, outside the limits of %d and %d; %s", bits, minRSABits, maxRSABits, Supported)
+		if err := checkRSA(key); err != nil {
+			return "", err
 		}
 		return jose.RS256, nil
 	case *ecdsa.PublicKey:
@@ -99,6 +93,26 @@ func algorithmOf(public crypto.PublicKey) (jose.SignatureAlgorithm, error) {
 		return "", fmt.Errorf("is on the curve %s, which Kubernetes doesn't sign with; %s", key.Params().Name, Supported)
 	}
 	return "", fmt.Errorf("is of type %T, not an RSA or ECDSA public key; %s", public, Supported)
+}
+
+func checkRSA(key *rsa.PublicKey) error {
+	corrupt := errors.New("is a corrupt RSA key; export it again")
+	if key == nil || key.N == nil {
+		return corrupt
+	}
+	bits := key.N.BitLen()
+	withinLimits := bits >= minRSABits && bits <= maxRSABits
+	evenModulus := key.N.Bit(0) == 0
+	badExponent := key.E < 3 || key.E%2 == 0 || key.E>>31 != 0
+	switch {
+	case evenModulus && withinLimits:
+		return CheckModulus(key.N) // It refuses an even one, and names the likely mistake.
+	case evenModulus || badExponent || key.N.Sign() <= 0:
+		return corrupt
+	case !withinLimits:
+		return fmt.Errorf("is an RSA key of %d bits, outside the limits of %d and %d; %s", bits, minRSABits, maxRSABits, Supported)
+	}
+	return nil
 }
 
 // Public returns a new *rsa.PublicKey or *ecdsa.PublicKey, or nil for the zero Key.

@@ -25,10 +25,21 @@ func CheckModulus(n *big.Int) error {
 	switch raw := n.Bytes(); {
 	case !bytes.ContainsFunc(raw, func(r rune) bool { return r > '~' }):
 		return errors.New("has text, such as hex digits, in place of its RSA modulus" + fix)
-	case raw[0] == 0x30 && raw[1] == 0x82 && int(raw[2])<<8|int(raw[3]) == len(raw)-4, raw[0] == 0x30 && raw[1] == 0x81 && int(raw[2]) == len(raw)-3:
+	case isDERSequence(raw):
 		return errors.New("has a whole key in DER in place of its RSA modulus" + fix)
 	case new(big.Int).GCD(nil, nil, smallPrimes(), n).BitLen() > 1:
 		return errors.New("has a modulus with a small factor, which no RSA key has; it is corrupt or wrongly encoded, so export it again")
 	}
 	return nil
+}
+
+// isDERSequence looks for the tag of a SEQUENCE, and then a length of one or two bytes that covers all the rest.
+func isDERSequence(raw []byte) bool {
+	switch {
+	case bytes.HasPrefix(raw, []byte{0x30, 0x81}):
+		return int(raw[2]) == len(raw)-3
+	case bytes.HasPrefix(raw, []byte{0x30, 0x82}):
+		return int(raw[2])<<8|int(raw[3]) == len(raw)-4
+	}
+	return false
 }

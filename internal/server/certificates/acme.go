@@ -18,6 +18,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/timestamp"
 )
 
 const (
@@ -188,7 +189,8 @@ func (a *ACME) due() (first string) {
 		return h.until.Before(other.until)
 	}
 	for name, h := range hosts {
-		if !now.Before(h.renewAt) && !now.Before(h.until) && (first == "" || precedes(h, hosts[first])) {
+		isDue := !now.Before(h.renewAt) && !now.Before(h.until)
+		if isDue && (first == "" || precedes(h, hosts[first])) {
 			first = name
 		}
 	}
@@ -203,43 +205,55 @@ func (a *ACME) renew(ctx context.Context, name string) {
 	hosts := maps.Clone(*a.hosts.Load())
 	defer a.hosts.Store(&hosts)
 	h := hosts[name]
-	ca := a.ca.Swap(nil)
-	_, ordered := errors.AsType[hostError](err)
-	if ordered {
+	earlier := ptr.Deref(a.ca.Swap(nil), failure{})
+	_, reachedCA := errors.AsType[hostError](err)
+	switch {
+	case err == nil:
+		h = a.keep(name, certificate)
+	case reachedCA:
 		h.failure = h.again(err, firstHostWait, longestHostWait)
 		a.Logger.Error("the ACME CA issued no certificate", "host", name, "err", err, "next", h.until)
-	}
-	if ordered && mayHitAllHosts(err) {
-		// Its Retry-After may be for this host alone, so the others only slow down.
-		a.ca.Store(new(ptr.Deref(ca, failure{}).again(errors.New(err.Error()), firstCAWait, longestCAWait)))
-	} else if !ordered && err != nil {
-		ca = new(ptr.Deref(ca, failure{}).again(err, firstCAWait, longestCAWait))
-		a.ca.Store(ca)
+		if mayHitAllHosts(err) {
+			// Its Retry-After may be for this host alone, so the others only slow down.
+			withoutRetryAfter := errors.New(err.Error())
+			a.ca.Store(new(earlier.again(withoutRetryAfter, firstCAWait, longestCAWait)))
+		}
+	default:
+		ca := earlier.again(err, firstCAWait, longestCAWait)
+		a.ca.Store(&ca)
 		a.Logger.Error("the ACME CA can't be used", "directory", a.DirectoryURL, "err", err, "next", ca.until)
 	}
-	if err == nil {
-		// With a wrong clock a new certificate can seem due at once, and must not be ordered again and again.
-		pause := min(certificate.Leaf.NotAfter.Sub(certificate.Leaf.NotBefore)/3, 48*time.Hour)
-		h = host{certificate, a.renewalTime(certificate.Leaf), failure{err: a.cache.store(name, certificate), until: time.Now().Add(pause)}}
-		a.Logger.Info("got a certificate", "host", name, "expires", h.expiry())
-		if h.err != nil {
-			h.err = fmt.Errorf("it isn't stored, so a restart would order another: %w", h.err)
-			a.Logger.Error("the new certificate is served, but could not be stored", "host", name, "err", h.err)
-		}
-	}
 	hosts[name] = h
+}
+
+// keep stores a new certificate, and returns the host that serves it.
+func (a *ACME) keep(name string, certificate *tls.Certificate) host {
+	h := host{certificate: certificate, renewAt: a.renewalTime(certificate.Leaf)}
+	err := a.cache.store(name, certificate)
+	// With a wrong clock a new certificate can seem due at once, and must not be ordered again and again.
+	pause := min(certificate.Leaf.NotAfter.Sub(certificate.Leaf.NotBefore)/3, 48*time.Hour)
+	h.until = time.Now().Add(pause)
+	a.Logger.Info("got a certificate", "host", name, "expires", h.expiry())
+	if err != nil {
+		h.err = fmt.Errorf("it isn't stored, so a restart would order another: %w", err)
+		a.Logger.Error("the new certificate is served, but could not be stored", "host", name, "err", h.err)
+	}
+	return h
 }
 
 // Problems says which hosts lack a valid certificate, and why orders fail.
 func (a *ACME) Problems() (problems []error) {
 	hosts := *a.hosts.Load()
-	if ca := a.ca.Load(); ca != nil && slices.ContainsFunc(slices.Collect(maps.Values(hosts)), func(h host) bool { return !time.Now().Before(h.renewAt) }) {
-		problems = append(problems, fmt.Errorf("the CA at %s can't be used, and is tried again at %s: %w", a.DirectoryURL, ca.until.Format(time.RFC3339), ca.err))
+	anyDue := slices.ContainsFunc(slices.Collect(maps.Values(hosts)), func(h host) bool { return !time.Now().Before(h.renewAt) })
+	if ca := a.ca.Load(); ca != nil && anyDue {
+		next := timestamp.Format(ca.until)
+		problems = append(problems, fmt.Errorf("the CA at %s can't be used, and is tried again at %s: %w", a.DirectoryURL, next, ca.err))
 	}
 	for _, name := range slices.Sorted(maps.Keys(hosts)) {
 		switch h := hosts[name]; {
 		case h.wait > 0:
-			problems = append(problems, fmt.Errorf("the order for %s failed, and is tried again at %s: %w", name, h.until.Format(time.RFC3339), h.err))
+			next := timestamp.Format(h.until)
+			problems = append(problems, fmt.Errorf("the order for %s failed, and is tried again at %s: %w", name, next, h.err))
 		case h.err != nil:
 			problems = append(problems, fmt.Errorf("%s has a certificate, but %w", name, h.err))
 		case time.Now().After(h.expiry()):

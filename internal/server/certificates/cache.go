@@ -57,8 +57,10 @@ func (c cache) accountKey() (crypto.Signer, error) {
 	content, err := input.ReadText(c.path(accountName), input.MaxDocument)
 	if errors.Is(err, fs.ErrNotExist) {
 		key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-		err = errors.Join(err, os.MkdirAll(string(c), 0o700))
 		if err != nil {
+			return nil, err
+		}
+		if err := os.MkdirAll(string(c), 0o700); err != nil {
 			return nil, err
 		}
 		return key, c.store(accountName, &tls.Certificate{PrivateKey: key})

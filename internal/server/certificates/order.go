@@ -1,7 +1,6 @@
 package certificates
 
 import (
-	"cmp"
 	"context"
 	"crypto"
 	"crypto/ecdsa"
@@ -173,8 +172,10 @@ func (a *account) authorize(ctx context.Context, url, host string) error {
 		return errors.New("the CA doesn't offer the challenge tls-alpn-01; choose another CA")
 	}
 	proof, err := a.client.TLSALPN01ChallengeCert(authorization.Challenges[i].Token, host)
-	err = cmp.Or(err, a.cache.store(host+challengeSuffix, &proof))
 	if err != nil {
+		return err
+	}
+	if err := a.cache.store(host+challengeSuffix, &proof); err != nil {
 		return err
 	}
 	defer a.cache.remove(host + challengeSuffix)

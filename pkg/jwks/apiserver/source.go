@@ -33,6 +33,8 @@ const (
 	// confirmations is how many connections in a row must agree on a change. A replica that takes a
 	// fifth of the connections is missed by all of them about once in 70,000 times.
 	confirmations = 50
+	// maxSamples limits the connections of one read.
+	maxSamples = 3 * confirmations
 	// parallel limits the connections open at once.
 	parallel = 10
 )
@@ -60,17 +62,24 @@ func NewSource(cluster *rest.Config, config Config) (jwks.Source, error) {
 		return nil, errors.New("the cluster's address is missing; give a rest.Config with a Host")
 	}
 	if cluster.Transport != nil {
-		return nil, errors.New("the rest.Config has a Transport, whose kept-alive connections would see one replica; set Dial, Proxy or WrapTransport instead")
+		return nil, errors.New("the rest.Config has a Transport, whose kept-alive connections would see one replica; " +
+			"set Dial, Proxy or WrapTransport instead")
 	}
 	base, _, err := rest.DefaultServerUrlFor(cluster)
 	if err != nil {
 		return nil, err
 	}
 	if base.Scheme != "https" || base.User != nil {
-		return nil, fmt.Errorf("the cluster's address %q must be https with no user name, or anyone on the way could add a key", sanitize.Redact(base.String()))
+		shown := sanitize.Redact(base.String())
+		return nil, fmt.Errorf("the cluster's address %q must be https with no user name, or anyone on the way could add a key", shown)
 	}
 	config.Issuers = slices.Clone(config.Issuers)
-	return &source{cluster: rest.CopyConfig(cluster), base: strings.TrimSuffix(base.String(), "/"), config: config, timeout: fetch.Timeout}, nil
+	return &source{
+		cluster: rest.CopyConfig(cluster),
+		base:    strings.TrimSuffix(base.String(), "/"),
+		config:  config,
+		timeout: fetch.Timeout,
+	}, nil
 }
 
 type source struct {
@@ -105,18 +114,18 @@ func (s *source) Read(ctx context.Context, previous jwks.Set) (jwks.Reading, err
 	reading, err := s.read(ctx, previous)
 	if err != nil {
 		s.sessions = nil
-		s.hangUp()
+		s.closeKept()
 		return jwks.Reading{}, &fetch.RemoteError{Err: fmt.Errorf("%s: %w", s.base, err), NotBefore: s.notBefore}
 	}
 	// Samples that decide a dispute must be of different replicas.
 	s.keptFor++
 	if s.keptFor == keptReads || len(reading.Disputed) > 0 {
-		s.hangUp()
+		s.closeKept()
 	}
 	return reading, nil
 }
 
-func (s *source) hangUp() {
+func (s *source) closeKept() {
 	if s.kept != nil {
 		s.kept.CloseIdleConnections()
 	}
@@ -141,8 +150,8 @@ func (s *source) read(ctx context.Context, previous jwks.Set) (jwks.Reading, err
 		s.sessions = tls.NewLRUClientSessionCache(1)
 	}
 	sampler := s.keptSampler
-	err := error(nil)
 	if sampler == nil {
+		var err error
 		sampler, err = newSampler(s.cluster, s.base, s.sessions)
 		if err != nil {
 			return jwks.Reading{}, err
@@ -172,7 +181,8 @@ func (s *source) read(ctx context.Context, previous jwks.Set) (jwks.Reading, err
 	}
 	reading.Warnings = append(reading.Warnings, sampler.ownKeyWarnings(answers[0].issuer, reading.Keys)...)
 	if s.cluster.Insecure {
-		reading.Warnings = append(reading.Warnings, "the cluster's certificate isn't verified, so anyone on the way could add a key; replace insecure-skip-tls-verify with the cluster's CA")
+		reading.Warnings = append(reading.Warnings, "the cluster's certificate isn't verified, so anyone on the way could add a key; "+
+			"replace insecure-skip-tls-verify with the cluster's CA")
 	}
 	reading.Leaked = slices.Compact(slices.Sorted(slices.Values(reading.Leaked)))
 	slices.Sort(reading.Warnings)
@@ -192,9 +202,22 @@ func (s *source) survey(ctx context.Context, sampler *sampler, least int) ([]ans
 	results := make(chan result, parallel)
 	var answers []answer
 	var failure error
-	for started, waiting := 0, 0; ; waiting-- {
-		// A caller that reads once has no next read to leave the rest to.
-		if deadline, _ := ctx.Deadline(); s.config.Thorough && waiting == 0 && len(answers) < wanted && s.notBefore.Before(deadline) {
+	started := 0
+	waiting := 0
+	needsAnother := func() bool {
+		switch {
+		case started >= maxSamples || time.Now().Before(s.notBefore):
+			return false
+		case len(answers) == 0:
+			return started < steadyConnections && waiting < wanted
+		}
+		return len(answers)+waiting < wanted || s.replicas.inDoubt() || s.issuer.inDoubt()
+	}
+	for {
+		// A caller that reads once has no next read to leave the rest to, so it waits for a Retry-After to pass.
+		deadline, _ := ctx.Deadline()
+		unfinished := waiting == 0 && len(answers) < wanted
+		if s.config.Thorough && unfinished && s.notBefore.Before(deadline) {
 			select {
 			case <-time.After(time.Until(s.notBefore)):
 			case <-ctx.Done():
@@ -202,26 +225,11 @@ func (s *source) survey(ctx context.Context, sampler *sampler, least int) ([]ans
 		}
 		// Once a replica has answered, ask ever more of them at a time for as long as there is doubt.
 		width := min(least+len(answers)/2, parallel)
-		for ; waiting < width && started < 3*confirmations && !time.Now().Before(s.notBefore); started, waiting = started+1, waiting+1 {
-			inDoubt := len(answers) > 0 && (s.replicas.inDoubt() || s.issuer.inDoubt())
-			if len(answers) == 0 && started >= steadyConnections || len(answers)+waiting >= wanted && !inDoubt {
-				break
-			}
-			s.running.Add(1)
-			connection := s.kept
-			kept := started == 0 && s.kept != nil
-			if !kept {
-				connection = sampler.newConnection()
-			}
-			adopted := s.issuer.adopted
-			go func() {
-				r := sampler.sample(ctx, connection, adopted)
-				if !kept {
-					connection.CloseIdleConnections()
-				}
-				s.running.Add(-1)
-				results <- r
-			}()
+		for waiting < width && needsAnother() {
+			useKept := started == 0 && s.kept != nil
+			s.startSample(ctx, sampler, useKept, results)
+			started++
+			waiting++
 		}
 		if waiting == 0 {
 			break
@@ -229,6 +237,7 @@ func (s *source) survey(ctx context.Context, sampler *sampler, least int) ([]ans
 		var r result
 		select {
 		case r = <-results:
+			waiting--
 		case <-ctx.Done():
 			return answers, s.checkEnough(len(answers), cmp.Or(failure, context.Cause(ctx)))
 		}
@@ -248,6 +257,24 @@ func (s *source) survey(ctx context.Context, sampler *sampler, least int) ([]ans
 		s.issuer.count(r.issuer)
 	}
 	return answers, s.checkEnough(len(answers), failure)
+}
+
+// startSample asks one replica in the background, on the kept connection or on a new one.
+func (s *source) startSample(ctx context.Context, sampler *sampler, useKept bool, results chan<- result) {
+	connection := s.kept
+	if !useKept {
+		connection = sampler.newConnection()
+	}
+	adopted := s.issuer.adopted
+	s.running.Add(1)
+	go func() {
+		r := sampler.sample(ctx, connection, adopted)
+		if !useKept {
+			connection.CloseIdleConnections()
+		}
+		s.running.Add(-1)
+		results <- r
+	}()
 }
 
 func (s *source) checkEnough(answers int, failure error) error {
