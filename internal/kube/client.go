@@ -37,7 +37,8 @@ func NewWatchClient(cluster *rest.Config) (*rest.Config, *http.Client, error) {
 		return nil, nil, err
 	}
 	if base.Scheme != "https" {
-		return nil, nil, fmt.Errorf("the cluster's address %q must be https, or anyone on the way could read tokens and forge answers", sanitize.Redact(base.String()))
+		shown := sanitize.Redact(base.String())
+		return nil, nil, fmt.Errorf("the cluster's address %q must be https, or anyone on the way could read tokens and forge answers", shown)
 	}
 	config := rest.CopyConfig(cluster)
 	config.ContentType = runtime.ContentTypeJSON

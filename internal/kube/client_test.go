@@ -16,10 +16,11 @@ import (
 func TestAHungPluginHoldsNoRequestAndFewGoroutines(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		plugin := make(chan struct{})
-		_, client, err := NewClient(&rest.Config{Host: "https://127.0.0.1", Transport: fetch.RoundTripper(func(*http.Request) (*http.Response, error) {
+		hung := fetch.RoundTripper(func(*http.Request) (*http.Response, error) {
 			<-plugin
 			return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
-		})}, 1024)
+		})
+		_, client, err := NewClient(&rest.Config{Host: "https://127.0.0.1", Transport: hung}, 1024)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -145,7 +145,8 @@ func TestPlacesAreTriedInOrder(t *testing.T) {
 func TestNoClusterListsEachPlace(t *testing.T) {
 	m := fakeMachine(t, map[string]string{"KUBERNETES_SERVICE_HOST": "192.0.2.1", "KUBERNETES_SERVICE_PORT": "443"}, nil)
 	home, _ := m.home()
-	wantError(t, m, Options{}, "--kubeconfig: not given", "KUBECONFIG: not set", "no token is mounted at "+volume+"token", filepath.Join(home, ".kube", "config")+" doesn't exist")
+	wantError(t, m, Options{}, "--kubeconfig: not given", "KUBECONFIG: not set",
+		"no token is mounted at "+volume+"token", filepath.Join(home, ".kube", "config")+" doesn't exist")
 }
 
 func TestListsMergeAsInKubectl(t *testing.T) {
@@ -212,9 +213,13 @@ func TestBadKubeconfigNamesTheCauseAndNoCredential(t *testing.T) {
 		"unknown user":       {edit("user: blue", "user: red"), `user "red"`},
 		"garbage for a CA":   {edit("server:", "certificate-authority-data: Z2FyYmFnZQ==, server:"), "unable to load root certificates"},
 		"auth-provider":      {edit("token: "+secret, "auth-provider: {name: gcp}"), `auth-provider "gcp" is not supported`},
-		"another's key":      {edit("token:", fmt.Sprintf("client-certificate: %q, client-key: %q, token:", tempFile(t, certificate), tempFile(t, string(harness.RSAKey(t).PrivatePEM)))), "does not match"},
-		"plain HTTP":         {edit("https:", "http:"), "must be https"},
-		"no server":          {edit(`server: "https://blue.example"`, ""), "no server"},
+		"another's key": {
+			edit("token:", fmt.Sprintf("client-certificate: %q, client-key: %q, token:",
+				tempFile(t, certificate), tempFile(t, string(harness.RSAKey(t).PrivatePEM)))),
+			"does not match",
+		},
+		"plain HTTP": {edit("https:", "http:"), "must be https"},
+		"no server":  {edit(`server: "https://blue.example"`, ""), "no server"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			path := tempFile(t, c.content)
@@ -225,7 +230,12 @@ func TestBadKubeconfigNamesTheCauseAndNoCredential(t *testing.T) {
 
 func TestContentInPlaceOfAPathIsNotEchoed(t *testing.T) {
 	content := kubeconfig("blue")
-	for _, value := range []string{content, strings.ReplaceAll(content, "\n", " "), base64.StdEncoding.EncodeToString([]byte(content)), `{"token":"` + secret + `"}`} {
+	for _, value := range []string{
+		content,
+		strings.ReplaceAll(content, "\n", " "),
+		base64.StdEncoding.EncodeToString([]byte(content)),
+		`{"token":"` + secret + `"}`,
+	} {
 		wantError(t, fakeMachine(t, map[string]string{"KUBECONFIG": value}, nil), Options{}, "not a file name")
 	}
 }
@@ -249,9 +259,11 @@ func TestExecPluginRunsAtTheFirstRequestAndNotBefore(t *testing.T) {
 	directory := t.TempDir()
 	trace := filepath.Join(directory, "ran")
 	write(t, filepath.Join(directory, "ca.crt"), ca)
-	plugin := fmt.Sprintf("exec: {apiVersion: client.authentication.k8s.io/v1, interactiveMode: Never, command: %q, env: [{name: PLAY_CREDENTIAL_PLUGIN, value: %q}]}", self, trace)
+	plugin := fmt.Sprintf("exec: {apiVersion: client.authentication.k8s.io/v1, interactiveMode: Never, command: %q, "+
+		"env: [{name: PLAY_CREDENTIAL_PLUGIN, value: %q}]}", self, trace)
 	// The CA's path is relative to the kubeconfig.
-	content := strings.NewReplacer("token: "+secret, plugin, `"https://blue.example"`, fmt.Sprintf("%q, certificate-authority: ca.crt", url)).Replace(kubeconfig("blue"))
+	server := fmt.Sprintf("%q, certificate-authority: ca.crt", url)
+	content := strings.NewReplacer("token: "+secret, plugin, `"https://blue.example"`, server).Replace(kubeconfig("blue"))
 
 	config, err := Find(Options{Kubeconfig: write(t, filepath.Join(directory, "config"), content)})
 	if err != nil {
@@ -323,7 +335,8 @@ func TestPodAddress(t *testing.T) {
 	} {
 		wantHost(t, pod(c.host, c.port), Options{}, "https://"+c.want)
 	}
-	wantError(t, pod("https://api.example", "70000"), Options{}, `KUBERNETES_SERVICE_HOST: "https://api.example"`, `KUBERNETES_SERVICE_PORT: "70000"`)
+	wantError(t, pod("https://api.example", "70000"), Options{},
+		`KUBERNETES_SERVICE_HOST: "https://api.example"`, `KUBERNETES_SERVICE_PORT: "70000"`)
 	wantError(t, pod("api.example:6443", ""), Options{}, "leave out any scheme or port")
 }
 

@@ -33,8 +33,14 @@ var (
 	// A kubeconfig as YAML or JSON, or in base64, which is how CI systems keep one in a variable.
 	pasted = regexp.MustCompile(`\n.|^\s*\{|apiVersion"?:|^(YXBpVmVyc2lvb|LS0tC)|^[\w+=]{256}`)
 	// The parts of a parser's message that can't hold a credential. The rest may: for a repeated
-	// name, client-go prints every user with its token.
-	harmless = regexp.MustCompile(`yaml: line \d+: [\w ',:<>%-]+$|duplicate name "[^"]*"|illegal base64 data at input byte \d+|cannot unmarshal \w+ into Go struct field [\w.-]+|no kind "\w*" is registered for version "[\w./]*"`)
+	// name, client-go prints every user with its token. Its errors are plain text, with no types to go by.
+	harmless = regexp.MustCompile(strings.Join([]string{
+		`yaml: line \d+: [\w ',:<>%-]+$`,
+		`duplicate name "[^"]*"`,
+		`illegal base64 data at input byte \d+`,
+		`cannot unmarshal \w+ into Go struct field [\w.-]+`,
+		`no kind "\w*" is registered for version "[\w./]*"`,
+	}, "|"))
 )
 
 func fromList(list, context string, skipMissing bool) (*rest.Config, error) {
@@ -133,10 +139,12 @@ func fromContext(files clientcmd.ConfigAccess, kubeconfig *clientcmdapi.Config, 
 	case context == nil:
 		return nil, fmt.Errorf("has no context %q; choose from %s", sanitize.Redact(name), contextNames(kubeconfig))
 	case kubeconfig.Clusters[context.Cluster] == nil:
-		return nil, fmt.Errorf("the context %q names the cluster %q, which is not defined; add it, or list the file that has it", name, context.Cluster)
+		return nil, fmt.Errorf("the context %q names the cluster %q, which is not defined; add it, or list the file that has it",
+			name, context.Cluster)
 	case context.AuthInfo != "" && kubeconfig.AuthInfos[context.AuthInfo] == nil:
 		// client-go would carry on without credentials.
-		return nil, fmt.Errorf("the context %q names the user %q, who is not defined; add the user, or list the file that has it", name, context.AuthInfo)
+		return nil, fmt.Errorf("the context %q names the user %q, who is not defined; add the user, or list the file that has it",
+			name, context.AuthInfo)
 	}
 	if err := checkFiles(kubeconfig.AuthInfos[context.AuthInfo]); err != nil {
 		return nil, fmt.Errorf("the user %q: %w", context.AuthInfo, err)
@@ -158,7 +166,8 @@ func checkUsable(config *rest.Config) error {
 	case err != nil:
 		return err
 	case server.Scheme != "https" || server.User != nil:
-		return fmt.Errorf("the server %q must be https with no user name, or anyone on the way could forge its answers; give the apiserver's own address", server)
+		return fmt.Errorf("the server %q must be https with no user name, or anyone on the way could forge its answers; "+
+			"give the apiserver's own address", server)
 	case config.AuthProvider != nil && config.AuthProvider.Name != "oidc":
 		return fmt.Errorf("the auth-provider %q is not supported; use an exec plugin, a token or a client certificate", config.AuthProvider.Name)
 	}

@@ -75,7 +75,8 @@ func (m machine) serviceAddress() (string, error) {
 	if ip, err := netip.ParseAddr(strings.Trim(host, "[]")); err == nil {
 		host = ip.String()
 	} else if len(validation.IsDNS1123Subdomain(strings.ToLower(strings.TrimSuffix(host, ".")))) > 0 {
-		errs = append(errs, fmt.Errorf("KUBERNETES_SERVICE_HOST: %q is neither a name nor an IP address; leave out any scheme or port", sanitize.Redact(host)))
+		shown := sanitize.Redact(host)
+		errs = append(errs, fmt.Errorf("KUBERNETES_SERVICE_HOST: %q is neither a name nor an IP address; leave out any scheme or port", shown))
 	}
 	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
 		errs = append(errs, fmt.Errorf("KUBERNETES_SERVICE_PORT: %q is not a port; give a number from 1 to 65535", port))

@@ -26,8 +26,8 @@ const (
 	specField, tokenField, audiencesField = 2, 1, 2
 )
 
-// question is the part of a TokenReview that is read. In Kubernetes' own type, a body can take a hundred times its size.
-type question struct {
+// tokenReviewRequest is the part of a TokenReview that is read. In Kubernetes' own type, a body can take a hundred times its size.
+type tokenReviewRequest struct {
 	metav1.TypeMeta
 	Spec struct {
 		Token     string    `json:"token"`
@@ -56,9 +56,13 @@ func invalid(message string) *failure {
 	return &failure{http.StatusBadRequest, metav1.StatusReasonBadRequest, message}
 }
 
-var tooLarge = &failure{http.StatusRequestEntityTooLarge, metav1.StatusReasonRequestEntityTooLarge, "the body is larger than the limit of 80 KiB"}
+var tooLarge = &failure{
+	http.StatusRequestEntityTooLarge,
+	metav1.StatusReasonRequestEntityTooLarge,
+	"the body is larger than the limit of 80 KiB",
+}
 
-func readTokenReview(request *http.Request) (asked question, _ *failure) {
+func readTokenReview(request *http.Request) (asked tokenReviewRequest, _ *failure) {
 	mediaType, _, _ := strings.Cut(strings.ToLower(request.Header.Get("Content-Type")), ";")
 	mediaType = cmp.Or(strings.TrimSpace(mediaType), runtime.ContentTypeJSON)
 	switch {
@@ -67,7 +71,8 @@ func readTokenReview(request *http.Request) (asked question, _ *failure) {
 	case len(request.Header["Authorization"]) > 1:
 		return asked, invalid(errTwoTokens.Error())
 	case mediaType != runtime.ContentTypeJSON && mediaType != runtime.ContentTypeProtobuf:
-		return asked, &failure{http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType, "the Content-Type must be application/json, or Kubernetes' protobuf"}
+		const message = "the Content-Type must be application/json, or Kubernetes' protobuf"
+		return asked, &failure{http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType, message}
 	case request.ContentLength > maxBodySize:
 		return asked, tooLarge
 	}
@@ -101,7 +106,7 @@ func wantsStrict(request *http.Request) bool {
 // hasStrayField notices a mistake such as spec.audience, which would leave the audiences wider than was meant.
 func hasStrayField(body []byte) bool {
 	var fields struct {
-		question
+		tokenReviewRequest
 		Metadata json.RawMessage `json:"metadata"`
 		Status   json.RawMessage `json:"status"`
 	}
@@ -109,7 +114,7 @@ func hasStrayField(body []byte) bool {
 	return err != nil || len(stray) > 0
 }
 
-func (q *question) decode(body []byte, mediaType string) error {
+func (q *tokenReviewRequest) decode(body []byte, mediaType string) error {
 	if mediaType == runtime.ContentTypeJSON {
 		return kubejson.Unmarshal(body, q)
 	}

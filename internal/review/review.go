@@ -32,7 +32,7 @@ var errNoRule = errors.New("no rule of the policy allows the caller")
 
 // Issuers is what rules can name.
 type Issuers interface {
-	// FirstURL returns that of the issuer that has a URL, or nothing.
+	// FirstURL returns the first URL of the issuer that has url among its URLs, or "" if none has.
 	FirstURL(url string) string
 	Templates() []*config.Issuer
 }
@@ -123,7 +123,7 @@ type verdict struct {
 // review asks the fleet and the policy anew each time, so that no yes outlasts its key or its rule.
 func (r *Reviewer) review(ctx context.Context, p *policy, rawToken string, audiences []string) verdict {
 	var signer fleet.Signer
-	claims, err := r.checker.Check(ctx, rawToken, func(iss, keyID string) (token.Keys, error) {
+	keysOf := func(iss, keyID string) (token.Keys, error) {
 		var found bool
 		signer, found = r.issuers.Signer(iss, keyID)
 		switch {
@@ -134,7 +134,8 @@ func (r *Reviewer) review(ctx context.Context, p *policy, rawToken string, audie
 		}
 		const expected = "one of the policy's issuers that this server has"
 		return nil, &token.Refusal{Reason: token.ErrIssuer, Found: token.Quote(iss), Expected: expected}
-	}, token.Expected{Audiences: audiences, MaxLifetime: p.MaxTokenLifetime})
+	}
+	claims, err := r.checker.Check(ctx, rawToken, keysOf, token.Expected{Audiences: audiences, MaxLifetime: p.MaxTokenLifetime})
 	if err != nil {
 		r.logger.DebugContext(ctx, "refused a token", "policy", p.Name, "err", err)
 		if refusal, ok := errors.AsType[*token.Refusal](err); ok {

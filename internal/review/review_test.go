@@ -29,9 +29,14 @@ import (
 )
 
 const (
-	blue, oldBlue, green, keyless, absent = "https://a.example/blue", "https://old.example", "https://a.example/green", "https://a.example/keyless", "https://a.example/absent"
+	blue    = "https://a.example/blue"
+	oldBlue = "https://old.example"
+	green   = "https://a.example/green"
+	keyless = "https://a.example/keyless"
+	absent  = "https://a.example/absent"
 
-	auth, tokenReviews = "/policies/orders/auth", "/policies/orders/apis/authentication.k8s.io/v1/tokenreviews"
+	auth         = "/policies/orders/auth"
+	tokenReviews = "/policies/orders/apis/authentication.k8s.io/v1/tokenreviews"
 )
 
 type object = fakeissuer.Object
@@ -54,7 +59,9 @@ func setOf(key *harness.Key) jwks.Set {
 func newWorld(t testing.TB) *world {
 	w := &world{t: t, blueKey: harness.ECKey(t), greenKey: harness.ECKey(t)}
 	w.signers = []fleet.Signer{
-		{URLs: []string{blue, oldBlue}, Keys: setOf(w.blueKey), Ready: true}, {URLs: []string{green}, Keys: setOf(w.greenKey), Ready: true}, {URLs: []string{keyless}},
+		{URLs: []string{blue, oldBlue}, Keys: setOf(w.blueKey), Ready: true},
+		{URLs: []string{green}, Keys: setOf(w.greenKey), Ready: true},
+		{URLs: []string{keyless}},
 	}
 	w.policies = []config.Policy{
 		{Name: "orders", Audiences: []string{fakeissuer.Audience, "second"}, Allow: []config.PolicyRule{
@@ -62,7 +69,9 @@ func newWorld(t testing.TB) *world {
 			{Issuer: keyless, Namespace: config.Any, ServiceAccount: config.Any, UsernamePrefix: "keyless:"},
 			{Issuer: absent, Namespace: config.Any, ServiceAccount: config.Any, UsernamePrefix: "absent:", Place: "p.yaml:9"},
 		}},
-		{Name: "open", Audiences: []string{fakeissuer.Audience}, Allow: []config.PolicyRule{{Issuer: green, Namespace: config.Any, ServiceAccount: config.Any}}},
+		{Name: "open", Audiences: []string{fakeissuer.Audience}, Allow: []config.PolicyRule{
+			{Issuer: green, Namespace: config.Any, ServiceAccount: config.Any},
+		}},
 	}
 	w.Reviewer = New(w, slog.New(slog.NewTextHandler(&w.log, &slog.HandlerOptions{Level: slog.LevelDebug})))
 	w.Apply(w.policies, nil)
@@ -164,15 +173,17 @@ func TestBothRoutesGiveOneVerdict(t *testing.T) {
 		"an issuer that has no key": {w.token(object{"iss": keyless}), 503, ""},
 	} {
 		got := w.send(http.MethodGet, auth, "", "Authorization", "Bearer "+c.token)
-		if got.Code != c.code || !strings.Contains(got.Body.String(), c.reason) || (got.Header().Get("X-Auth-Request-User") != "") != (c.code == 200) {
+		named := got.Header().Get("X-Auth-Request-User") != ""
+		if got.Code != c.code || !strings.Contains(got.Body.String(), c.reason) || named != (c.code == 200) {
 			t.Errorf("%s: auth gives %d, %v, %s", name, got.Code, got.Header(), got.Body)
 		}
 		if c.code == 401 && !strings.HasPrefix(got.Header().Get("WWW-Authenticate"), realm+`, error="invalid_token", error_description="`) {
 			t.Errorf("%s: the challenge is %q", name, got.Header().Get("WWW-Authenticate"))
 		}
 		answer, code := w.post(tokenReviews, `{"spec": {"token": "`+c.token+`"}}`)
-		if (code == 503) != (c.code == 503) || answer.Status.Authenticated != (c.code == 200) || !strings.Contains(answer.Status.Error, c.reason) ||
-			(answer.Status.User.Username != "") != (c.code == 200) {
+		named = answer.Status.User.Username != ""
+		rightVerdict := answer.Status.Authenticated == (c.code == 200) && named == (c.code == 200)
+		if (code == 503) != (c.code == 503) || !rightVerdict || !strings.Contains(answer.Status.Error, c.reason) {
 			t.Errorf("%s: a TokenReview gives %d, %+v", name, code, answer.Status)
 		}
 	}
@@ -183,10 +194,21 @@ func TestNothingThatAClientSendsChoosesAPolicyOrAnIdentity(t *testing.T) {
 	ofGreen := "Bearer " + fakeissuer.Token(t, w.greenKey, green, nil)
 	good := "Bearer " + w.token(nil)
 	for target, want := range map[string]int{
-		"/policies/open/auth": 200, "https://host/policies/open/auth": 200, auth + "/../../open/auth": 403, auth + "/%2e%2e/%2e%2e/open/auth": 403,
-		auth + "//policies/open/auth": 403, auth + "?policy=open": 403, auth + "/http://host/policies/open/auth": 403, auth + "?http://host/policies/open/auth": 403,
+		"/policies/open/auth":                                200,
+		"https://host/policies/open/auth":                    200,
+		auth + "/../../open/auth":                            403,
+		auth + "/%2e%2e/%2e%2e/open/auth":                    403,
+		auth + "//policies/open/auth":                        403,
+		auth + "?policy=open":                                403,
+		auth + "/http://host/policies/open/auth":             403,
+		auth + "?http://host/policies/open/auth":             403,
 		auth + "/apis/authentication.k8s.io/v1/tokenreviews": 403,
-		"/policies/%6fpen/auth":                              404, "//policies/open/auth": 404, "/policies/open/authx": 404, "/policies/none/auth": 404, "/policies/open": 404, "/": 404,
+		"/policies/%6fpen/auth":                              404,
+		"//policies/open/auth":                               404,
+		"/policies/open/authx":                               404,
+		"/policies/none/auth":                                404,
+		"/policies/open":                                     404,
+		"/":                                                  404,
 	} {
 		if got := w.send(http.MethodGet, target, "", "Authorization", ofGreen, "X-Forwarded-Uri", "/policies/open/auth"); got.Code != want {
 			t.Errorf("%s gives %d, want %d", target, got.Code, want)
@@ -241,7 +263,13 @@ func TestAYesEndsWithItsTokenItsKeyOrItsRule(t *testing.T) {
 func TestRequestedAudiencesNarrowThePolicysAndNeverWidenThem(t *testing.T) {
 	w := newWorld(t)
 	token := w.token(object{"aud": []string{"vault", "second", fakeissuer.Audience}})
-	for asked, want := range map[string][]string{"": {fakeissuer.Audience, "second"}, `"second"`: {"second"}, `"vault", "second"`: {"second"}, `"vault"`: nil, "null": nil} {
+	for asked, want := range map[string][]string{
+		"":                  {fakeissuer.Audience, "second"},
+		`"second"`:          {"second"},
+		`"vault", "second"`: {"second"},
+		`"vault"`:           nil,
+		"null":              nil,
+	} {
 		got, _ := w.post(tokenReviews, `{"spec": {"token": "`+token+`", "audiences": [`+asked+`]}}`)
 		if got.Status.Authenticated != (want != nil) || !slices.Equal(got.Status.Audiences, want) {
 			t.Errorf("[%s] gives %+v", asked, got.Status)
@@ -277,7 +305,8 @@ func TestATokenReviewIsAnsweredInItsVersionOrRefused(t *testing.T) {
 			t.Errorf("%.60s gives %d, %+v", c.body, code, got)
 		}
 	}
-	if got, _ := w.post(tokenReviews, `{"spec": {"token": "x"}, "status": {"authenticated": true, "user": {"username": "admin"}}}`); got.Status.Authenticated || got.Status.User.Username != "" {
+	withStatus := `{"spec": {"token": "x"}, "status": {"authenticated": true, "user": {"username": "admin"}}}`
+	if got, _ := w.post(tokenReviews, withStatus); got.Status.Authenticated || got.Status.User.Username != "" {
 		t.Errorf("the request's own status came back: %+v", got)
 	}
 	for code, got := range map[int]*httptest.ResponseRecorder{
@@ -306,8 +335,9 @@ func TestDiscoveryIsNoReviewAndNeverPassesForAYes(t *testing.T) {
 }
 
 func TestWhatIsNotAskedForIsNotDecoded(t *testing.T) {
-	body := []byte(`{"metadata": {"managedFields": [` + strings.Repeat("{},", 10_000) + `{}]}, "spec": {"audiences": [` + strings.Repeat(`"abc",`, 5_000) + `""]}}`)
-	if allocations := testing.AllocsPerRun(1, func() { _ = new(question).decode(body, "application/json") }); allocations > 4*maxAudiences {
+	body := []byte(`{"metadata": {"managedFields": [` + strings.Repeat("{},", 10_000) + `{}]}, ` +
+		`"spec": {"audiences": [` + strings.Repeat(`"abc",`, 5_000) + `""]}}`)
+	if allocations := testing.AllocsPerRun(1, func() { _ = new(tokenReviewRequest).decode(body, "application/json") }); allocations > 4*maxAudiences {
 		t.Errorf("%v allocations", allocations)
 	}
 }
@@ -318,7 +348,11 @@ func TestTheStatusNamesARuleThatAllowsNobodyAndABadEdit(t *testing.T) {
 	w.Apply(w.policies, errors.New("a typo"))
 	var report status.Report
 	w.Describe(&report)
-	if len(report.Warnings) != 2 || !strings.Contains(report.Warnings[1], "name only one") || !strings.HasPrefix(report.Warnings[0], "p.yaml:9: allows nobody") || len(report.Problems) != 1 || !strings.Contains(report.Problems[0], "a typo") {
+	if len(report.Warnings) != 2 || len(report.Problems) != 1 {
+		t.Fatalf("the warnings are %q, and the problems %q", report.Warnings, report.Problems)
+	}
+	warned := strings.HasPrefix(report.Warnings[0], "p.yaml:9: allows nobody") && strings.Contains(report.Warnings[1], "name only one")
+	if !warned || !strings.Contains(report.Problems[0], "a typo") {
 		t.Errorf("%+v", report)
 	}
 }
@@ -329,12 +363,14 @@ func FuzzNoRequestLeavesItsPolicy(f *testing.F) {
 	token := fakeissuer.Token(f, w.greenKey, green, nil)
 	f.Add("auth/../../open/auth", "", []byte{})
 	f.Add("auth?/policies/open/auth", "", []byte{})
-	f.Add("apis/"+v1+"/tokenreviews", "application/json", []byte(`{"spec": {"token": "TOKEN", "audiences": ["reports"]}, "status": {"authenticated": true}}`))
+	f.Add("apis/"+v1+"/tokenreviews", "application/json",
+		[]byte(`{"spec": {"token": "TOKEN", "audiences": ["reports"]}, "status": {"authenticated": true}}`))
 	f.Add("apis/"+v1beta1+"/tokenreviews", "application/vnd.kubernetes.protobuf", []byte("k8s\x00\x0a\x00\x12\x05\x12\x03\x0a\x01x"))
 	f.Fuzz(func(t *testing.T, rest, contentType string, body []byte) {
 		body = bytes.ReplaceAll(body, []byte("TOKEN"), []byte(token))
 		request, err := http.ReadRequest(bufio.NewReader(strings.NewReader(fmt.Sprintf(
-			"POST /policies/orders/%s HTTP/1.1\r\nHost: h\r\nAuthorization: Bearer %s\r\nContent-Type: %s\r\nContent-Length: %d\r\n\r\n%s", rest, token, contentType, len(body), body))))
+			"POST /policies/orders/%s HTTP/1.1\r\nHost: h\r\nAuthorization: Bearer %s\r\nContent-Type: %s\r\nContent-Length: %d\r\n\r\n%s",
+			rest, token, contentType, len(body), body))))
 		if err != nil {
 			return
 		}

@@ -12,7 +12,7 @@ import (
 
 // rules are one policy's, in a form that takes a few lookups however many there are.
 type rules struct {
-	// byURL has those for one issuer, and under no URL those for the issuer of flags.
+	// byURL has the rules that name one issuer. Under "" are those that name none, which are for the issuer given in flags.
 	byURL, byPattern map[string]*callers
 }
 

@@ -119,7 +119,12 @@ func (r *Reviewer) Collectors() []prometheus.Collector {
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "issuer_discovery_review_policies_applied",
 			Help: "0 while the last edit of the review policies isn't applied in full, and otherwise 1.",
-		}, func() float64 { return map[bool]float64{true: 1}[r.current.Load().err == nil] }),
+		}, func() float64 {
+			if r.current.Load().err != nil {
+				return 0
+			}
+			return 1
+		}),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "issuer_discovery_review_unknown_issuers",
 			Help: "Rules that allow nobody, because the server doesn't have their issuer.",

@@ -36,8 +36,9 @@ func tokenReviewVersion(path string) string {
 	return ""
 }
 
-// answer is a TokenReview. Kubernetes' own type would leave out "authenticated": false, which shell scripts look for.
-type answer struct {
+// tokenReviewResponse is a TokenReview.
+// Kubernetes' own type would leave out "authenticated": false, which shell scripts look for.
+type tokenReviewResponse struct {
 	metav1.TypeMeta
 	Metadata struct{}                         `json:"metadata"`
 	Spec     authenticationv1.TokenReviewSpec `json:"spec"`
@@ -58,12 +59,18 @@ func (r *Reviewer) serveTokenReview(w http.ResponseWriter, request *http.Request
 		audiences = intersect(asked.Spec.Audiences, p.Audiences)
 	}
 	v := r.review(request.Context(), p, asked.Spec.Token, audiences)
-	a := answer{TypeMeta: metav1.TypeMeta{Kind: kind, APIVersion: cmp.Or(asked.APIVersion, version)}}
-	switch a.Spec.Audiences = asked.Spec.Audiences; v.result {
+	a := tokenReviewResponse{TypeMeta: metav1.TypeMeta{Kind: kind, APIVersion: cmp.Or(asked.APIVersion, version)}}
+	a.Spec.Audiences = asked.Spec.Audiences
+	switch v.result {
 	case allowed:
 		a.Status.Authenticated = true
 		a.Status.Audiences = v.audiences
-		a.Status.User = authenticationv1.UserInfo{Username: v.user.Name, UID: v.user.UID, Groups: v.user.Groups, Extra: map[string]authenticationv1.ExtraValue{}}
+		a.Status.User = authenticationv1.UserInfo{
+			Username: v.user.Name,
+			UID:      v.user.UID,
+			Groups:   v.user.Groups,
+			Extra:    map[string]authenticationv1.ExtraValue{},
+		}
 		for name, values := range v.user.Extra {
 			a.Status.User.Extra[name] = values
 		}

@@ -48,14 +48,15 @@ func Clean(data []byte) (string, error) {
 		text = strings.NewReplacer(`\n`, "\n", `\r`, "\r").Replace(text)
 	}
 	joined := strings.Join(strings.Fields(text), "")
-	if decoded, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(joined, "=%")); err == nil && bytes.HasPrefix(decoded, []byte("eyJ")) {
+	decoded, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(joined, "=%"))
+	if err == nil && bytes.HasPrefix(decoded, []byte("eyJ")) {
 		return Clean(decoded)
 	}
 	if start := jwtStart.FindStringSubmatchIndex(text); start != nil && strings.Contains(text[start[2]:], ".") {
 		token := text[start[2]:start[3]]
 		rest := text[start[3]:]
 		for more := jwtMore.FindStringSubmatchIndex(rest); more != nil; more = jwtMore.FindStringSubmatchIndex(rest) {
-			token = token + rest[more[2]:more[3]]
+			token += rest[more[2]:more[3]]
 			rest = rest[more[3]:]
 		}
 		if len(jwtBoundary.FindAllString(joined, 2)) > 1 {

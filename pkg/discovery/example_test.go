@@ -1,7 +1,9 @@
 package discovery_test
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -34,6 +36,24 @@ func Example() {
 
 	response := httptest.NewRecorder()
 	handler.ServeHTTP(response, httptest.NewRequest(http.MethodGet, discovery.ConfigurationPath, nil))
-	fmt.Println(response.Body)
-	// Output: {"issuer":"https://oidc.example.com","jwks_uri":"https://oidc.example.com/openid/v1/jwks","response_types_supported":["id_token"],"subject_types_supported":["public"],"id_token_signing_alg_values_supported":["ES256"]}
+	var indented bytes.Buffer
+	if err := json.Indent(&indented, response.Body.Bytes(), "", "  "); err != nil {
+		panic(err)
+	}
+	fmt.Println(&indented)
+	// Output:
+	//
+	//	{
+	//	  "issuer": "https://oidc.example.com",
+	//	  "jwks_uri": "https://oidc.example.com/openid/v1/jwks",
+	//	  "response_types_supported": [
+	//	    "id_token"
+	//	  ],
+	//	  "subject_types_supported": [
+	//	    "public"
+	//	  ],
+	//	  "id_token_signing_alg_values_supported": [
+	//	    "ES256"
+	//	  ]
+	//	}
 }

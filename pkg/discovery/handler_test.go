@@ -27,7 +27,8 @@ const (
 	issuer    = "https://oidc.example"
 	wellKnown = "/.well-known/openid-configuration"
 	jwksPath  = "/openid/v1/jwks"
-	jwksBody  = `{"keys":[{"use":"sig","kty":"EC","kid":"b","crv":"P-256","alg":"ES256","x":"LB6E030OAzqr23Rm8pa4NqBAHw6DGxnjou1QoTDvXFc","y":"rpTBhYbiPalU9BShyenxJ9sr8NlYrE-_pw1ZIIZPxeI"}]}`
+	jwksBody  = `{"keys":[{"use":"sig","kty":"EC","kid":"b","crv":"P-256","alg":"ES256",` +
+		`"x":"LB6E030OAzqr23Rm8pa4NqBAHw6DGxnjou1QoTDvXFc","y":"rpTBhYbiPalU9BShyenxJ9sr8NlYrE-_pw1ZIIZPxeI"}]}`
 )
 
 var key = testkeys.Named("b", 2)
@@ -164,7 +165,11 @@ func TestRoutes(t *testing.T) {
 		{config: discovery.Config{Issuers: []string{issuer + "/"}}, jwksURI: issuer + jwksPath},
 		{config: discovery.Config{Issuers: []string{issuer + "/a/B/"}}, jwksURI: issuer + "/a/B" + jwksPath, prefix: "/a/B"},
 		{config: discovery.Config{Issuers: []string{issuer + "/%7Ea"}}, jwksURI: issuer + "/%7Ea" + jwksPath, prefix: "/~a"},
-		{config: discovery.Config{Issuers: []string{issuer + "/a"}, ExternalAddress: "[::1]:6443"}, jwksURI: "https://[::1]:6443" + jwksPath, prefix: "/a"},
+		{
+			config:  discovery.Config{Issuers: []string{issuer + "/a"}, ExternalAddress: "[::1]:6443"},
+			jwksURI: "https://[::1]:6443" + jwksPath,
+			prefix:  "/a",
+		},
 		{
 			config:  discovery.Config{Issuers: []string{issuer}, ExternalAddress: "unused.example", JWKSURI: "https://cdn.example/k/keys.json?v=1"},
 			jwksURI: "https://cdn.example/k/keys.json?v=1", override: "/k/keys.json",
@@ -188,7 +193,8 @@ func TestRoutes(t *testing.T) {
 			if !slices.Equal(h.Paths(), slices.Compact(paths)) {
 				t.Errorf("the paths are %v", h.Paths())
 			}
-			for _, path := range []string{"/", "/a", "/k" + jwksPath, "/a/b" + wellKnown, "/x/.." + jwksPath, jwksPath + "/x", strings.ToUpper(jwksPath)} {
+			others := []string{"/", "/a", "/k" + jwksPath, "/a/b" + wellKnown, "/x/.." + jwksPath, jwksPath + "/x", strings.ToUpper(jwksPath)}
+			for _, path := range others {
 				get(h, path).want(t, refusal(http.StatusNotFound))
 			}
 		})
@@ -196,10 +202,14 @@ func TestRoutes(t *testing.T) {
 }
 
 func TestHostPicksBetweenIssuersThatShareAPath(t *testing.T) {
-	issuers := []string{"https://a.example/x", "https://b.example/x", "https://b.example:8443/x", "https://c.example", "https://d.example/y", "https://a.example/x"}
+	issuers := []string{
+		"https://a.example/x", "https://b.example/x", "https://b.example:8443/x",
+		"https://c.example", "https://d.example/y", "https://a.example/x",
+	}
 	h := newHandler(discovery.Config{Issuers: issuers})
 	for target, want := range map[string]int{
-		"a.example/x": 0, "other.example/x": 0, "c.example/x": 0, "B.Example./x": 1, "b.example:443/x": 1, "b.example:1/x": 1, "b.example:8443/x": 2,
+		"a.example/x": 0, "other.example/x": 0, "c.example/x": 0,
+		"B.Example./x": 1, "b.example:443/x": 1, "b.example:1/x": 1, "b.example:8443/x": 2,
 		"a.example": 0, "other.example": 0, "b.example": 0, "c.example:8443": 3, "a.example/y": 4,
 	} {
 		get(h, "https://"+target+wellKnown).want(t, configuration(issuers[want], issuers[want]+jwksPath))
@@ -220,7 +230,8 @@ func TestExtraMetadataMustBeAListWhereTheSpecificationSaysSo(t *testing.T) {
 		{"claims_supported", `"sub,iss"`}: false, {"scopes_supported", "null"}: false, {"grant_types_supported", "[1]"}: false,
 		{"claims_supported", "[]"}: true, {"claims_parameter_supported", "true"}: true, {"request_uri_parameter_supported", "false"}: true,
 	} {
-		_, err := discovery.NewHandler(discovery.Config{Issuers: []string{issuer}, Access: discovery.AllowAll, ExtraMetadata: map[string]json.RawMessage{pair[0]: []byte(pair[1])}})
+		extra := map[string]json.RawMessage{pair[0]: []byte(pair[1])}
+		_, err := discovery.NewHandler(discovery.Config{Issuers: []string{issuer}, Access: discovery.AllowAll, ExtraMetadata: extra})
 		if (err == nil) != valid || !valid && !strings.Contains(err.Error(), `as in ["a","b"]`) {
 			t.Errorf("%s gave %v", pair, err)
 		}
@@ -285,7 +296,8 @@ func TestMaxAge(t *testing.T) {
 }
 
 func TestExtraMetadataFollowsTheStandardFields(t *testing.T) {
-	h := newHandler(discovery.Config{ExtraMetadata: map[string]json.RawMessage{"z": []byte(`[ "sub",` + "\n" + `"iss" ]`), `a"`: []byte(`"x"`)}})
+	extra := map[string]json.RawMessage{"z": []byte(`[ "sub",` + "\n" + `"iss" ]`), `a"`: []byte(`"x"`)}
+	h := newHandler(discovery.Config{ExtraMetadata: extra})
 	standard := strings.TrimSuffix(metadata(issuer, issuer+jwksPath, `"ES256"`), "}")
 	get(h, wellKnown).want(t, document(standard+`,"a\"":"x","z":["sub","iss"]}`))
 }
@@ -297,15 +309,17 @@ func (f authorizer) Authorize(r *http.Request, path string) error { return f(r, 
 func TestAuthorizerDecidesByStandardPath(t *testing.T) {
 	for verdict, want := range map[error]response{
 		nil: keySet(jwksBody).with("Access-Control-Allow-Origin", "Cache-Control: private, max-age=300"),
-		fmt.Errorf("secret: %w", discovery.ErrUnauthenticated): refusal(http.StatusUnauthorized).with(`WWW-Authenticate: Bearer realm="issuer-discovery"`),
-		fmt.Errorf("secret: %w", discovery.ErrForbidden):       refusal(http.StatusForbidden),
-		errors.New("secret"): refusal(http.StatusServiceUnavailable).with("Retry-After: 1"),
+		fmt.Errorf("secret: %w", discovery.ErrUnauthenticated): refusal(http.StatusUnauthorized).
+			with(`WWW-Authenticate: Bearer realm="issuer-discovery"`),
+		fmt.Errorf("secret: %w", discovery.ErrForbidden): refusal(http.StatusForbidden),
+		errors.New("secret"):                             refusal(http.StatusServiceUnavailable).with("Retry-After: 1"),
 	} {
 		var asked []string
-		h := newHandler(discovery.Config{Issuers: []string{issuer + "/a"}, JWKSURI: issuer + "/keys", Access: authorizer(func(_ *http.Request, path string) error {
+		access := authorizer(func(_ *http.Request, path string) error {
 			asked = append(asked, path)
 			return verdict
-		})})
+		})
+		h := newHandler(discovery.Config{Issuers: []string{issuer + "/a"}, JWKSURI: issuer + "/keys", Access: access})
 		get(h, "/keys").want(t, want)
 		got := do(h, http.MethodHead, "/a"+wellKnown+"/", "If-None-Match: *")
 		if verdict != nil {
@@ -323,7 +337,10 @@ func TestNewHandlerReportsEveryMistakeAtOnce(t *testing.T) {
 		want   []string
 	}{
 		{discovery.Config{}, []string{"no issuer is given", "Config.Access is nil"}},
-		{discovery.Config{Issuers: []string{issuer}, JWKSURI: issuer + wellKnown, Access: discovery.AllowAll}, []string{"address of a discovery document"}},
+		{
+			discovery.Config{Issuers: []string{issuer}, JWKSURI: issuer + wellKnown, Access: discovery.AllowAll},
+			[]string{"address of a discovery document"},
+		},
 		{discovery.Config{
 			Issuers: []string{"http://a.example", issuer + "?a", issuer, issuer + ":443/"}, JWKSURI: "keys.json", ExternalAddress: issuer,
 			ExtraMetadata: map[string]json.RawMessage{"": []byte("1"), "Issuer": []byte("1"), "jwks_uri": []byte("1"), "x": []byte(`1,"issuer":2`)},

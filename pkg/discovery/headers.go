@@ -40,7 +40,8 @@ func accepts(accept []string, mediaType string) bool {
 		for item := range strings.SplitSeq(line, ",") {
 			name, parameters, _ := strings.Cut(item, ";")
 			specificity := 0
-			switch name = strings.TrimSpace(name); {
+			name = strings.TrimSpace(name)
+			switch {
 			case name == "*/*":
 				specificity = 1
 			case strings.EqualFold(name, "application/*"):

@@ -63,7 +63,8 @@ func TestHandlersShareMetricsWhoseLabelsComeFromNoRequest(t *testing.T) {
 func TestMetricNameThatIsTakenIsAnError(t *testing.T) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(prometheus.NewCounter(prometheus.CounterOpts{Name: "issuer_discovery_requests_total"}))
-	if _, err := discovery.NewHandler(discovery.Config{Issuers: []string{issuer}, Access: discovery.AllowAll, Registerer: registry}); err == nil {
+	config := discovery.Config{Issuers: []string{issuer}, Access: discovery.AllowAll, Registerer: registry}
+	if _, err := discovery.NewHandler(config); err == nil {
 		t.Error("the handler would record into nothing")
 	}
 }

@@ -86,7 +86,8 @@ func (k *Keyring) candidates() map[publickey.Ref]*candidate {
 					c.sources = append(c.sources, name)
 				}
 			}
-			if s.live() || s.last.Keys.contains(key) && k.outcome.keys.contains(key) {
+			stillPublished := s.last.Keys.contains(key) && k.outcome.keys.contains(key)
+			if s.live() || stillPublished {
 				c.read = latest(c.read, s.lastSuccess)
 			}
 		}

@@ -52,6 +52,7 @@ func (k *Keyring) decide(now time.Time, merging bool) outcome {
 			// This keyring's relying parties have been without the key, so its time in the set starts again.
 			c.Interrupt(c.DroppedAt)
 		case state != unpublished:
+			// publish, below, records it.
 		case k.ledger.Lists(c.Key):
 			// Another replica has read the key's source since we did, so the key isn't ours to withdraw.
 		case c.IsRetained(c.Retention, now):
@@ -101,13 +102,15 @@ func resolveConflicts(active []*candidate, published Set) (winners []*candidate,
 				winner = c
 			}
 		}
-		if i := slices.IndexFunc(rivals, func(c *candidate) bool { return published.contains(c.key()) }); winner == nil && i >= 0 {
-			winner = rivals[i] // Another replica has withdrawn it.
+		ours := slices.IndexFunc(rivals, func(c *candidate) bool { return published.contains(c.key()) })
+		if winner == nil && ours >= 0 {
+			winner = rivals[ours] // Another replica has withdrawn it.
 		}
 		if winner != nil {
 			winners = append(winners, winner)
 		}
-		conflicts = append(conflicts, fmt.Errorf("the key ID %q names different keys in %s; give each key its own ID", rivals[0].Key.ID, strings.Join(sources, " and ")))
+		const format = "the key ID %q names different keys in %s; give each key its own ID"
+		conflicts = append(conflicts, fmt.Errorf(format, rivals[0].Key.ID, strings.Join(sources, " and ")))
 	}
 	return winners, conflicts
 }
@@ -158,6 +161,7 @@ func (o *outcome) publish(active, retained []*candidate, retention time.Duration
 	slices.SortFunc(o.keys.keys, func(a, b Key) int { return cmp.Compare(a.ID(), b.ID()) })
 	slices.SortFunc(o.verdicts, func(a, b verdict) int { return a.entry.Key.Compare(b.entry.Key.Ref) })
 	if len(taken) > advisedKeys {
-		o.warnings = append(o.warnings, fmt.Sprintf("%d keys are published, and AWS and Microsoft Entra read only %d; remove keys, or shorten the retention", len(taken), advisedKeys))
+		const format = "%d keys are published, and AWS and Microsoft Entra read only %d; remove keys, or shorten the retention"
+		o.warnings = append(o.warnings, fmt.Sprintf(format, len(taken), advisedKeys))
 	}
 }

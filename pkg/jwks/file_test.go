@@ -62,7 +62,8 @@ var savers = map[string]saver{"in place": write, "rename": rename, "symlink swap
 func watched(t *testing.T, save saver, keys ...jwks.Key) (*jwks.Keyring, string) {
 	path := filepath.Join(t.TempDir(), "sa.pub")
 	save(t, path, testkeys.PEM(keys...))
-	k := testkeys.Must(jwks.NewKeyring(jwks.KeyringConfig{Sources: []jwks.Source{jwks.File(path)}, RefreshInterval: 24 * time.Hour, Logger: discard}))
+	config := jwks.KeyringConfig{Sources: []jwks.Source{jwks.File(path)}, RefreshInterval: 24 * time.Hour, Logger: discard}
+	k := testkeys.Must(jwks.NewKeyring(config))
 	run(t, k)
 	pass(time.Second)
 	wantKeys(t, k, keys...)

@@ -47,7 +47,8 @@ func (p *parser) jsonFile(data []byte) error {
 	case string(document.Kind) == `"ConfigMap"` && document.Keys == nil:
 		return errors.New(`is a Kubernetes ConfigMap, not a key; get the key out with jq -r '.data["NAME"]' FILE`)
 	case string(document.Kind) == `"List"` && document.Keys == nil:
-		return errors.New(`is a list of Kubernetes objects, not a key; get the key out with jq -r '.items[0].data["NAME"]' FILE, and for a Secret base64 -d`)
+		return errors.New(`is a list of Kubernetes objects, not a key; ` +
+			`get the key out with jq -r '.items[0].data["NAME"]' FILE, and for a Secret base64 -d`)
 	case len(document.Keys) == 0:
 		return errors.New(`holds no key; JSON must be a JWK, or a JWKS with a key in its "keys" list`)
 	}

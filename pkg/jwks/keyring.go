@@ -146,7 +146,9 @@ func (k *Keyring) Refresh(ctx context.Context, names ...string) error {
 			sources = append(sources, s)
 		}
 	}
-	return errors.Join(k.read(ctx, sources...), errors.Join(k.Status().Conflicts...))
+	readErr := k.read(ctx, sources...)
+	conflicts := errors.Join(k.Status().Conflicts...)
+	return errors.Join(readErr, conflicts)
 }
 
 // read applies the sources' answers together, so that no set in between is published.

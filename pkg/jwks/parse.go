@@ -74,7 +74,8 @@ func (p *parser) add(where string, key Key) error {
 			return err
 		}
 		if bits := public.N.BitLen(); bits < minAdvisedRSABits || bits > maxAdvisedRSABits {
-			p.warn("%s is an RSA key of %d bits, which some relying parties refuse; rotate to one of %d to %d bits", where, bits, minAdvisedRSABits, maxAdvisedRSABits)
+			p.warn("%s is an RSA key of %d bits, which some relying parties refuse; rotate to one of %d to %d bits",
+				where, bits, minAdvisedRSABits, maxAdvisedRSABits)
 		}
 	}
 	p.keys = append(p.keys, key)

@@ -167,6 +167,7 @@ func TestUnusablePartRefusesTheFileEvenBesideGoodKeys(t *testing.T) {
 	without := func(from, to int) string { return strings.Join(slices.Delete(slices.Clone(lines), from, to), "") }
 	edwards := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
 	der := testkeys.Must(x509.MarshalECPrivateKey(testkeys.EC(1)))
+	dhParameters := x509.MarshalPKCS1PublicKey(&rsa.PublicKey{N: rsaOfSize(2048).N, E: 5})
 	for _, c := range []struct{ name, data, want string }{
 		{"no END", without(8, 9), "block 2 (PUBLIC KEY, line 5) is truncated: it has no matching END"},
 		{"no BEGIN", without(0, 1), "line 5 is a key without its BEGIN"},
@@ -190,7 +191,7 @@ func TestUnusablePartRefusesTheFileEvenBesideGoodKeys(t *testing.T) {
 		{"private Ed25519", testkeys.Block("PRIVATE KEY", testkeys.Must(x509.MarshalPKCS8PrivateKey(edwards))), "not an RSA or ECDSA"},
 		{"P-224", testkeys.PublicPEM(ecKey(elliptic.P224()).Public()), "curve P-224"},
 		{"short RSA", testkeys.PublicPEM(rsaOfSize(1023)), "RSA key of 1023 bits"},
-		{"DH parameters", testkeys.Block("DH PARAMETERS", x509.MarshalPKCS1PublicKey(&rsa.PublicKey{N: rsaOfSize(2048).N, E: 5})), "is not a key"},
+		{"DH parameters", testkeys.Block("DH PARAMETERS", dhParameters), "is not a key"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			got, err := jwks.Parse([]byte(good + c.data + good))
@@ -279,7 +280,8 @@ func TestRemoteKeyThatCannotValidateIsSkipped(t *testing.T) {
 	encrypting := jwk(keyB.Public(), `"use":"enc",`)
 	for _, bad := range []string{
 		encrypting, jwk(keyB.Public(), `"key_ops":["encrypt"],`), jwk(keyB.Public(), `"alg":"ES384",`), jwk(rsaOfSize(512), ""),
-		jwk(ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)).Public(), ""), `{"kty":"oct","k":"c2VjcmV0"}`, `{"kty":"AKP"}`, `{"kty":"RSA"}`, "null", "7",
+		jwk(ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)).Public(), ""),
+		`{"kty":"oct","k":"c2VjcmV0"}`, `{"kty":"AKP"}`, `{"kty":"RSA"}`, "null", "7",
 		jwk(rsaOfSize(8192), `"alg":"PS256",`), jwk(rsaOfSize(8192), `"d":"AQAB",`), jwk(rsaOfSize(2048), `"x5c":["AQAB"],`),
 	} {
 		got, err := jwks.ParseRemote([]byte(list(bad, good)))
@@ -330,7 +332,8 @@ func TestPrivateKeyReachesNoOutput(t *testing.T) {
 			for _, input := range inputs {
 				for _, parse := range []func([]byte) (jwks.Reading, error){jwks.Parse, jwks.ParseRemote} {
 					reading, err := parse([]byte(input))
-					if output := fmt.Sprintf("%v %+[1]v %#[1]v %v %#[2]v %s %v", reading, err, testkeys.Must(json.Marshal(reading)), refusal); leaks(output) {
+					output := fmt.Sprintf("%v %+[1]v %#[1]v %v %#[2]v %s %v", reading, err, testkeys.Must(json.Marshal(reading)), refusal)
+					if leaks(output) {
 						t.Fatalf("%s leaks in %s", form.name, output)
 					}
 				}
@@ -361,7 +364,7 @@ func TestRandomFilesGiveAllTheirKeysOrNone(t *testing.T) {
 		var keys []jwks.Key
 		for range 1 + random.IntN(4) {
 			n := random.IntN(len(blocks))
-			file = file + blocks[n][random.IntN(len(blocks[n]))]
+			file += blocks[n][random.IntN(len(blocks[n]))]
 			keys = append(keys, testkeys.Key(n))
 		}
 		wantParsed(t, layouts[names[random.IntN(len(names))]](file), keys...)

@@ -146,7 +146,8 @@ func TestRecordsMergeInAnyOrder(t *testing.T) {
 				testkeys.Must(k.Sync(records[i]))
 			}
 			wantKeys(t, k, keyA, keyB, keyC)
-			if got := testkeys.Must(k.Sync(nil)); want == nil {
+			got := testkeys.Must(k.Sync(nil))
+			if want == nil {
 				want = got
 			} else if !bytes.Equal(got, want) {
 				t.Errorf("order %v gives\n%s\nwant\n%s", order, got, want)
@@ -209,7 +210,8 @@ func TestReplicasThatDisagreeStopWritingAndKeepTheirOwnKeys(t *testing.T) {
 				without := other()
 				s := &store{}
 				// At first both read in the same instant.
-				_, _ = with.Refresh(t.Context()), without.Refresh(t.Context())
+				_ = with.Refresh(t.Context())
+				_ = without.Refresh(t.Context())
 				for _, k := range []*jwks.Keyring{with, without, with, without} {
 					s.mustConverge(t, with, without)
 					wantKeys(t, with, keyA, keyB)

@@ -63,7 +63,8 @@ func TestRunBacksOffUpToTheInterval(t *testing.T) {
 func TestRunEndsEachRetentionOnTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		source := newStub("one", keyA, keyB, keyC)
-		k := testkeys.Must(jwks.NewKeyring(jwks.KeyringConfig{Sources: []jwks.Source{source}, RefreshInterval: 24 * time.Hour, Retention: time.Minute, Logger: discard}))
+		config := jwks.KeyringConfig{Sources: []jwks.Source{source}, RefreshInterval: 24 * time.Hour, Retention: time.Minute, Logger: discard}
+		k := testkeys.Must(jwks.NewKeyring(config))
 		refresh(t, k)
 		source.list(keyB, keyC)
 		refresh(t, k)

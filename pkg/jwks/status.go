@@ -92,7 +92,7 @@ func (k *Keyring) Status() Status {
 
 // logged is what a run has last logged of the outcome.
 type logged struct {
-	// keys are kept only without an owner. That keeps a history, and logs from it.
+	// keys is nil if the keyring has an owner, which logs the changes of keys itself.
 	keys      []KeyStatus
 	conflicts []error
 	warned    bool

@@ -25,7 +25,8 @@ func Policy(extraGroups ...string) (*rbacv1.ClusterRole, []*rbacv1.ClusterRoleBi
 	var errs []error
 	for _, group := range extraGroups {
 		if group == "" || group != strings.TrimSpace(group) || group != sanitize.Escape(group) {
-			errs = append(errs, fmt.Errorf("the group %q is empty, or has a space at one end or an unprintable character; write it as the cluster names it", group))
+			errs = append(errs, fmt.Errorf("the group %q is empty, or has a space at one end or an unprintable character; "+
+				"write it as the cluster names it", group))
 		}
 	}
 	if len(errs) > 0 {

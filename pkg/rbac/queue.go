@@ -62,11 +62,12 @@ func (q *queue) take(account string, deadline time.Time) error {
 	}
 	q.dispatch()
 	q.mu.Unlock()
-	defer time.AfterFunc(time.Until(deadline), func() {
+	timeout := time.AfterFunc(time.Until(deadline), func() {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		q.end(account, t, errNoTurn)
-	}).Stop()
+	})
+	defer timeout.Stop()
 	return <-t
 }
 

@@ -100,11 +100,12 @@ func clientWithin(ctx context.Context, cluster *rest.Config) (*rbacclient.RbacV1
 	if err != nil {
 		return nil, err
 	}
-	return rbacclient.NewForConfigAndClient(config, &http.Client{Transport: fetch.RoundTripper(func(request *http.Request) (*http.Response, error) {
+	transport := fetch.RoundTripper(func(request *http.Request) (*http.Response, error) {
 		ctx, cancel := context.WithTimeoutCause(ctx, fetch.Timeout, errNoAnswer)
 		defer cancel()
 		return client.Transport.RoundTrip(request.WithContext(ctx))
-	})})
+	})
+	return rbacclient.NewForConfigAndClient(config, &http.Client{Transport: transport})
 }
 
 // retryOnConflict repeats a reconciliation that lost a race to update, which component-helpers doesn't.

@@ -72,7 +72,8 @@ func (r *reviewer) review(ctx context.Context, token string) (verdict, error) {
 			return verdict{}, err
 		}
 		// An authenticator that knows nothing of audiences says yes without naming one.
-		if !answer.Status.Authenticated || len(r.audiences) > 0 && len(r.audiences.Intersect(answer.Status.Audiences)) == 0 {
+		wrongAudience := len(r.audiences) > 0 && len(r.audiences.Intersect(answer.Status.Audiences)) == 0
+		if !answer.Status.Authenticated || wrongAudience {
 			return verdict{rejected: true}, nil
 		}
 		caller = answer.Status.User

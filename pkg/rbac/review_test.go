@@ -111,7 +111,8 @@ func TestOnlyAPlainYesLetsACallerIn(t *testing.T) {
 		`{"evaluationError":"webhook down"}`:                     "the cluster's authorizer failed: webhook down",
 	} {
 		got := ""
-		if err := authorizeOnce(t, faultyCluster(t, reviews(reply(201, authenticated), reply(201, `{"status":`+status+`}`))), GuardConfig{}); err != nil {
+		cluster := faultyCluster(t, reviews(reply(201, authenticated), reply(201, `{"status":`+status+`}`)))
+		if err := authorizeOnce(t, cluster, GuardConfig{}); err != nil {
 			got = err.Error()
 		}
 		if got != want {

@@ -46,7 +46,8 @@ func (t *triage) account(rawToken string) string {
 		return ""
 	}
 	key := (*keys)[parsed.KeyID]
-	if key == nil || audiences != nil && !slices.ContainsFunc(*audiences, parsed.Claims.Audience.Contains) || !parsed.SignedBy(key) {
+	rightAudience := audiences == nil || slices.ContainsFunc(*audiences, parsed.Claims.Audience.Contains)
+	if key == nil || !rightAudience || !parsed.SignedBy(key) {
 		return ""
 	}
 	return parsed.Claims.Subject
@@ -59,7 +60,8 @@ func (t *triage) learn(audiences []string) {
 	if current := t.audiences.Load(); current != nil {
 		known = *current
 	}
-	if all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(known, audiences)))); len(all) > len(known) && len(known) < most {
+	all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(known, audiences))))
+	if len(all) > len(known) && len(known) < most {
 		t.audiences.Store(&all)
 	}
 }

@@ -17,7 +17,8 @@ import (
 // It is an error if v has several issuers, because a user name doesn't say which cluster it is from.
 func (v *Verifier) Authenticator() (authenticator.Token, error) {
 	if len(v.issuers) != 1 {
-		return nil, fmt.Errorf("the issuers %s share user names, so one cluster's accounts would pass for another's; make a Verifier with one issuer", v.trusted)
+		return nil, fmt.Errorf("the issuers %s share user names, so one cluster's accounts would pass for another's; "+
+			"make a Verifier with one issuer", v.trusted)
 	}
 	return authenticator.TokenFunc(v.authenticate), nil
 }

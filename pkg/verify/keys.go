@@ -78,7 +78,9 @@ func newKeyCache(client *relyingparty.Client, maxStale time.Duration, logger *sl
 
 // usable reports whether the keys are fresh, or may stand in during an outage.
 func (c *keyCache) usable(s *keyState, now time.Time) bool {
-	return s.fresh(now) || s.keys != nil && s.failedWithin(outageMemory, now) && now.Sub(s.asked)-s.lifetime < c.maxStale
+	staleFor := now.Sub(s.asked) - s.lifetime
+	inOutage := s.keys != nil && s.failedWithin(outageMemory, now)
+	return s.fresh(now) || inOutage && staleFor < c.maxStale
 }
 
 // Trusts reports whether k is good now with no fetch due. It takes no lock.

@@ -31,7 +31,8 @@ func lastingToken(t *testing.T, key *harness.Key) string {
 
 func newScene(t *testing.T, run bool, adjust func(*Config, *fakeissuer.State)) scene {
 	s := scene{key: harness.ECKey(t)}
-	s.Issuer, s.token = fakeissuer.New(t, blue, s.key), lastingToken(t, s.key)
+	s.Issuer = fakeissuer.New(t, blue, s.key)
+	s.token = lastingToken(t, s.key)
 	config := configFor(s.Issuer)
 	if adjust != nil {
 		s.Change(func(state *fakeissuer.State) { adjust(&config, state) })

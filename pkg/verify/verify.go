@@ -76,7 +76,8 @@ func New(config Config) (*Verifier, error) {
 		problems = append(problems, errors.New("no issuer is trusted; set Config.Issuers"))
 	}
 	if len(config.Audiences) == 0 || slices.Contains(config.Audiences, "") {
-		problems = append(problems, errors.New("an audience is missing, so a token for any other service would pass; put this service's name in Config.Audiences"))
+		problems = append(problems, errors.New("an audience is missing, so a token for any other service would pass; "+
+			"put this service's name in Config.Audiences"))
 	}
 	if config.MaxLifetime < 0 {
 		const format = "no token would pass with a Config.MaxLifetime of %s; give the longest lifetime to accept"

@@ -102,12 +102,15 @@ func TestAnInvalidTokenGivesItsReasonAndIsNotQuoted(t *testing.T) {
 		token string
 		want  error
 	}{
-		"empty":                  {"", ErrMalformed},
-		"opaque":                 {"an-opaque-secret", ErrMalformed},
-		"in base64":              {base64.StdEncoding.EncodeToString([]byte(good)), ErrMalformed},
-		"too large":              {with(object{"pad": strings.Repeat("x", 64<<10)}), ErrMalformed},
-		"JSON serialization":     {`{"protected":"` + parts[0] + `","payload":"` + parts[1] + `","signature":"` + parts[2] + `"}`, ErrMalformed},
-		"a repeated claim":       {fakeissuer.Sign(t, jose.ES256, key.ID, key.Signer, append([]byte(`{"iss":"x",`), payload[1:]...)), ErrMalformed},
+		"empty":              {"", ErrMalformed},
+		"opaque":             {"an-opaque-secret", ErrMalformed},
+		"in base64":          {base64.StdEncoding.EncodeToString([]byte(good)), ErrMalformed},
+		"too large":          {with(object{"pad": strings.Repeat("x", 64<<10)}), ErrMalformed},
+		"JSON serialization": {`{"protected":"` + parts[0] + `","payload":"` + parts[1] + `","signature":"` + parts[2] + `"}`, ErrMalformed},
+		"a repeated claim": {
+			fakeissuer.Sign(t, jose.ES256, key.ID, key.Signer, append([]byte(`{"iss":"x",`), payload[1:]...)),
+			ErrMalformed,
+		},
 		"exp as text":            {with(object{"exp": "never"}), ErrMalformed},
 		"none":                   {encode([]byte(`{"alg":"none"}`)) + "." + parts[1] + ".", ErrAlgorithm},
 		"HMAC by the public key": {fakeissuer.Sign(t, jose.HS256, rsaKey.ID, rsaKey.PublicPEM, payload), ErrAlgorithm},
@@ -125,12 +128,14 @@ func TestAnInvalidTokenGivesItsReasonAndIsNotQuoted(t *testing.T) {
 		"no signature":           {parts[0] + "." + parts[1] + ".", ErrMalformed},
 		"no exp":                 {with(object{"exp": nil}), ErrClaims},
 		"a person's token":       {with(object{"kubernetes.io": nil}), ErrClaims},
-		"no attestation":         {with(object{"kubernetes.io": object{"namespace": "n", "serviceaccount": account, "mutatingwebhookconfiguration": account}}), ErrClaims},
-		"another audience":       {with(object{"aud": "vault\x1b[2J"}), ErrAudience},
-		"no audience":            {with(object{"aud": nil}), ErrAudience},
-		"expired":                {with(object{"exp": now - 120}), ErrExpired},
-		"nbf ahead":              {with(object{"nbf": now + 3000}), ErrNotYetValid},
-		"iat ahead":              {with(object{"iat": now + 3000, "nbf": nil}), ErrNotYetValid},
+		"no attestation": {with(object{"kubernetes.io": object{
+			"namespace": "n", "serviceaccount": account, "mutatingwebhookconfiguration": account,
+		}}), ErrClaims},
+		"another audience": {with(object{"aud": "vault\x1b[2J"}), ErrAudience},
+		"no audience":      {with(object{"aud": nil}), ErrAudience},
+		"expired":          {with(object{"exp": now - 120}), ErrExpired},
+		"nbf ahead":        {with(object{"nbf": now + 3000}), ErrNotYetValid},
+		"iat ahead":        {with(object{"iat": now + 3000, "nbf": nil}), ErrNotYetValid},
 	} {
 		t.Run(name, func(t *testing.T) {
 			expect(t, v, good, nil)
@@ -209,12 +214,16 @@ func TestNewReportsEveryMistake(t *testing.T) {
 		{URL: blue}, {URL: blue}, {URL: "http://plain.example"}, {URL: green, DiscoveryURL: "green"},
 		{URL: green, JWKSURL: "http://green.example"}, {URL: green, BearerTokenFile: "absent"},
 	}})
-	for _, want := range []string{"Config.Audiences", "[1], the issuer \"" + blue + "\" is listed twice", "[2], the issuer", "[3], the discovery URL", "[4], the JWKS URL", "[5], the bearer token file"} {
+	for _, want := range []string{
+		"Config.Audiences", "[1], the issuer \"" + blue + "\" is listed twice",
+		"[2], the issuer", "[3], the discovery URL", "[4], the JWKS URL", "[5], the bearer token file",
+	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("the error lacks %q: %v", want, err)
 		}
 	}
-	if _, err := New(Config{}); err == nil || !strings.Contains(err.Error(), "Config.Issuers") || !strings.Contains(err.Error(), "Config.Audiences") {
+	_, err = New(Config{})
+	if err == nil || !strings.Contains(err.Error(), "Config.Issuers") || !strings.Contains(err.Error(), "Config.Audiences") {
 		t.Errorf("the zero Config gave %v", err)
 	}
 }
@@ -223,7 +232,8 @@ func TestMiddlewareAdmitsOnlyValidBearerTokens(t *testing.T) {
 	key := harness.ECKey(t)
 	down := fakeissuer.New(t, green, key)
 	down.Change(func(s *fakeissuer.State) { s.Discovery = fakeissuer.Answer(500, "") })
-	handler := mustNew(t, configFor(fakeissuer.New(t, blue, key), down)).Middleware(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	v := mustNew(t, configFor(fakeissuer.New(t, blue, key), down))
+	handler := v.Middleware(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		identity, _ := FromContext(r.Context())
 		_, _ = w.Write([]byte(identity.Pod.Name))
 	}))
@@ -232,6 +242,7 @@ func TestMiddlewareAdmitsOnlyValidBearerTokens(t *testing.T) {
 		code                        int
 		body, challenge, retryAfter string
 	}
+	untrusted := `Bearer realm="kubernetes", error="invalid_token", error_description="the token's issuer is not trusted"`
 	admitted := answer{200, "checkout-0", "", ""}
 	missing := answer{401, "one bearer token is required\n", `Bearer realm="kubernetes"`, ""}
 	for name, test := range map[string]struct {
@@ -242,9 +253,18 @@ func TestMiddlewareAdmitsOnlyValidBearerTokens(t *testing.T) {
 		"loosely spelt":  {[]string{"bearer  " + good}, admitted},
 		"no header":      {nil, missing},
 		"another scheme": {[]string{"Basic " + good}, missing},
-		"two headers":    {[]string{"Bearer " + good, "Bearer " + good}, answer{401, missing.body, missing.challenge + `, error="invalid_request"`, ""}},
-		"invalid":        {[]string{"Bearer " + fakeissuer.Token(t, key, "https://red.example", nil)}, answer{401, "the token's issuer is not trusted\n", missing.challenge + `, error="invalid_token", error_description="the token's issuer is not trusted"`, ""}},
-		"issuer down":    {[]string{"Bearer " + fakeissuer.Token(t, key, green, nil)}, answer{503, "the issuer's keys are unavailable\n", "", "5"}},
+		"two headers": {
+			[]string{"Bearer " + good, "Bearer " + good},
+			answer{401, missing.body, missing.challenge + `, error="invalid_request"`, ""},
+		},
+		"invalid": {
+			[]string{"Bearer " + fakeissuer.Token(t, key, "https://red.example", nil)},
+			answer{401, "the token's issuer is not trusted\n", untrusted, ""},
+		},
+		"issuer down": {
+			[]string{"Bearer " + fakeissuer.Token(t, key, green, nil)},
+			answer{503, "the issuer's keys are unavailable\n", "", "5"},
+		},
 	} {
 		w := httptest.NewRecorder()
 		r := httptest.NewRequest(http.MethodGet, "/", nil)
@@ -269,10 +289,27 @@ func TestAuthenticatorGivesKubernetesOwnUserInfo(t *testing.T) {
 		bound object
 		want  serviceaccount.ServiceAccountInfo
 	}{
-		"a secret":             {object{"secret": ref, "attestations": attested}, serviceaccount.ServiceAccountInfo{}},
-		"an unregistered node": {object{"pod": ref, "node": object{"name": "n"}}, serviceaccount.ServiceAccountInfo{PodName: "name", PodUID: "uid", NodeName: "n"}},
-		"a validating webhook": {object{"validatingwebhookconfiguration": ref, "attestations": attested}, serviceaccount.ServiceAccountInfo{ValidatingWebhookConfigurationName: "name", ValidatingWebhookConfigurationUID: "uid", AttestationAdmissionReviewAPIGroups: groups}},
-		"a mutating webhook":   {object{"mutatingwebhookconfiguration": ref, "attestations": attested}, serviceaccount.ServiceAccountInfo{MutatingWebhookConfigurationName: "name", MutatingWebhookConfigurationUID: "uid", AttestationAdmissionReviewAPIGroups: groups}},
+		"a secret": {object{"secret": ref, "attestations": attested}, serviceaccount.ServiceAccountInfo{}},
+		"an unregistered node": {
+			object{"pod": ref, "node": object{"name": "n"}},
+			serviceaccount.ServiceAccountInfo{PodName: "name", PodUID: "uid", NodeName: "n"},
+		},
+		"a validating webhook": {
+			object{"validatingwebhookconfiguration": ref, "attestations": attested},
+			serviceaccount.ServiceAccountInfo{
+				ValidatingWebhookConfigurationName:  "name",
+				ValidatingWebhookConfigurationUID:   "uid",
+				AttestationAdmissionReviewAPIGroups: groups,
+			},
+		},
+		"a mutating webhook": {
+			object{"mutatingwebhookconfiguration": ref, "attestations": attested},
+			serviceaccount.ServiceAccountInfo{
+				MutatingWebhookConfigurationName:    "name",
+				MutatingWebhookConfigurationUID:     "uid",
+				AttestationAdmissionReviewAPIGroups: groups,
+			},
+		},
 	} {
 		test.bound["namespace"] = "shop"
 		test.bound["serviceaccount"] = ref
@@ -304,8 +341,11 @@ func TestAuthenticatorNarrowsAudiencesAndPassesOnOthersTokens(t *testing.T) {
 		"requested but unconfigured": {token: token("vault"), requested: []string{"vault"}, err: ErrAudience},
 		"another issuer's":           {token: fakeissuer.Token(t, key, green, nil)},
 		"another issuer's, in PS256": {token: fakeissuer.Sign(t, jose.PS256, "id", rsaKey.Signer, []byte(`{"iss":"`+green+`"}`))},
-		"this issuer's, in PS256":    {token: fakeissuer.Sign(t, jose.PS256, "id", rsaKey.Signer, []byte(`{"iss":"`+blue+`"}`)), err: ErrAlgorithm},
-		"no JWT":                     {token: "abcdef.0123456789abcdef"},
+		"this issuer's, in PS256": {
+			token: fakeissuer.Sign(t, jose.PS256, "id", rsaKey.Signer, []byte(`{"iss":"`+blue+`"}`)),
+			err:   ErrAlgorithm,
+		},
+		"no JWT": {token: "abcdef.0123456789abcdef"},
 	} {
 		ctx := t.Context()
 		if test.requested != nil {

@@ -38,14 +38,16 @@ func TestReadFileNamesThePathAndTheCause(t *testing.T) {
 	}
 	for path, want := range causes {
 		_, err := ReadFile(path, 1024)
-		if err == nil || !strings.HasPrefix(err.Error(), path+": ") || !strings.HasSuffix(err.Error(), want) || errors.Is(err, fs.ErrNotExist) != (path == missing) {
+		named := err != nil && strings.HasPrefix(err.Error(), path+": ") && strings.HasSuffix(err.Error(), want)
+		if !named || errors.Is(err, fs.ErrNotExist) != (path == missing) {
 			t.Errorf("got %v, want %s: %s", err, path, want)
 		}
 	}
 }
 
 func TestTokenInPlaceOfAPathIsNotEchoed(t *testing.T) {
-	if _, err := ReadText(token, 1024); err == nil || strings.Contains(err.Error(), "eyJ") || !strings.Contains(err.Error(), "not a file name") {
+	_, err := ReadText(token, 1024)
+	if err == nil || strings.Contains(err.Error(), "eyJ") || !strings.Contains(err.Error(), "not a file name") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -102,7 +104,8 @@ func TestALongPathIsReadButAnOverlongOneIsNotEchoed(t *testing.T) {
 			t.Errorf("%s gave %v", path, err)
 		}
 	}
-	if _, err := ReadFile(strings.Repeat("opaque", 50), 1024); runtime.GOOS != "windows" && (err == nil || strings.Contains(err.Error(), "opaque")) {
+	_, err := ReadFile(strings.Repeat("opaque", 50), 1024)
+	if runtime.GOOS != "windows" && (err == nil || strings.Contains(err.Error(), "opaque")) {
 		t.Errorf("got %v", err)
 	}
 }

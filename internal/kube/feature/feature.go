@@ -1,5 +1,5 @@
 // Package feature defines the feature gate, apart from package mount so that the standalone server
-// doesn't link a GenericAPIServer.
+// doesn't link a GenericAPIServer. Call [AddTo] before flags are bound.
 package feature
 
 import "k8s.io/component-base/featuregate"

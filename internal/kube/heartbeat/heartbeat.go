@@ -11,6 +11,7 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/timestamp"
 )
 
 const (
@@ -81,7 +82,7 @@ func (b *Beat) Check(now time.Time) error {
 			kube.ConfirmedAtAnnotation, sanitize.Redact(b.text))
 	case now.Sub(b.At) > maxSilence:
 		return fmt.Errorf("the object's publisher has been silent since %s, for over 10 minutes, so a rotation would be missed; "+
-			"check that it runs, and can reach its sources and this cluster", b.At.Format(time.RFC3339))
+			"check that it runs, and can reach its sources and this cluster", timestamp.Format(b.At))
 	}
 	return nil
 }

@@ -1,5 +1,7 @@
 // Package fetch gets small documents from untrusted servers, with limits on size and time. It follows no redirect,
 // and obeys Retry-After.
+//
+// Call [Get] with a [Transport]. [NotBefore] says when a server that has refused may be asked again.
 package fetch
 
 import (

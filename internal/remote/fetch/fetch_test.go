@@ -64,10 +64,13 @@ func TestFaultIsNamedWithoutTheAddress(t *testing.T) {
 			w.Header().Set("Content-Encoding", "br")
 			_, _ = io.WriteString(w, "\x0b\x05\x80"+`{"keys":[]}`+"\x03")
 		}, `the Content-Encoding "br", which wasn't asked for`},
-		"cut short":    {func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "10") }, "unexpected EOF"},
-		"long headers": {func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Long", strings.Repeat("x", 65<<10)) }, "exceeded 65536 bytes"},
-		"a redirect":   {http.RedirectHandler("/?secret", http.StatusFound).ServeHTTP, "answered 302 Found; redirects are not followed"},
-		"no content":   {func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) }, "answered 204"},
+		"cut short": {func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "10") }, "unexpected EOF"},
+		"long headers": {
+			func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Long", strings.Repeat("x", 65<<10)) },
+			"exceeded 65536 bytes",
+		},
+		"a redirect": {http.RedirectHandler("/?secret", http.StatusFound).ServeHTTP, "answered 302 Found; redirects are not followed"},
+		"no content": {func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) }, "answered 204"},
 	} {
 		got, err := fetchFrom(t, c.handler)
 		if message := fmt.Sprint(err); got.Body != nil || !strings.Contains(message, c.want) || strings.Contains(message, "secret") {
@@ -84,7 +87,8 @@ func TestRefusalCarriesItsCodeAndHeaders(t *testing.T) {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		w.WriteHeader(http.StatusUnauthorized)
 	})
-	if status, ok := errors.AsType[*StatusError](err); !ok || status.Code != http.StatusUnauthorized || status.Header.Get("WWW-Authenticate") != "Bearer" {
+	status, ok := errors.AsType[*StatusError](err)
+	if !ok || status.Code != http.StatusUnauthorized || status.Header.Get("WWW-Authenticate") != "Bearer" {
 		t.Errorf("got %#v", err)
 	}
 }

@@ -184,7 +184,8 @@ func (c *Client) get(ctx context.Context, address *url.URL) (fetch.Response, err
 	case !ok || status.Code != http.StatusUnauthorized && status.Code != http.StatusForbidden:
 		return response, err
 	case c.config.BearerTokenFile == "" && status.Code == http.StatusForbidden:
-		return response, fmt.Errorf("%w; open the documents to everyone, or send a bearer token. A bucket also answers so if it has no object at this path", err)
+		return response, fmt.Errorf("%w; open the documents to everyone, or send a bearer token. "+
+			"A bucket also answers so if it has no object at this path", err)
 	case c.config.BearerTokenFile == "":
 		return response, fmt.Errorf("%w; open the documents to everyone, or send a bearer token", err)
 	case !c.Authenticates(address):

@@ -24,7 +24,8 @@ func TestCredentialsGoOnlyToTheDiscoveryDocumentsHostAndPort(t *testing.T) {
 	issuer := fakeissuer.Start(t, ca.Issue(t).TLS)
 	elsewhere := fakeissuer.Start(t, ca.Issue(t).TLS, harness.ECKey(t))
 	issuer.Change(func(s *fakeissuer.State) { s.Metadata["jwks_uri"] = elsewhere.URL + "/keys" })
-	config := Config{Issuer: issuer.URL, Roots: ca.Pool(), BearerTokenFile: harness.TempFile(t, "token", []byte("secret\n")), Transport: issuer}
+	bearerFile := harness.TempFile(t, "token", []byte("secret\n"))
+	config := Config{Issuer: issuer.URL, Roots: ca.Pool(), BearerTokenFile: bearerFile, Transport: issuer}
 
 	published, err := fetchKeys(t, config)
 	if err != nil || published.Keys.Len() != 1 || published.MaxAge != 5*time.Minute {

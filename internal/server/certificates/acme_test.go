@@ -169,7 +169,9 @@ func TestARefusedRenewalCostsNoCertificateAndAHostThatHasGoneIsNotRenewed(t *tes
 			}
 		})
 		f.after(time.Hour, func() {
-			if f.orders[names[0]] != 1 || f.orders[names[2]] != 0 || time.Until(f.leaf(names[0]).NotAfter) < 89*day || f.leaf(names[1]) == nil || f.leaf(names[2]) != nil {
+			renewed := f.orders[names[0]] == 1 && time.Until(f.leaf(names[0]).NotAfter) >= 89*day
+			leftOut := f.orders[names[2]] == 0 && f.leaf(names[2]) == nil
+			if !renewed || f.leaf(names[1]) == nil || !leftOut {
 				t.Errorf("the orders were %v", f.orders)
 			}
 		})

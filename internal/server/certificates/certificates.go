@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/filewatch"
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/timestamp"
 )
 
 // A refused pair may become good with no change to its files: its time comes, or they can be read again.
@@ -63,9 +64,9 @@ func Fixed(pair *tls.Certificate) *Certificate {
 func (f Files) checkDates(leaf *x509.Certificate) error {
 	switch now := time.Now(); {
 	case now.After(leaf.NotAfter):
-		return fmt.Errorf("%s: the certificate expired at %s; renew it", f.Cert, leaf.NotAfter.Format(time.RFC3339))
+		return fmt.Errorf("%s: the certificate expired at %s; renew it", f.Cert, timestamp.Format(leaf.NotAfter))
 	case now.Before(leaf.NotBefore):
-		return fmt.Errorf("%s: the certificate isn't valid until %s; wait, or check the clock", f.Cert, leaf.NotBefore.Format(time.RFC3339))
+		return fmt.Errorf("%s: the certificate isn't valid until %s; wait, or check the clock", f.Cert, timestamp.Format(leaf.NotBefore))
 	}
 	return nil
 }
@@ -130,7 +131,9 @@ func (all Set) find(wanted string) *Certificate {
 	for _, name := range [...]string{wanted, "*." + parent} {
 		for _, explicit := range [...]bool{true, false} {
 			for i := range all {
-				if c := all[(i+1)%len(all)]; len(c.files.Names) > 0 == explicit && c.serves(name) {
+				c := all[(i+1)%len(all)] // The default comes last.
+				hasOwnNames := len(c.files.Names) > 0
+				if hasOwnNames == explicit && c.serves(name) {
 					return c
 				}
 			}
@@ -176,7 +179,8 @@ func (all Set) Run(ctx context.Context, logger *slog.Logger) {
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	watching.Go(func() { watcher.Run(ctx) })
-	for retry := time.Tick(retryInterval); ; {
+	retry := time.Tick(retryInterval)
+	for {
 		select {
 		case <-ctx.Done():
 			return

@@ -74,7 +74,8 @@ func TestAChainCutWithinAnyBlockIsRefused(t *testing.T) {
 	files := filesOf(t, nil, pair.KeyPEM)
 	for size := range len(chain) {
 		// One cut in the base64 is like another.
-		if size%100 != 0 && !bytes.Contains(chain[max(0, size-3):size], []byte("-")) && !bytes.Contains(chain[size:min(size+20, len(chain))], []byte("-")) {
+		nearMarker := bytes.Contains(chain[max(0, size-3):min(size+20, len(chain))], []byte("-"))
+		if size%100 != 0 && !nearMarker {
 			continue
 		}
 		harness.ReplaceFile(t, files.Cert, chain[:size])

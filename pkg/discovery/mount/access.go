@@ -71,7 +71,9 @@ func (a routeAuthorizer) Authorize(ctx context.Context, attributes authorizer.At
 	return a.Authorizer.Authorize(ctx, authorizer.AttributesRecord{User: attributes.GetUser(), Verb: "get", Path: path})
 }
 
-func (a routeAuthorizer) ConditionsAwareAuthorize(ctx context.Context, attributes authorizer.Attributes) authorizer.ConditionsAwareDecision {
+func (a routeAuthorizer) ConditionsAwareAuthorize(
+	ctx context.Context, attributes authorizer.Attributes,
+) authorizer.ConditionsAwareDecision {
 	if _, ours := a.document(attributes); ours {
 		return authorizer.ConditionsAwareDecisionFromParts(a.Authorize(ctx, attributes))
 	}

@@ -116,7 +116,8 @@ func TestRequestsAreAuditedUnderTheirCallerAndTheirOwnPath(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var got []string
 			config := gatedConfig(t)
-			config.AuditPolicyRuleEvaluator = policy.NewFakePolicyRuleEvaluator(auditinternal.LevelMetadata, []auditinternal.Stage{auditinternal.StageRequestReceived})
+			omitted := []auditinternal.Stage{auditinternal.StageRequestReceived}
+			config.AuditPolicyRuleEvaluator = policy.NewFakePolicyRuleEvaluator(auditinternal.LevelMetadata, omitted)
 			config.AuditBackend = &auditfake.Backend{OnRequest: func(events []*auditinternal.Event) {
 				for _, event := range events {
 					if event.RequestURI == path {

@@ -108,7 +108,8 @@ func enabled(gate featuregate.FeatureGate) (bool, error) {
 	}
 	// Enabled panics on a feature that it doesn't know.
 	if _, known := gate.DeepCopy().GetAll()[feature.IssuerDiscovery]; !known {
-		return false, fmt.Errorf("the feature gate %s is not registered; call mount.AddFeatureGate before flags are bound", feature.IssuerDiscovery)
+		return false, fmt.Errorf("the feature gate %s is not registered; "+
+			"call mount.AddFeatureGate before flags are bound", feature.IssuerDiscovery)
 	}
 	return gate.Enabled(feature.IssuerDiscovery), nil
 }
@@ -116,7 +117,8 @@ func enabled(gate featuregate.FeatureGate) (bool, error) {
 // checkGuarded refuses a server whose filters are off, as a nil authenticator or authorizer leaves them.
 func checkGuarded(server *genericapiserver.Config, open bool) error {
 	if !open && (server.Authentication.Authenticator == nil || server.Authorization.Authorizer == nil) {
-		return errors.New("the server has no authenticator or no authorizer, so the documents would be open; set both first, or choose discovery.AllowAll")
+		return errors.New("the server has no authenticator or no authorizer, so the documents would be open; " +
+			"set both first, or choose discovery.AllowAll")
 	}
 	return nil
 }
@@ -134,7 +136,8 @@ func checkPaths(server *genericapiserver.Config, paths []string) error {
 		i := slices.IndexFunc(reserved, func(prefix string) bool { return strings.HasPrefix(rooted, prefix+"/") })
 		switch {
 		case i >= 0:
-			errs = append(errs, fmt.Errorf("the route %q would shadow the server's %s; choose another path for the issuer or the JWKS URI", path, reserved[i]))
+			errs = append(errs, fmt.Errorf("the route %q would shadow the server's %s; "+
+				"choose another path for the issuer or the JWKS URI", path, reserved[i]))
 		case rooted == "//":
 			errs = append(errs, errors.New(`the route "/" would shadow the server's index; give the JWKS URI a path`))
 		}

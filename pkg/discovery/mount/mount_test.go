@@ -108,7 +108,8 @@ func TestARouteThatWouldShadowTheHostsIsRefused(t *testing.T) {
 
 func TestARouteThatOnlyResemblesTheHostsIsServed(t *testing.T) {
 	config := gatedConfig(t)
-	must(t, install(t, config, discovery.Config{Issuers: []string{"https://oidc.example.com/apiary"}, JWKSURI: "https://oidc.example.com/keys/api"}))
+	lookalike := discovery.Config{Issuers: []string{"https://oidc.example.com/apiary"}, JWKSURI: "https://oidc.example.com/keys/api"}
+	must(t, install(t, config, lookalike))
 	h := newHost(t, config)
 	h.expect(t, http.StatusOK, http.MethodGet, "/apiary"+discovery.ConfigurationPath, "reader")
 	h.expect(t, http.StatusOK, http.MethodGet, "/keys/api", "keys-only")
@@ -119,7 +120,8 @@ func TestABadConfigurationIsRefusedAndLeavesTheHostAlone(t *testing.T) {
 	expectError(t, install(t, config, discovery.Config{Issuers: []string{"http://oidc.example.com"}}), "not an https URL")
 	expectError(t, mount.Install(config, nil, documents), "jwks.NewKeyring")
 	h := newHost(t, config)
-	if got := h.do(http.MethodGet, discovery.JWKSPath, "reader").Body.String(); got != "the host's" || len(h.PostStartHooks()) != len(newHost(t, gatedConfig(t)).PostStartHooks()) {
+	got := h.do(http.MethodGet, discovery.JWKSPath, "reader").Body.String()
+	if got != "the host's" || len(h.PostStartHooks()) != len(newHost(t, gatedConfig(t)).PostStartHooks()) {
 		t.Errorf("got %s and the hooks %v, want the host as it was", got, h.PostStartHooks())
 	}
 }
@@ -167,7 +169,8 @@ func TestTheKeyringRunsForAsLongAsTheHost(t *testing.T) {
 	source.set(newKey("second"))
 	changed()
 	<-published
-	if got := h.do(http.MethodGet, discovery.JWKSPath, "reader").Body.String(); !strings.Contains(got, "second") || strings.Contains(got, "first") {
+	got := h.do(http.MethodGet, discovery.JWKSPath, "reader").Body.String()
+	if !strings.Contains(got, "second") || strings.Contains(got, "first") {
 		t.Errorf("got %s, want only the second key", got)
 	}
 	stop()

@@ -74,9 +74,16 @@ func newCluster(t *testing.T, replicas ...http.HandlerFunc) *cluster {
 // quickTLS spares the tests' thousands of handshakes the cost of httptest's RSA key.
 func quickTLS() *tls.Config {
 	key := testkeys.EC(0)
-	template := &x509.Certificate{DNSNames: []string{"cluster.test"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback}, NotAfter: time.Now().Add(time.Hour)}
+	template := &x509.Certificate{
+		DNSNames:    []string{"cluster.test"},
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback},
+		NotAfter:    time.Now().Add(time.Hour),
+	}
 	der := testkeys.Must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
-	return &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}}, CurvePreferences: []tls.CurveID{tls.X25519}}
+	return &tls.Config{
+		Certificates:     []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}},
+		CurvePreferences: []tls.CurveID{tls.X25519},
+	}
 }
 
 func (c *cluster) become(replicas ...http.HandlerFunc) {
@@ -137,7 +144,8 @@ func (m *mirror) wantKeys(want ...jwks.Key) {
 
 func (m *mirror) wantFailure(part string) {
 	m.t.Helper()
-	if reading, err := m.source.Read(m.t.Context(), m.last.Keys); err == nil || !strings.Contains(err.Error(), part) || reading.Keys.Len() > 0 {
+	reading, err := m.source.Read(m.t.Context(), m.last.Keys)
+	if err == nil || !strings.Contains(err.Error(), part) || reading.Keys.Len() > 0 {
 		m.t.Fatalf("read %v, %v; want an error with %q", testkeys.IDs(reading.Keys), err, part)
 	}
 }

@@ -61,7 +61,8 @@ func TestAFrugalMirrorMakesFewHandshakesAndStillFindsAReplicaThatDisagrees(t *te
 
 func TestAFrugalMirrorAsksAnotherReplicaWhenOneFails(t *testing.T) {
 	t.Parallel()
-	m := newMirror(t, newCluster(t, listing(oldKey), listing(oldKey), failing(http.StatusInternalServerError)).config(), apiserver.Config{Frugal: true})
+	oneFailing := newCluster(t, listing(oldKey), listing(oldKey), failing(http.StatusInternalServerError))
+	m := newMirror(t, oneFailing.config(), apiserver.Config{Frugal: true})
 	for range 15 {
 		m.wantKeys(oldKey)
 	}

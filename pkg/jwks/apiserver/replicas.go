@@ -69,7 +69,8 @@ func (c *replicaView) count(sample jwks.Set) {
 // inDoubt reports whether more samples could tell a change that is complete from one under way.
 func (c *replicaView) inDoubt() bool {
 	for _, t := range c.tallies {
-		if unanimous := t.listings == 0 || t.listings == c.answers; unanimous && !t.confirmed() {
+		unanimous := t.listings == 0 || t.listings == c.answers
+		if unanimous && !t.confirmed() {
 			return true
 		}
 	}

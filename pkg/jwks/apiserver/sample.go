@@ -135,8 +135,9 @@ func (s *sampler) get(ctx context.Context, client http.RoundTripper, path string
 	if status, ok := errors.AsType[*fetch.StatusError](err); ok {
 		advice := map[int]string{
 			http.StatusUnauthorized: "; check the credentials" + s.lockOutAdvice(),
-			http.StatusForbidden:    "; bind the ClusterRole system:service-account-issuer-discovery to this user, as issuer-discovery rbac --apply does for service accounts",
-			http.StatusNotFound:     "; kube-apiserver serves it only if its first --service-account-issuer is an https URL",
+			http.StatusForbidden: "; bind the ClusterRole system:service-account-issuer-discovery to this user, " +
+				"as issuer-discovery rbac --apply does for service accounts",
+			http.StatusNotFound: "; kube-apiserver serves it only if its first --service-account-issuer is an https URL",
 		}
 		path, _, _ = strings.Cut(path, "?")
 		return nil, fmt.Errorf("%s %w%s", path, err, advice[status.Code])

@@ -93,7 +93,8 @@ func TestRemovalIsBelievedAfterFiftyConnections(t *testing.T) {
 		}
 		// The answers to 49 connections lack the key. No others come until one that has it.
 		c.connections.Store(0)
-		c.become(slices.Concat(slices.Repeat([]http.HandlerFunc{listing(newKey)}, 49), slices.Repeat([]http.HandlerFunc{listing(oldKey, newKey)}, 101))...)
+		lagging := slices.Repeat([]http.HandlerFunc{listing(oldKey, newKey)}, 101)
+		c.become(slices.Concat(slices.Repeat([]http.HandlerFunc{listing(newKey)}, 49), lagging)...)
 		m.wantKeys(oldKey, newKey)
 
 		c.connections.Store(0)

@@ -45,7 +45,12 @@ func issuerAt(ctx context.Context, apiserver, caFile, tokenFile string) (verify.
 		BearerTokenFile: tokenFile,
 		Transport:       trusting(caFile),
 	}
-	client, err := relyingparty.New(relyingparty.Config{Issuer: apiserver, DiscoveryURL: issuer.DiscoveryURL, BearerTokenFile: tokenFile, Transport: issuer.Transport})
+	client, err := relyingparty.New(relyingparty.Config{
+		Issuer:          apiserver,
+		DiscoveryURL:    issuer.DiscoveryURL,
+		BearerTokenFile: tokenFile,
+		Transport:       issuer.Transport,
+	})
 	if err != nil {
 		return verify.Issuer{}, err
 	}
