@@ -35,6 +35,10 @@ func newCache(dir, directoryURL string) cache {
 func (c cache) path(name string) string { return filepath.Join(string(c), name+".pem") }
 
 func (c cache) load(name string) (*tls.Certificate, error) {
+	// A host that has no certificate is looked for every second, and wording the error for a missing file is slow.
+	if _, err := os.Stat(c.path(name)); err != nil {
+		return nil, err
+	}
 	return Files{Cert: c.path(name), Key: c.path(name)}.load()
 }
 
