@@ -42,18 +42,17 @@ func Example() {
 	}
 	fmt.Println(&indented)
 	// Output:
-	//
-	//	{
-	//	  "issuer": "https://oidc.example.com",
-	//	  "jwks_uri": "https://oidc.example.com/openid/v1/jwks",
-	//	  "response_types_supported": [
-	//	    "id_token"
-	//	  ],
-	//	  "subject_types_supported": [
-	//	    "public"
-	//	  ],
-	//	  "id_token_signing_alg_values_supported": [
-	//	    "ES256"
-	//	  ]
-	//	}
+	// {
+	//   "issuer": "https://oidc.example.com",
+	//   "jwks_uri": "https://oidc.example.com/openid/v1/jwks",
+	//   "response_types_supported": [
+	//     "id_token"
+	//   ],
+	//   "subject_types_supported": [
+	//     "public"
+	//   ],
+	//   "id_token_signing_alg_values_supported": [
+	//     "ES256"
+	//   ]
+	// }
 }
