@@ -22,22 +22,23 @@ type Debouncer struct {
 	// Restarted is when a new write was last seen to begin. One write, however slow, only makes a file longer.
 	Restarted time.Time
 
-	info    stamp
+	stamp   stamp
 	size    int
 	changed time.Time
 }
 
 // Read is input.ReadFile.
 func (d *Debouncer) Read(path string, limit int64) ([]byte, error) {
-	info := stat(path)
+	current := stat(path)
 	data, err := input.ReadFile(path, limit)
-	if digest := sha256.Sum256(data); digest != d.Digest || !info.equal(d.info) {
+	digest := sha256.Sum256(data)
+	if digest != d.Digest || !current.equal(d.stamp) {
 		d.changed = time.Now()
 		if len(data) <= d.size {
 			d.Restarted = d.changed
 		}
 		d.Digest = digest
-		d.info = info
+		d.stamp = current
 		d.size = len(data)
 	}
 	return data, err
@@ -49,7 +50,7 @@ func (d *Debouncer) Stable() bool { return time.Since(d.changed) >= DebounceTime
 // Debounce waits until the last change of a file is DebounceTime ago. It is for a first read, which has
 // no earlier version to go on with. It doesn't wait for a second change.
 func Debounce(path string) {
-	if info := stat(path); info.exists && !info.modTime().After(time.Now()) {
-		time.Sleep(time.Until(info.modTime().Add(DebounceTime)))
+	if current := stat(path); current.exists && !current.modTime().After(time.Now()) {
+		time.Sleep(time.Until(current.modTime().Add(DebounceTime)))
 	}
 }

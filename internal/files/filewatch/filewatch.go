@@ -1,6 +1,7 @@
 // Package filewatch notices that files have changed, and tells a finished write from one under way.
 //
-// A [Watcher] reports changes to any number of files. A [Follower] reads one file at each change.
+// A [Watcher] reports changes to any number of files. A [Poller] reads one file at each change.
+// [Sight.Recheck] spares a caller that polls by itself from reading a file that is unchanged.
 // Changes are found by stat, which follows any chain of symlinks and works on any file system.
 package filewatch
 

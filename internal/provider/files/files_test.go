@@ -1,7 +1,6 @@
 package files
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,14 +14,22 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
 )
 
+func writeInPlace(t *testing.T, path, content string) {
+	t.Helper()
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+}
+
 func TestAFirstReadWaitsForAListThatIsBeingRewritten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "revoked")
-		if err := errors.Join(os.WriteFile(path, nil, 0o600), os.Chtimes(path, time.Time{}, time.Now())); err != nil {
+		writeInPlace(t, path, "")
+		if err := os.Chtimes(path, time.Time{}, time.Now()); err != nil {
 			t.Fatal(err)
 		}
 		time.AfterFunc(filewatch.DebounceTime/2, func() { _ = os.WriteFile(path, []byte("leaked"), 0o600) })
-		entries, err := (&revocationFile{Path: path}).Load()
+		entries, err := (&Revocations{Paths: []string{path}}).Load()
 		if err != nil || len(entries) != 1 || entries[0].Text != "leaked" {
 			t.Errorf("got %v, %v", entries, err)
 		}

@@ -5,14 +5,7 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
-	"github.com/issuerdiscovery/issuer-discovery/internal/files/filewatch"
 )
-
-// holdTime is how long a configuration that is written in place must lack something before that is believed.
-const holdTime = 10 * time.Second
-
-// isWhole reports whether a version's writer is taken to have finished.
-func isWhole(v filewatch.Version) bool { return !v.InPlace || time.Since(v.Changed) >= holdTime }
 
 // hold is what waits because the configuration may be half written.
 type hold struct {
@@ -21,7 +14,7 @@ type hold struct {
 	before []*config.Issuer
 	// losses are those that wait in the last stable version.
 	losses []config.Loss
-	// since says for how long every write has ended with a loss.
+	// since has, for each loss, the time from which every write has ended with it.
 	since  map[config.Loss]time.Time
 	logged bool
 }

@@ -61,9 +61,7 @@ func followPolicies(t *testing.T) *followedPolicies {
 }
 
 func (f *followedPolicies) writeInPlace(content string, pause time.Duration) {
-	if err := os.WriteFile(f.path, []byte(content), 0o600); err != nil {
-		f.t.Fatal(err)
-	}
+	writeInPlace(f.t, f.path, content)
 	time.Sleep(pause)
 }
 
@@ -114,5 +112,14 @@ func TestAnEditInPlaceWaitsOnlyIfItEndsInTheMiddleOfALine(t *testing.T) {
 		f.expect()
 		time.Sleep(2 * time.Second)
 		f.expect("c")
+	})
+}
+
+func TestAnEditThatIsUndoneWhileItWaitsAppliesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := followPolicies(t)
+		f.writeInPlace(strings.TrimSpace(policiesFor("c")), time.Second)
+		f.writeInPlace(policiesFor("a", "b"), 2*holdTime)
+		f.expect()
 	})
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -15,102 +14,94 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
 )
 
-// revocationFile is the list of --revoked-keys-file.
-type revocationFile struct {
-	Path string
-	// Interval is how often the file is read even if it seems unchanged.
-	Interval time.Duration
-	Logger   *slog.Logger
-
-	// seen tells the last version from the next.
-	seen    string
-	entries []revocation.Entry
-	err     error
-}
-
-// Load reads the file for the first time. Along with an error it returns the entries that are good.
-func (f *revocationFile) Load() ([]revocation.Entry, error) {
-	filewatch.Debounce(f.Path)
-	data, err := input.ReadFile(f.Path, input.MaxDocument)
-	f.read(filewatch.Version{Data: data, Err: err, Stable: true})
-	return f.entries, f.err
-}
-
-// Run calls revoke with the entries, and with what is wrong with the file, at each change until ctx is done.
-func (f *revocationFile) Run(ctx context.Context, revoke func([]revocation.Entry, error)) {
-	filewatch.Follow(ctx, f.Path, input.MaxDocument, func(v filewatch.Version) time.Duration {
-		seen := fmt.Sprint(v.Digest, v.Err, v.Stable)
-		if seen == f.seen {
-			return f.Interval
-		}
-		f.seen = seen
-		before := fmt.Sprint(f.err)
-		f.read(v)
-		revoke(f.entries, f.err)
-		switch {
-		case fmt.Sprint(f.err) == before:
-		case f.err != nil:
-			f.Logger.Error("the revocation list is bad; every key revoked so far stays revoked", "err", f.err)
-		default:
-			f.Logger.Info("the revocation list is good again")
-		}
-		return f.Interval
-	})
-}
-
-// read takes an entry away only for a version that is whole and good.
-func (f *revocationFile) read(v filewatch.Version) {
-	entries, err := revocation.ParseFile(f.Path, v.Data, v.Stable)
-	err = cmp.Or(v.Err, err)
-	if v.Stable {
-		f.err = err
-	}
-	if err != nil || !v.Stable {
-		entries = revocation.Union(entries, f.entries)
-	}
-	f.entries = entries
-}
-
-// Revocations is the union of several lists.
+// Revocations is the union of the lists of --revoked-keys-file. A list loses an entry only once it is stable and has no error.
 type Revocations struct {
 	Paths []string
 	// Interval is how often each file is read even if it seems unchanged.
 	Interval time.Duration
 	Logger   *slog.Logger
 
-	files []*revocationFile
+	lists []*revocationList
 
 	mu sync.Mutex
-	// These parallel files.
+	// entries and errs have what was last applied of each list.
 	entries [][]revocation.Entry
 	errs    []error
 }
 
-// Load is as for one file.
-func (all *Revocations) Load() ([]revocation.Entry, error) {
-	for _, path := range all.Paths {
-		file := &revocationFile{Path: path, Interval: all.Interval, Logger: all.Logger}
-		entries, err := file.Load()
-		all.files = append(all.files, file)
-		all.entries = append(all.entries, entries)
-		all.errs = append(all.errs, err)
+// Load reads the files for the first time. Along with an error it returns the entries that are good.
+func (r *Revocations) Load() ([]revocation.Entry, error) {
+	for _, path := range r.Paths {
+		list := &revocationList{path: path, logger: r.Logger}
+		list.accept(list.follower.load(path, input.MaxDocument))
+		r.lists = append(r.lists, list)
+		r.entries = append(r.entries, list.entries)
+		r.errs = append(r.errs, list.err)
 	}
-	return slices.Concat(all.entries...), errors.Join(all.errs...)
+	return r.union()
 }
 
-// Run is as for one file.
-func (all *Revocations) Run(ctx context.Context, revoke func([]revocation.Entry, error)) {
+// Run calls revoke with all entries, and with what is wrong with the files, at each change until ctx is done. Call Load first.
+func (r *Revocations) Run(ctx context.Context, revoke func([]revocation.Entry, error)) {
 	var following sync.WaitGroup
-	for n, file := range all.files {
-		following.Go(func() {
-			file.Run(ctx, func(entries []revocation.Entry, err error) {
-				all.mu.Lock()
-				defer all.mu.Unlock()
-				all.entries[n] = entries
-				all.errs[n] = err
-				revoke(slices.Concat(all.entries...), errors.Join(all.errs...))
-			})
-		})
+	for n, list := range r.lists {
+		apply := func() {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			r.entries[n] = list.entries
+			r.errs[n] = list.err
+			revoke(r.union())
+		}
+		following.Go(func() { list.follower.run(ctx, r.Interval, list, apply) })
 	}
 	following.Wait()
+}
+
+func (r *Revocations) union() ([]revocation.Entry, error) {
+	return slices.Concat(r.entries...), errors.Join(r.errs...)
+}
+
+// revocationList is one of the files.
+type revocationList struct {
+	path   string
+	logger *slog.Logger
+
+	follower follower
+	entries  []revocation.Entry
+	err      error
+}
+
+// preview only adds entries. It reports no error, since the rest of the write may correct that.
+func (l *revocationList) preview(v filewatch.Version, isNew bool) (changed bool) {
+	if !isNew {
+		return false
+	}
+	entries, _ := revocation.ParseFile(l.path, v.Data, false)
+	l.entries = revocation.Union(entries, l.entries)
+	return true
+}
+
+func (l *revocationList) accept(v filewatch.Version) (changed bool) {
+	entries, err := revocation.ParseFile(l.path, v.Data, true)
+	l.err = cmp.Or(v.Err, err)
+	if l.err != nil {
+		entries = revocation.Union(entries, l.entries)
+	}
+	l.entries = entries
+	return true
+}
+
+// isHolding is false, since the fleet remembers each key that a list has matched, even if a half-written file lacks it.
+func (l *revocationList) isHolding() bool { return false }
+
+func (l *revocationList) problem() error { return l.err }
+
+func (l *revocationList) logChange(problemChanged bool) {
+	switch {
+	case !problemChanged:
+	case l.err != nil:
+		l.logger.Error("the revocation list is bad; every key revoked so far stays revoked", "err", l.err)
+	default:
+		l.logger.Info("the revocation list is good again")
+	}
 }

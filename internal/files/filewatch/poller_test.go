@@ -17,13 +17,13 @@ func TestOnlyAFileThatWasCompleteWhenItGotItsNameIsNotInPlace(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			root := t.TempDir()
-			follower := Follower{Path: filepath.Join(root, "keys", "key"), Limit: 100}
+			poller := Poller{Path: filepath.Join(root, "keys", "key"), Limit: 100}
 			changes[name](t, root, "a")
-			follower.Read()
+			poller.Read()
 			for _, data := range []string{"b", "cc"} {
 				changes[name](t, root, data)
 				for range 2 {
-					v := follower.Read()
+					v := poller.Read()
 					if string(v.Data) != data || v.InPlace != inPlace {
 						t.Errorf("read %q with InPlace %t, want %q with %t", v.Data, v.InPlace, data, inPlace)
 					}
@@ -35,7 +35,7 @@ func TestOnlyAFileThatWasCompleteWhenItGotItsNameIsNotInPlace(t *testing.T) {
 
 func TestAVersionSaysHowItWasWritten(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "file")
-	follower := Follower{Path: path, Limit: 100}
+	poller := Poller{Path: path, Limit: 100}
 	rename := func(data string) {
 		write(t, path+".new", data)
 		check(t, os.Rename(path+".new", path))
@@ -49,7 +49,7 @@ func TestAVersionSaysHowItWasWritten(t *testing.T) {
 		check(t, os.Chtimes(path, later, later.Add(time.Second)))
 	}
 	rename("a")
-	last := follower.Read()
+	last := poller.Read()
 	for _, step := range []struct {
 		name              string
 		do                func()
@@ -68,7 +68,7 @@ func TestAVersionSaysHowItWasWritten(t *testing.T) {
 		{"a new file that is written under its name", recreate, true, true},
 	} {
 		step.do()
-		v := follower.Read()
+		v := poller.Read()
 		newWrite := v.Write != last.Write
 		if v.InPlace != step.inPlace || newWrite != step.newWrite {
 			t.Errorf("after %s: in place %t, a new write %t; want %t, %t", step.name, v.InPlace, newWrite, step.inPlace, step.newWrite)

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// When no write has ended with a stable version for maxWait, a Follower accepts one that was renamed into
+	// When no write has ended with a stable version for maxWait, a Poller accepts one that was renamed into
 	// place or stood still for shortDebounce.
 	maxWait       = 2 * time.Second
 	shortDebounce = 200 * time.Millisecond
@@ -29,14 +29,8 @@ type Version struct {
 	Write int
 }
 
-// Follow runs a [Follower], for a caller that needn't know how the file has changed since its own first read.
-func Follow(ctx context.Context, path string, limit int64, see func(Version) (interval time.Duration)) {
-	follower := Follower{Path: path, Limit: limit}
-	follower.Run(ctx, see)
-}
-
-// Follower reads one file at each change.
-type Follower struct {
+// Poller reads one file at each change.
+type Poller struct {
 	Path string
 	// Limit is the largest size to read.
 	Limit int64
@@ -49,33 +43,39 @@ type Follower struct {
 }
 
 // Read returns the file as it is now.
-func (f *Follower) Read() Version {
-	before := f.debouncer
-	data, err := f.debouncer.Read(f.Path, f.Limit)
-	after := f.debouncer
-	dir := realDir(f.Path)
+func (p *Poller) Read() Version {
+	before := p.debouncer
+	data, err := p.debouncer.Read(p.Path, p.Limit)
+	after := p.debouncer
+	dir := realDir(p.Path)
 
-	v := Version{Err: err, Digest: after.Digest, Stable: after.Stable(), Changed: after.changed}
-	v.InPlace = f.last.InPlace
-	v.Write = f.last.Write
+	v := Version{
+		Err:     err,
+		Digest:  after.Digest,
+		Stable:  after.Stable(),
+		InPlace: p.last.InPlace,
+		Changed: after.changed,
+		Write:   p.last.Write,
+	}
 	switch {
-	case after.Digest == before.Digest && after.info.equal(before.info):
-	case !before.info.exists || !after.info.exists:
+	case after.Digest == before.Digest && after.stamp.equal(before.stamp):
+	case !before.stamp.exists || !after.stamp.exists:
 		// A file that was missing may have been created empty.
 		v.InPlace = true
 		v.Write++
-	case !before.info.isSameFile(after.info):
-		v.InPlace = writtenAfterNaming(after.info, dir, f.dir)
+	case !before.stamp.isSameFile(after.stamp):
+		v.InPlace = writtenAfterNaming(after.stamp, dir, p.dir)
 		v.Write++
 	default:
 		// A chmod or a touch leaves a renamed file as complete as it was.
 		v.InPlace = v.InPlace || after.Digest != before.Digest
-		if len(data) <= before.size || sha256.Sum256(data[:before.size]) != before.Digest {
+		isAppended := len(data) > before.size && sha256.Sum256(data[:before.size]) == before.Digest
+		if !isAppended {
 			v.Write++
 		}
 	}
-	f.last = v
-	f.dir = dir
+	p.last = v
+	p.dir = dir
 	v.Data = data
 	return v
 }
@@ -97,30 +97,33 @@ func writtenAfterNaming(file, dir, dirBefore stamp) bool {
 // Run calls see when the file changes, again when it is stable, and after the interval that see returns,
 // until ctx is done. A file that is rewritten too often to be stable still has a stable version every few
 // seconds: one whose write is known to have ended, because the next write has begun.
-func (f *Follower) Run(ctx context.Context, see func(Version) (interval time.Duration)) {
+func (p *Poller) Run(ctx context.Context, see func(Version) (interval time.Duration)) {
 	var last Version
 	var interval time.Duration
-	var read, unchanged, waiting time.Time
+	// readAt is when last was read, and unchangedAt when stat last found no change.
+	var readAt, unchangedAt time.Time
+	// waitingSince is when a write last ended with a stable version.
+	var waitingSince time.Time
 	for pause := time.Duration(0); sleep(ctx, pause); {
-		due := !last.Stable && f.debouncer.Stable() || time.Since(read) >= interval
-		if !due && stat(f.Path).equal(f.debouncer.info) {
-			unchanged = time.Now()
+		hasSettled := !last.Stable && p.debouncer.Stable()
+		isDue := hasSettled || time.Since(readAt) >= interval
+		if !isDue && stat(p.Path).equal(p.debouncer.stamp) {
+			unchangedAt = time.Now()
 			continue
 		}
-		v := f.Read()
-		read = time.Now()
-		if waiting.IsZero() {
-			waiting = read
-		} else if v.Write != last.Write {
-			believable := !last.InPlace || unchanged.Sub(last.Changed) >= shortDebounce
-			switch {
-			case last.Stable:
-				waiting = read
-			case believable && read.Sub(waiting) >= maxWait:
-				waiting = read
-				last.Stable = true
-				see(last)
-			}
+		v := p.Read()
+		readAt = time.Now()
+		isBelievable := !last.InPlace || unchangedAt.Sub(last.Changed) >= shortDebounce
+		switch {
+		case waitingSince.IsZero():
+			waitingSince = readAt
+		case v.Write == last.Write:
+		case last.Stable:
+			waitingSince = readAt
+		case isBelievable && readAt.Sub(waitingSince) >= maxWait:
+			waitingSince = readAt
+			last.Stable = true
+			see(last)
 		}
 		last = v
 		pause = PollInterval
