@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -29,45 +27,6 @@ const (
 	maxIDLength  = 253
 	maxTemplates = 100
 )
-
-// Entry is one item of the file's issuers or issuerTemplates.
-type Entry struct {
-	// Issuer has only what could be read, if there is an Err.
-	*Issuer
-	Err error
-
-	path, list string
-	index      int
-	// lines has the line of each field and source, and under no name the entry's own.
-	lines []fault
-	// locatable is set for a template whose objects, url and publishTo have no fault.
-	locatable bool
-}
-
-// Locate puts the line, the entry and a field, such as "sources[0]" or none, in front of an error.
-func (e Entry) Locate(field string, err error) error {
-	if err == nil || len(e.lines) == 0 {
-		return err
-	}
-	return e.locate(e.lines[max(slices.IndexFunc(e.lines, func(f fault) bool { return f.field == field }), 0)].line, field, err)
-}
-
-func (e Entry) locate(line int, field string, err error) error {
-	where := slices.DeleteFunc([]string{fmt.Sprintf("%s:%d", e.path, line), e.name(), field}, func(s string) bool { return s == "" })
-	return fmt.Errorf("%s: %w", strings.Join(where, ": "), err)
-}
-
-func (e Entry) name() string {
-	switch {
-	case e.Issuer == nil:
-		return ""
-	case e.path == "":
-		return e.URLs[0]
-	case len(e.URLs) == 0:
-		return fmt.Sprintf("%s[%d]", e.list, e.index)
-	}
-	return fmt.Sprintf("%s[%d] (%s)", e.list, e.index, e.URLs[0])
-}
 
 // Parse reads the content of the configuration file at path. It opens none of the files named in it. Its error
 // refuses the file as a whole, and may still come with entries, for their revocations.
@@ -250,26 +209,4 @@ func (o object) source(dir string) (source Source) {
 		source.JWKS = &JWKS{URL: remote.get("url").required(issuerurl.CheckDocument), CertificateAuthority: within(dir, remote.get("certificateAuthority").text(CheckPath))}
 	}
 	return source
-}
-
-// One letter before the colon is a Windows drive.
-var schemePrefix = regexp.MustCompile(`^\s*([A-Za-z][A-Za-z0-9+.-]+:/|(?i:s3|gs|azblob|configmap|arn):)`)
-
-// HasScheme reports whether a destination is written as a URL or an ARN, and so is no directory.
-func HasScheme(destination string) bool { return schemePrefix.MatchString(destination) }
-
-// CheckPath refuses a path that counts on a shell.
-func CheckPath(path string) error {
-	if strings.HasPrefix(path, "~") {
-		return fmt.Errorf("%.200q starts with ~, which only a shell expands; write the full path, or put ./ before a name that does start so", sanitize.Redact(path))
-	}
-	return nil
-}
-
-// within starts a relative path at dir.
-func within(dir, path string) string {
-	if path == "" || filepath.IsAbs(path) {
-		return path
-	}
-	return filepath.Join(dir, path)
 }

@@ -7,14 +7,9 @@ package config
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
-
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
@@ -92,30 +87,6 @@ type JWKS struct {
 	CertificateAuthority string
 }
 
-// List is every issuer that is to run. No two have one ID or route.
-type List struct {
-	Issuers []*Issuer
-	// Invalid has an error for each entry that isn't applied.
-	Invalid []error
-	// Err says why the provider's input as a whole isn't applied.
-	Err error
-
-	// Members tell this configuration file from another. They are nil for the issuer of flags.
-	Members []string
-	// WithheldURLs are those of the invalid entries. With MayNameAny, one may stand for any issuer.
-	WithheldURLs []string
-	MayNameAny   bool
-}
-
-// Errors returns what is wrong with the list, cut off where a reader would stop.
-func (l List) Errors() error {
-	shown := slices.Clone(l.Invalid[:min(len(l.Invalid), maxErrors)])
-	if more := len(l.Invalid) - maxErrors; more > 0 {
-		shown = append(shown, fmt.Errorf("%d more entries are invalid; issuer-discovery validate lists them all", more))
-	}
-	return errors.Join(append(shown, l.Err)...)
-}
-
 // Documents returns what the issuer says about its documents.
 func (i *Issuer) Documents() render.Description {
 	return render.Description{
@@ -174,92 +145,4 @@ func (i *Issuer) Revoking(entries []revocation.Entry) *Issuer {
 	revoking := *i
 	revoking.RevokedKeyIDs = all
 	return &revoking
-}
-
-// Route is a request's address, as route.Hostname and route.ParsePath give it.
-type Route struct {
-	Hostname string
-	Path     route.Path
-}
-
-func (r Route) String() string { return r.Hostname + r.Path.String() }
-
-// Routes returns where the issuer answers: at each of its paths, under each of its hosts. It names those that
-// it advertises or lists under hosts. The others are implicit, and it has them only if no other issuer
-// wants them, so that issuers can share the host of their jwksURI. An object has none of those, since a
-// tenant is to get only the addresses that its template spells out. With AnyHost there is no need for any.
-func (i *Issuer) Routes() (named, implicit []Route) {
-	advertised := i.advertisedRoutes()
-	onOneHost := !slices.ContainsFunc(advertised, func(r Route) bool { return r.Hostname != advertised[0].Hostname })
-	if onOneHost && len(i.Hosts) == 0 {
-		return advertised, nil
-	}
-	own, paths := hostsAndPaths(advertised)
-	named = advertised
-	for _, path := range paths {
-		for _, host := range i.Hosts {
-			named = append(named, Route{route.Hostname(host), path})
-		}
-	}
-	if i.Object != nil || i.AnyHost {
-		return named, nil
-	}
-	isAdvertised := sets.New(advertised...)
-	for _, path := range paths {
-		for _, host := range own {
-			if r := (Route{host, path}); !isAdvertised.Has(r) {
-				implicit = append(implicit, r)
-			}
-		}
-	}
-	return named, implicit
-}
-
-func (i *Issuer) advertisedRoutes() []Route {
-	advertised := make([]Route, 0, 2*len(i.URLs))
-	for _, address := range i.URLs {
-		configuration := DiscoveryRoute(address)
-		keys := configuration
-		keys.Path.Suffix = route.JWKSPath
-		advertised = append(advertised, configuration, keys)
-	}
-	if i.JWKSURI != "" {
-		advertised = append(advertised, JWKSRoute(i.JWKSURI))
-	}
-	return advertised
-}
-
-// hostsAndPaths returns each once, in the order of the routes.
-func hostsAndPaths(routes []Route) (hosts []string, paths []route.Path) {
-	seenHosts := sets.New[string]()
-	seenPaths := sets.New[route.Path]()
-	for _, r := range routes {
-		if !seenHosts.Has(r.Hostname) {
-			seenHosts.Insert(r.Hostname)
-			hosts = append(hosts, r.Hostname)
-		}
-		if !seenPaths.Has(r.Path) {
-			seenPaths.Insert(r.Path)
-			paths = append(paths, r.Path)
-		}
-	}
-	return hosts, paths
-}
-
-// JWKSRoute returns the route of a jwks_uri, or none if that is no URL.
-func JWKSRoute(uri string) Route {
-	parsed, err := url.Parse(uri)
-	if err != nil {
-		return Route{}
-	}
-	return Route{route.Hostname(parsed.Host), route.ParsePath(parsed.Path)}
-}
-
-// DiscoveryRoute returns the route of an issuer's discovery document, or none if that is no URL.
-func DiscoveryRoute(issuer string) Route {
-	parsed, err := url.Parse(issuer)
-	if err != nil {
-		return Route{}
-	}
-	return Route{route.Hostname(parsed.Host), route.Path{Prefix: route.Prefix(parsed), Suffix: route.ConfigurationPath}}
 }

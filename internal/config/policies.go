@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"go.yaml.in/yaml/v4"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
@@ -162,13 +161,6 @@ func suspectAudience(audience string) error {
 	}
 	return fmt.Errorf("%.80q has %+q, and matches only a token with that whole text as one audience; "+
 		"write each audience as an item of its own, exactly as tokens carry it", sanitize.Redact(audience), odd)
-}
-
-func (v value) nonEmpty(advice string) value {
-	if v.isNull() || v.node.Kind == yaml.SequenceNode && len(v.node.Content) == 0 {
-		v.check(errors.New("is required; add " + advice))
-	}
-	return v
 }
 
 func (v value) rule(fleet bool) PolicyRule {

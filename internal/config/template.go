@@ -7,10 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/validation"
-
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
-	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
@@ -52,21 +49,6 @@ func (v value) template(dir string) *Issuer {
 	}
 	return template.Revoking(o.strayRevocations(nil))
 }
-
-func unless(valid bool, value, problem string) error {
-	if valid {
-		return nil
-	}
-	return fmt.Errorf("%.200q %s", sanitize.Redact(value), problem)
-}
-
-// CheckNamespace checks the name of a namespace.
-func CheckNamespace(namespace string) error {
-	return unless(isLabel(namespace), namespace, "is not a namespace's name; use lower-case letters, digits and dashes")
-}
-
-func isLabel(value string) bool   { return len(validation.IsDNS1123Label(value)) == 0 }
-func isSegment(value string) bool { return len(validation.IsDNS1123Subdomain(value)) == 0 }
 
 // split returns the host labels and the path segments of a URL, or of a host.
 func split(address string) (hostLabels, segments []string) {

@@ -146,3 +146,10 @@ func (v value) members(depth int) map[string]json.RawMessage {
 	}
 	return members
 }
+
+func (v value) nonEmpty(advice string) value {
+	if v.isNull() || v.node.Kind == yaml.SequenceNode && len(v.node.Content) == 0 {
+		v.check(errors.New("is required; add " + advice))
+	}
+	return v
+}

@@ -6,8 +6,6 @@ import (
 	"log/slog"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
@@ -18,35 +16,6 @@ import (
 
 // notListed is the answer for an object that is only remembered.
 var notListed = &config.InlineKeys{Err: errors.New("the cluster hasn't listed the object yet")}
-
-// selection is what one watch asks for. Its namespace is empty for all.
-type selection struct{ kind, namespace, name, labelSelector, nameSuffix, key string }
-
-func (s selection) selectsName(name string) bool {
-	return (&config.Objects{Name: s.name, NameSuffix: s.nameSuffix}).SelectsName(name)
-}
-
-// fieldSelector also tells RBAC the name, so that a Role with resourceNames allows the list and the watch.
-func (s selection) fieldSelector() string {
-	if s.name == "" {
-		return ""
-	}
-	return fields.OneTermEqualSelector(metav1.ObjectNameField, s.name).String()
-}
-
-func (s selection) String() string {
-	text := s.kind + "s in all namespaces"
-	if s.namespace != "" {
-		text = s.kind + "s in the namespace " + s.namespace
-	}
-	if s.name != "" {
-		text += " with the name " + s.name
-	}
-	if s.labelSelector != "" {
-		text += " with the labels " + s.labelSelector
-	}
-	return text
-}
 
 // watch is the objects of one template in one namespace, or in all. Provider.mu guards it.
 type watch struct {

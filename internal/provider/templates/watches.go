@@ -64,17 +64,6 @@ func (p *Provider) replaceWatches(templates []*config.Issuer) {
 	p.news.watches = true
 }
 
-func selections(o *config.Objects) (all []selection) {
-	one := selection{kind: o.Kind, name: o.Name, labelSelector: o.LabelSelector, nameSuffix: o.NameSuffix, key: o.Key}
-	for _, one.namespace = range o.Namespaces {
-		all = append(all, one)
-	}
-	if len(all) == 0 {
-		return []selection{one}
-	}
-	return all
-}
-
 func (p *Provider) newWatch(s selection) *watch {
 	return &watch{
 		selection: s,

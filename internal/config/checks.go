@@ -1,0 +1,24 @@
+package config
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
+)
+
+func unless(valid bool, value, problem string) error {
+	if valid {
+		return nil
+	}
+	return fmt.Errorf("%.200q %s", sanitize.Redact(value), problem)
+}
+
+// CheckNamespace checks the name of a namespace.
+func CheckNamespace(namespace string) error {
+	return unless(isLabel(namespace), namespace, "is not a namespace's name; use lower-case letters, digits and dashes")
+}
+
+func isLabel(value string) bool   { return len(validation.IsDNS1123Label(value)) == 0 }
+func isSegment(value string) bool { return len(validation.IsDNS1123Subdomain(value)) == 0 }

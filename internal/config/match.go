@@ -1,0 +1,58 @@
+package config
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+)
+
+// match returns the running issuer that each entry is an edit of, if any, and those that no entry is. It goes
+// by likeness, since an entry may be broken or a copy of another. It has no say in who gets which keys.
+func match(entries []Entry, running []*Issuer) (before, unmatched []*Issuer) {
+	byName := make(map[string]*Issuer, len(running))
+	for _, issuer := range running {
+		for _, name := range issuer.Names() {
+			byName[name] = issuer
+		}
+	}
+	best := make(map[*Issuer]int, len(running))
+	for i, e := range entries {
+		names := e.Names()
+		if n := slices.IndexFunc(names, func(name string) bool { return byName[name] != nil }); n >= 0 {
+			issuer := byName[names[n]]
+			if rival, taken := best[issuer]; !taken || e.likeness(issuer) > entries[rival].likeness(issuer) {
+				best[issuer] = i
+			}
+		}
+	}
+	before = make([]*Issuer, len(entries))
+	for _, issuer := range running {
+		if i, ok := best[issuer]; ok {
+			before[i] = issuer
+		} else {
+			unmatched = append(unmatched, issuer)
+		}
+	}
+	return before, unmatched
+}
+
+// Names returns the issuer's ID or the template's objects, if it has either, and then its URLs.
+func (i *Issuer) Names() []string {
+	if i.Objects != nil {
+		return append([]string{fmt.Sprint("objects:", *i.Objects)}, i.URLs...)
+	}
+	if i.ID == "" {
+		return i.URLs
+	}
+	return append([]string{"id:" + i.ID}, i.URLs...)
+}
+
+func (e Entry) likeness(issuer *Issuer) (score int) {
+	for _, same := range []bool{e.ID == issuer.ID, len(e.URLs) > 0 && e.URLs[0] == issuer.URLs[0], reflect.DeepEqual(e.Sources, issuer.Sources), e.Err == nil} {
+		score *= 2
+		if same {
+			score++
+		}
+	}
+	return score
+}
