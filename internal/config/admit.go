@@ -20,9 +20,9 @@ func Admit(entries []Entry, running []*Issuer, rule Rule) List {
 			a.entries[i].Issuer = before
 		}
 	}
-	unknownIssuer, unknownTemplate := a.unknown()
-	unmatched = slices.DeleteFunc(unmatched, func(i *Issuer) bool { return !unknownIssuer && (!unknownTemplate || i.Objects == nil) })
-	// Any of these may be the issuer that the unknown entry stands for, so none is absent.
+	mayBeAnyIssuer, mayBeAnyTemplate := a.hasUnidentified()
+	unmatched = slices.DeleteFunc(unmatched, func(i *Issuer) bool { return !mayBeAnyIssuer && (!mayBeAnyTemplate || i.Objects == nil) })
+	// Any of these may be the issuer that the unidentified entry stands for, so none is absent.
 	for _, issuer := range unmatched {
 		a.entries = append(a.entries, Entry{Issuer: issuer})
 		a.before = append(a.before, issuer)
@@ -30,11 +30,11 @@ func Admit(entries []Entry, running []*Issuer, rule Rule) List {
 	for again := true; again; {
 		again = a.refuseConflicts()
 	}
-	apart := sets.New[[2]*Issuer]()
+	disjoint := sets.New[[2]*Issuer]()
 	for again := true; again; {
-		again = a.refuseOverlap(apart)
+		again = a.refuseOverlap(disjoint)
 	}
-	list := List{MayNameAny: unknownIssuer || unknownTemplate}
+	list := List{MayNameAny: mayBeAnyIssuer || mayBeAnyTemplate}
 	for i, e := range a.entries {
 		if issuer := a.issuer(i); issuer != nil {
 			list.Issuers = append(list.Issuers, issuer)
@@ -53,8 +53,8 @@ type admission struct {
 	rule    Rule
 }
 
-// unknown reports whether there are invalid entries that may stand for any issuer, or for any template.
-func (a *admission) unknown() (issuer, template bool) {
+// hasUnidentified reports whether there are invalid entries that may stand for any issuer, or for any template.
+func (a *admission) hasUnidentified() (issuer, template bool) {
 	for i, e := range a.entries {
 		if a.before[i] == nil && e.Err != nil {
 			issuer = issuer || e.Objects == nil && len(e.URLs) == 0
@@ -126,9 +126,9 @@ func conflict(claim Claim, loser, winner Entry) error {
 }
 
 // refuseOverlap refuses one template that could give an object what an earlier one gives another, and reports
-// whether there was one. A template that already runs as it is counts as the earlier. apart has the pairs that have
+// whether there was one. A template that already runs as it is counts as the earlier. disjoint has the pairs that have
 // been compared before, and passed.
-func (a *admission) refuseOverlap(apart sets.Set[[2]*Issuer]) bool {
+func (a *admission) refuseOverlap(disjoint sets.Set[[2]*Issuer]) bool {
 	var earlier []int
 	runs := func(i int) bool { return a.issuer(i) == a.before[i] }
 	for i := range a.entries {
@@ -141,7 +141,7 @@ func (a *admission) refuseOverlap(apart sets.Set[[2]*Issuer]) bool {
 				winner, loser = i, winner
 			}
 			pair := [2]*Issuer{a.issuer(loser), a.issuer(winner)}
-			if a.entries[loser].Err != nil || apart.Has(pair) {
+			if a.entries[loser].Err != nil || disjoint.Has(pair) {
 				continue
 			}
 			if field, shared := overlap(a.issuer(loser), a.issuer(winner)); field != "" {
@@ -152,7 +152,7 @@ func (a *admission) refuseOverlap(apart sets.Set[[2]*Issuer]) bool {
 				a.entries[loser].Err = a.entries[loser].Locate("publishTo", err)
 				return true
 			}
-			apart.Insert(pair)
+			disjoint.Insert(pair)
 		}
 		earlier = append(earlier, i)
 	}

@@ -86,7 +86,7 @@ func FuzzAMappingReadsAsTheLibraryReadsIt(f *testing.F) {
 		}
 		var want map[string]yaml.Node
 		wantErr := root.Decode(&want)
-		got := value{decoder: &decoder{}, node: root}.object()
+		got := value{decoder: &decoder{}, node: root}.mapping()
 		// The library misses a key that is repeated through an alias or a tag.
 		if gotErr := got.err(); gotErr != nil && strings.Contains(gotErr.Error(), "already defined") && strings.ContainsAny(content, "*!") {
 			return

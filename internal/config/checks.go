@@ -17,8 +17,8 @@ func unless(valid bool, value, problem string) error {
 
 // CheckNamespace checks the name of a namespace.
 func CheckNamespace(namespace string) error {
-	return unless(isLabel(namespace), namespace, "is not a namespace's name; use lower-case letters, digits and dashes")
+	return unless(isDNSLabel(namespace), namespace, "is not a namespace's name; use lower-case letters, digits and dashes")
 }
 
-func isLabel(value string) bool   { return len(validation.IsDNS1123Label(value)) == 0 }
-func isSegment(value string) bool { return len(validation.IsDNS1123Subdomain(value)) == 0 }
+func isDNSLabel(value string) bool     { return len(validation.IsDNS1123Label(value)) == 0 }
+func isDNSSubdomain(value string) bool { return len(validation.IsDNS1123Subdomain(value)) == 0 }

@@ -21,7 +21,7 @@ func IsConfigMap(destination string) bool { return strings.HasPrefix(destination
 // ParseConfigMap reads configmap://NAMESPACE/NAME. It also takes a template's, as a [Rule] is given it.
 func ParseConfigMap(destination string) (namespace, name string, _ error) {
 	namespace, name = cutConfigMap(destination)
-	isValid := isLabel(toPlainName.Replace(namespace)) && isSegment(toPlainName.Replace(name))
+	isValid := isDNSLabel(toPlainName.Replace(namespace)) && isDNSSubdomain(toPlainName.Replace(name))
 	return namespace, name, cmp.Or(
 		unless(isValid, destination, "names no ConfigMap; write configmap://NAMESPACE/NAME, in lower case and with nothing after the name"),
 		unless(!isNeverSelected(name), destination, "is a ConfigMap that Kubernetes or this program's state owns; choose another name"),

@@ -37,7 +37,7 @@ func Parse(path string, data []byte) ([]Entry, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	file := &decoder{Entry: Entry{path: path}}
-	top := value{decoder: file, node: root}.object("apiVersion", "kind", "issuers", "issuerTemplates", "$schema")
+	top := value{decoder: file, node: root}.mapping("apiVersion", "kind", "issuers", "issuerTemplates", "$schema")
 	top.checkKind("Configuration")
 	issuers := top.get("issuers").list()
 	templates := top.get("issuerTemplates").list()
@@ -69,7 +69,7 @@ func Parse(path string, data []byte) ([]Entry, error) {
 	return entries, file.err()
 }
 
-func (o object) checkKind(kind string) {
+func (o mapping) checkKind(kind string) {
 	for _, field := range [][2]string{{"apiVersion", APIVersion}, {"kind", kind}} {
 		if v := o.get(field[0]); v.node.Value != field[1] {
 			v.check(fmt.Errorf("is %.80q; write %s: %s", v.node.Value, field[0], field[1]))
@@ -85,7 +85,7 @@ func entryFields() []string {
 }
 
 func (v value) issuer(dir string) *Issuer {
-	o := v.object(entryFields()...)
+	o := v.mapping(entryFields()...)
 	issuer := o.settings(dir, func(check func(string) error) func(string) error { return check })
 	issuer.Sources = o.get("sources").sources(dir)
 	// An id that a generator left empty must not turn the entry into one that goes by its URL.
@@ -111,7 +111,7 @@ func (v value) issuer(dir string) *Issuer {
 }
 
 // settings reads the fields that issuers and templates have in common. address adapts the check of an address.
-func (o object) settings(dir string, address func(check func(string) error) func(string) error) *Issuer {
+func (o mapping) settings(dir string, address func(check func(string) error) func(string) error) *Issuer {
 	// One more is for the first source.
 	o.lines = append(make([]fault, 0, len(o.fields)+2), fault{line: o.node.Line})
 	for name, node := range o.fields {
@@ -177,7 +177,7 @@ func (v value) sources(dir string) (sources []Source) {
 	for _, item := range v.nonEmpty("a file, an apiserver or a jwks source").list() {
 		v.lines = append(v.lines, fault{line: item.node.Line, field: item.field})
 		before := len(v.faults)
-		kinds := item.object("file", "apiserver", "jwks")
+		kinds := item.mapping("file", "apiserver", "jwks")
 		if len(kinds.fields) != 1 && len(v.faults) == before {
 			item.check(errors.New("must have exactly one of file, apiserver and jwks; start each source with its own dash"))
 		}
@@ -187,12 +187,12 @@ func (v value) sources(dir string) (sources []Source) {
 	return sources
 }
 
-func (o object) source(dir string) (source Source) {
+func (o mapping) source(dir string) (source Source) {
 	if _, ok := o.fields["file"]; ok {
-		source.File = within(dir, o.get("file").object("path").get("path").required(CheckPath))
+		source.File = within(dir, o.get("file").mapping("path").get("path").required(CheckPath))
 	}
 	if _, ok := o.fields["apiserver"]; ok {
-		cluster := o.get("apiserver").object("kubeconfig", "context")
+		cluster := o.get("apiserver").mapping("kubeconfig", "context")
 		kubeconfig := cluster.get("kubeconfig")
 		paths := filepath.SplitList(kubeconfig.text())
 		for i := range paths {
@@ -205,7 +205,7 @@ func (o object) source(dir string) (source Source) {
 		source.APIServer = &APIServer{Kubeconfig: strings.Join(paths, string(filepath.ListSeparator)), Context: cluster.get("context").text()}
 	}
 	if _, ok := o.fields["jwks"]; ok {
-		remote := o.get("jwks").object("url", "certificateAuthority")
+		remote := o.get("jwks").mapping("url", "certificateAuthority")
 		source.JWKS = &JWKS{URL: remote.get("url").required(issuerurl.CheckDocument), CertificateAuthority: within(dir, remote.get("certificateAuthority").text(CheckPath))}
 	}
 	return source

@@ -11,17 +11,17 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/yamlalias"
 )
 
-// object is a mapping, with what its << merges in.
-type object struct {
+// mapping is a YAML mapping, with what its << merges in.
+type mapping struct {
 	value
 	fields map[string]*yaml.Node
 	// absent is the node of each field that is left out.
 	absent *yaml.Node
 }
 
-// object reports every field that isn't known, unless none is given.
-func (v value) object(known ...string) object {
-	o := object{value: v, fields: map[string]*yaml.Node{}, absent: &yaml.Node{Line: v.node.Line}}
+// mapping reads a value as a mapping. If known names any fields, every other field is a fault.
+func (v value) mapping(known ...string) mapping {
+	o := mapping{value: v, fields: map[string]*yaml.Node{}, absent: &yaml.Node{Line: v.node.Line}}
 	switch {
 	case v.isNull():
 	case v.node.Kind != yaml.MappingNode:
@@ -102,7 +102,7 @@ func (v value) fieldName() (name string, ok bool) {
 	return *decoded, ok
 }
 
-func (o object) get(name string) value {
+func (o mapping) get(name string) value {
 	node, ok := o.fields[name]
 	if !ok {
 		node = o.absent

@@ -25,7 +25,7 @@ func TestAMappingHasTheFieldsThatTheYAMLLibraryFinds(t *testing.T) {
 		var want map[string]yaml.Node
 		err := node.Decode(&want)
 
-		got := value{decoder: &decoder{}, node: node}.object()
+		got := value{decoder: &decoder{}, node: node}.mapping()
 
 		isSame := maps.EqualFunc(got.fields, want, func(a *yaml.Node, b yaml.Node) bool { return a.Value == b.Value })
 		if (err != nil) != (len(got.faults) > 0) || err == nil && !isSame {

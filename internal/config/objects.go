@@ -42,14 +42,14 @@ func isNeverSelected(name string) bool {
 }
 
 func (v value) objects() *Objects {
-	o := v.object("kind", "namespaces", "name", "labelSelector", "nameSuffix", "key")
+	o := v.mapping("kind", "namespaces", "name", "labelSelector", "nameSuffix", "key")
 	objects := &Objects{
 		Kind: o.get("kind").required(func(kind string) error {
 			return unless(kind == Secret || kind == ConfigMap, kind, "can't hold a key; write Secret or ConfigMap")
 		}),
 		Namespaces: record.Union(o.get("namespaces").texts(CheckNamespace)),
 		NameSuffix: o.get("nameSuffix").text(func(suffix string) error {
-			return unless(isSegment("a"+suffix), suffix, "is not the end of an object's name; write it as in -sa, with no wildcard")
+			return unless(isDNSSubdomain("a"+suffix), suffix, "is not the end of an object's name; write it as in -sa, with no wildcard")
 		}),
 		Key: o.get("key").required(func(key string) error {
 			return unless(len(validation.IsConfigMapKey(key)) == 0, key, "is not a data key; write it as in tls.crt")
@@ -62,7 +62,7 @@ func (v value) objects() *Objects {
 	if _, given := o.fields["name"]; given {
 		objects.Name = o.get("name").required(func(name string) error {
 			return cmp.Or(
-				unless(isSegment(name), name, "is not an object's name; write one name, with no wildcard"),
+				unless(isDNSSubdomain(name), name, "is not an object's name; write one name, with no wildcard"),
 				unless(!isNeverSelected(name), name, "is never selected, since Kubernetes or this server writes it; choose another name"),
 				unless(objects.NameSuffix == "", name, "is a whole name, so nameSuffix can't go with it; keep one of the two"),
 			)

@@ -71,11 +71,11 @@ func (i *Issuer) HasTokenIssuer(iss string) bool {
 // narrow returns the values that turn one URL pattern into a narrower one, or into a URL. A placeholder that stays is its own value.
 func narrow(pattern, narrower string) (origin Origin, ok bool) {
 	origin = Origin{url: pattern, values: [3]string(placeholders)}
-	parts := slices.Concat(split(pattern))
-	narrowerParts := slices.Concat(split(narrower))
+	parts := slices.Concat(splitAddress(pattern))
+	narrowerParts := slices.Concat(splitAddress(narrower))
 	for at, part := range parts[:min(len(parts), len(narrowerParts))] {
 		n := slices.Index(placeholders, part)
-		if n >= 0 && isSegment(narrowerParts[at]) {
+		if n >= 0 && isDNSSubdomain(narrowerParts[at]) {
 			origin.values[n] = narrowerParts[at]
 		}
 	}

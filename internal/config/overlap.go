@@ -124,13 +124,13 @@ func (u *unknown) root() *unknown {
 }
 
 func (u *unknown) allows(value string) bool {
-	return slices.Contains(u.values, value) || u.values == nil && isSegment(value)
+	return slices.Contains(u.values, value) || u.values == nil && isDNSSubdomain(value)
 }
 
 // allowed returns those of the values that it allows.
 func (u *unknown) allowed(values []string) []string {
 	if u.values == nil {
-		return slices.DeleteFunc(slices.Clone(values), func(value string) bool { return !isSegment(value) })
+		return slices.DeleteFunc(slices.Clone(values), func(value string) bool { return !isDNSSubdomain(value) })
 	}
 	own := sets.New(u.values...)
 	return slices.DeleteFunc(slices.Clone(values), func(value string) bool { return !own.Has(value) })

@@ -84,7 +84,7 @@ func parsePolicyEntries(path string, data []byte, fleet bool) ([]policyEntry, er
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	file := &decoder{Entry: Entry{path: path}}
-	top := value{decoder: file, node: root}.object("apiVersion", "kind", "policies")
+	top := value{decoder: file, node: root}.mapping("apiVersion", "kind", "policies")
 	top.checkKind("ReviewPolicies")
 	// An empty list is how the last policy is taken away.
 	if top.get("policies").isNull() {
@@ -112,10 +112,10 @@ func parsePolicyEntries(path string, data []byte, fleet bool) ([]policyEntry, er
 }
 
 func (v value) policy(fleet bool) Policy {
-	o := v.object("name", "audiences", "allow", "maxTokenLifetime")
+	o := v.mapping("name", "audiences", "allow", "maxTokenLifetime")
 	var policy Policy
 	policy.Name = o.get("name").required(func(name string) error {
-		return unless(isSegment(name), name, "can't be in a path; use lower-case letters, digits, dashes and dots")
+		return unless(isDNSSubdomain(name), name, "can't be in a path; use lower-case letters, digits, dashes and dots")
 	})
 	for _, item := range o.get("audiences").nonEmpty("the service's name, which its callers' tokens must be for").list() {
 		audience := item.required(checkAudience)
@@ -165,14 +165,14 @@ func suspectAudience(audience string) error {
 
 func (v value) rule(fleet bool) PolicyRule {
 	before := len(v.faults)
-	o := v.object("issuer", "namespace", "serviceAccount", "usernamePrefix")
+	o := v.mapping("issuer", "namespace", "serviceAccount", "usernamePrefix")
 	name := func(valid func(string) bool) func(string) error {
 		return func(name string) error {
 			return unless(name == Any || valid(name), name, `is not a name that Kubernetes allows; write one name, or "*" for any`)
 		}
 	}
 	rule := PolicyRule{
-		Namespace: o.get("namespace").required(name(isLabel)), ServiceAccount: o.get("serviceAccount").required(name(isSegment)),
+		Namespace: o.get("namespace").required(name(isDNSLabel)), ServiceAccount: o.get("serviceAccount").required(name(isDNSSubdomain)),
 		UsernamePrefix: o.get("usernamePrefix").text(func(prefix string) error {
 			return unless(len(prefix) <= maxIDLength && !strings.ContainsFunc(prefix, func(r rune) bool { return r <= ' ' || r > '~' || r == ',' }), prefix,
 				"can't be in a list in a header; use up to 253 ASCII characters, with no comma or space")

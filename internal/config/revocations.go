@@ -8,8 +8,8 @@ import (
 )
 
 // AddRevocations returns the running issuers with every revocation that can be read from their entries, valid or not.
-// cutLine, unless it is 0, may be half written. An ID there may be the start of another key's, and is left out.
-func AddRevocations(entries []Entry, running []*Issuer, cutLine int) []*Issuer {
+// unfinishedLine, unless it is 0, may be half written. An ID there may be the start of another key's, and is left out.
+func AddRevocations(entries []Entry, running []*Issuer, unfinishedLine int) []*Issuer {
 	if !slices.ContainsFunc(entries, func(e Entry) bool { return len(e.RevokedKeyIDs) > 0 }) {
 		return running
 	}
@@ -25,9 +25,9 @@ func AddRevocations(entries []Entry, running []*Issuer, cutLine int) []*Issuer {
 		bySources[sources] = append(bySources[sources], issuer)
 	}
 	added := map[*Issuer][]revocation.Entry{}
-	var homeless []revocation.Entry
+	var unassigned []revocation.Entry
 	for i, e := range entries {
-		ids := slices.DeleteFunc(slices.Clone(e.RevokedKeyIDs), func(id revocation.Entry) bool { return id.Line == cutLine })
+		ids := slices.DeleteFunc(slices.Clone(e.RevokedKeyIDs), func(id revocation.Entry) bool { return id.Line == unfinishedLine })
 		var targets []*Issuer
 		switch {
 		case len(ids) == 0:
@@ -44,7 +44,7 @@ func AddRevocations(entries []Entry, running []*Issuer, cutLine int) []*Issuer {
 			// It may stand for any unmatched issuer. A fingerprint means one key in all of them, but key-1 doesn't.
 			for _, id := range ids {
 				id.ByFingerprint = true
-				homeless = append(homeless, id)
+				unassigned = append(unassigned, id)
 			}
 		}
 		for _, issuer := range targets {
@@ -52,9 +52,9 @@ func AddRevocations(entries []Entry, running []*Issuer, cutLine int) []*Issuer {
 		}
 	}
 	// Entries that merge one block all have the same.
-	homeless = revocation.Union(nil, homeless)
+	unassigned = revocation.Union(nil, unassigned)
 	for _, issuer := range unmatched {
-		added[issuer] = append(added[issuer], homeless...)
+		added[issuer] = append(added[issuer], unassigned...)
 	}
 	revoking := make([]*Issuer, len(running))
 	for i, issuer := range running {

@@ -29,7 +29,7 @@ func templateFields() []string {
 }
 
 func (v value) template(dir string) *Issuer {
-	o := v.object(templateFields()...)
+	o := v.mapping(templateFields()...)
 	template := o.settings(dir, withPlaceholders)
 	template.Objects = o.get("objects").objects()
 	if url := o.get("url").required(withPlaceholders(issuerurl.Check)); url != "" {
@@ -50,8 +50,8 @@ func (v value) template(dir string) *Issuer {
 	return template.Revoking(o.strayRevocations(nil))
 }
 
-// split returns the host labels and the path segments of a URL, or of a host.
-func split(address string) (hostLabels, segments []string) {
+// splitAddress returns the host labels and the path segments of a URL, or of a host.
+func splitAddress(address string) (hostLabels, segments []string) {
 	segments = strings.Split(strings.TrimPrefix(address, "https://"), "/")
 	host, _, _ := strings.Cut(segments[0], ":")
 	return strings.Split(host, "."), segments[1:]
@@ -60,7 +60,7 @@ func split(address string) (hostLabels, segments []string) {
 // withPlaceholders has a check of an address take one with placeholders.
 func withPlaceholders(check func(string) error) func(string) error {
 	return func(address string) error {
-		if err := checkPlaceholders(address, slices.Concat(split(address))); err != nil {
+		if err := checkPlaceholders(address, slices.Concat(splitAddress(address))); err != nil {
 			return err
 		}
 		return withoutSamples(check(toSample.Replace(address)))
@@ -86,13 +86,13 @@ func (i *Issuer) Expand(uid string, object record.Object) (*Issuer, error) {
 	values := []string{object.Namespace, strings.TrimSuffix(object.Name, i.Objects.NameSuffix), uid}
 	var inHosts []string
 	for _, address := range slices.Concat(i.URLs, i.Hosts, []string{i.JWKSURI, i.TokenIssuer}) {
-		hostLabels, _ := split(address)
+		hostLabels, _ := splitAddress(address)
 		inHosts = append(inHosts, hostLabels...)
 	}
 	for n, value := range values {
-		if !isSegment(value) {
+		if !isDNSSubdomain(value) {
 			return nil, fmt.Errorf("%s would be %.300q, which is not one plain path segment; choose another name", placeholders[n], value)
-		} else if slices.Contains(inHosts, placeholders[n]) && !isLabel(value) {
+		} else if slices.Contains(inHosts, placeholders[n]) && !isDNSLabel(value) {
 			return nil, fmt.Errorf("%s would be %.300q, which is not one host label; choose a name with no dot, of up to 63 characters", placeholders[n], value)
 		}
 	}

@@ -139,7 +139,7 @@ func (v value) json(depth int) (encoded json.RawMessage) {
 }
 
 func (v value) members(depth int) map[string]json.RawMessage {
-	o := v.object()
+	o := v.mapping()
 	members := map[string]json.RawMessage{}
 	for name := range o.fields {
 		members[name] = o.get(name).json(depth + 1)

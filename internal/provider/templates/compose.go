@@ -16,12 +16,12 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
-// news is what the watches have seen since the fleet was last told. Provider.mu guards it.
-type news struct {
+// changes is what the watches have seen since the fleet was last told. Provider.mu guards it.
+type changes struct {
 	// objects may have another issuer now, or none.
 	objects sets.Set[objectName]
 	// gone have been deleted, or have lost their labels.
-	gone []departed
+	gone []deletion
 	// watches is set if one has begun, had its first list, failed or recovered.
 	watches bool
 }
@@ -35,7 +35,7 @@ func (a objectName) compare(b objectName) int {
 	return cmp.Or(strings.Compare(a.namespace, b.namespace), strings.Compare(a.name, b.name), strings.Compare(a.kind, b.kind))
 }
 
-// placed is an object, and the watch whose template makes its issuer.
+// placed is an object that has been given to one template, by way of the watch that has it.
 type placed struct {
 	*object
 	watch *watch
@@ -55,15 +55,15 @@ func (p *Provider) compose() (update config.Update, changed []*placed) {
 		p.entries = nil
 	}
 	// The records and the watches may be thousands, so a change of an object alone looks at neither.
-	isReview := p.news.watches || !time.Now().Before(p.reviewAt)
+	isResync := p.changes.watches || !time.Now().Before(p.resyncAt)
 	var records []record.Claim
-	if isReview {
+	if isResync {
 		records = p.remembered()
 		p.assumeRemembered(records)
 	}
 
-	names := slices.SortedFunc(maps.Keys(p.news.objects), objectName.compare)
-	p.news.objects = sets.New[objectName]()
+	names := slices.SortedFunc(maps.Keys(p.changes.objects), objectName.compare)
+	p.changes.objects = sets.New[objectName]()
 	refusalsChanged := false
 	for _, name := range names {
 		before := p.refusals[name]
@@ -73,11 +73,11 @@ func (p *Provider) compose() (update config.Update, changed []*placed) {
 		refusalsChanged = refusalsChanged || p.refusals[name] != before
 	}
 	if refusalsChanged {
-		p.describeRefusals()
+		p.updateRefusals()
 	}
 	update.Gone = p.gone(records)
-	if isReview {
-		p.describeWatches()
+	if isResync {
+		p.updateWatchStatus()
 	}
 	update.Input = p.input
 	return update, changed
@@ -90,7 +90,7 @@ func (p *Provider) place(name objectName, update *config.Update) *placed {
 	delete(p.refusals, name)
 	var issuer *config.Issuer
 	if o.object != nil {
-		issuer = p.describe(o)
+		issuer = p.issuerOf(o)
 		p.noteRefusal(o)
 	}
 	if o.running != issuer && o.running != nil {
@@ -116,7 +116,7 @@ func (p *Provider) find(name objectName) (found *object, in *watch) {
 		if o == nil || w.kind != name.kind {
 			continue
 		}
-		if found == nil || o.Created.After(found.Created) || found.given == notListed && o.given != notListed {
+		if found == nil || o.Created.After(found.Created) || found.keys == notListed && o.keys != notListed {
 			found = o
 			in = w
 		}
@@ -124,20 +124,20 @@ func (p *Provider) find(name objectName) (found *object, in *watch) {
 	return found, in
 }
 
-// describe returns the object's issuer, if it gets one. It is the same pointer for as long as nothing changes.
-func (p *Provider) describe(o *placed) *config.Issuer {
+// issuerOf returns the object's issuer, if it gets one. It is the same pointer for as long as nothing changes.
+func (p *Provider) issuerOf(o *placed) *config.Issuer {
 	if o.refusal != nil {
 		return nil
 	}
 	if o.template != o.watch.template {
 		o.template = o.watch.template
-		o.issuer, o.unfit = o.template.Expand(o.uid, o.Object)
+		o.issuer, o.expandErr = o.template.Expand(o.uid, o.Object)
 		o.claims = nil
 	}
 	if o.claims != p.claims {
 		o.claims = p.claims
-		o.conflict = o.unfit
-		if o.unfit == nil {
+		o.conflict = o.expandErr
+		if o.expandErr == nil {
 			o.conflict = p.claims.Check(o.issuer)
 		}
 	}
@@ -145,10 +145,10 @@ func (p *Provider) describe(o *placed) *config.Issuer {
 		o.delivered = nil
 		return nil
 	}
-	given := p.nextAnswer(o)
-	if o.issuer.InlineKeys != given || o.issuer.Heartbeat != o.heartbeat || !slices.Equal(o.issuer.RevokedByTenant, o.revoked) {
+	keys := p.nextKeys(o)
+	if o.issuer.InlineKeys != keys || o.issuer.Heartbeat != o.heartbeat || !slices.Equal(o.issuer.RevokedByTenant, o.revoked) {
 		changed := *o.issuer
-		changed.InlineKeys = given
+		changed.InlineKeys = keys
 		changed.Heartbeat = o.heartbeat
 		changed.RevokedByTenant = o.revoked
 		o.issuer = &changed
@@ -156,24 +156,24 @@ func (p *Provider) describe(o *placed) *config.Issuer {
 	return o.issuer
 }
 
-// nextAnswer returns what the object's issuer is to read now. If another answer is to follow, the object is news again.
-func (p *Provider) nextAnswer(o *placed) *config.InlineKeys {
+// nextKeys returns what the object's issuer is to read now. If other keys are to follow, the object is marked as changed again.
+func (p *Provider) nextKeys(o *placed) *config.InlineKeys {
 	// Changes come in batches. If one hid a withdrawal behind new keys, the old ones would be retained.
-	given := cmp.Or(o.withdrawal, o.given)
+	keys := cmp.Or(o.withdrawal, o.keys)
 	o.withdrawal = nil
-	isNews := o.delivered != given && given != notListed
-	o.delivered = given
-	if given != o.given || isNews && o.watch.failure != nil {
-		p.news.objects.Insert(objectNameOf(o.Object))
+	isUndelivered := o.delivered != keys && keys != notListed
+	o.delivered = keys
+	if keys != o.keys || isUndelivered && o.watch.failure != nil {
+		p.changes.objects.Insert(objectNameOf(o.Object))
 	}
-	if given != o.given {
+	if keys != o.keys {
 		p.signal()
 	}
 	// What has been read counts once even if the watch has failed since.
-	if o.watch.failure != nil && !isNews {
+	if o.watch.failure != nil && !isUndelivered {
 		return o.watch.failure
 	}
-	return given
+	return keys
 }
 
 // loggerOf names an object, and bounds the lines that its namespace can cause.
@@ -199,7 +199,7 @@ func (p *Provider) noteRefusal(o *placed) {
 	p.refusals[objectNameOf(o.Object)] = r
 }
 
-func (p *Provider) describeRefusals() {
+func (p *Provider) updateRefusals() {
 	p.input.Refused = nil
 	p.input.RefusedURLs = sets.New[string]()
 	for _, name := range slices.SortedFunc(maps.Keys(p.refusals), objectName.compare) {

@@ -50,7 +50,7 @@ var plainKeyID = regexp.MustCompile(`^[\w.:/+=-]{1,128}$`)
 type content struct {
 	record.Object
 	uid         string
-	given       *config.InlineKeys
+	keys        *config.InlineKeys
 	revoked     []revocation.Entry
 	revokedSize int
 	moved       bool
@@ -58,8 +58,8 @@ type content struct {
 	refusal error
 }
 
-// reduce returns nothing for an object that the template doesn't select.
-func reduce(raw runtime.Object, selection selection) (c content, ok bool) {
+// contentOf parses a Secret or a ConfigMap. ok is false for one whose name the template doesn't select.
+func contentOf(raw runtime.Object, selection selection) (c content, ok bool) {
 	var meta metav1.ObjectMeta
 	var data []byte
 	var found bool
@@ -79,12 +79,12 @@ func reduce(raw runtime.Object, selection selection) (c content, ok bool) {
 	if !selection.selectsName(meta.Name) {
 		return content{}, false
 	}
-	c = content{uid: string(meta.UID), given: &config.InlineKeys{}, Object: record.Object{
+	c = content{uid: string(meta.UID), keys: &config.InlineKeys{}, Object: record.Object{
 		Kind: selection.kind, Namespace: meta.Namespace, Name: meta.Name, Created: meta.CreationTimestamp.UTC(), LabelSelector: selection.labelSelector,
 	}}
-	c.given.Reading, c.given.Err = parseKeys(data, found)
-	if c.given.Err != nil {
-		c.given.Err = fmt.Errorf("%s: %s: %w", c.Object, selection.key, c.given.Err)
+	c.keys.Reading, c.keys.Err = parseKeys(data, found)
+	if c.keys.Err != nil {
+		c.keys.Err = fmt.Errorf("%s: %s: %w", c.Object, selection.key, c.keys.Err)
 	}
 	c.readAnnotations(meta.Annotations)
 	c.moved = selection.kind == config.Secret && metav1.HasAnnotation(meta, moveAnnotation)
@@ -119,7 +119,7 @@ func isEmptyKeySet(data []byte) bool {
 
 // withdrawsAll reports whether the object holds {"keys":[]}. Any other value without a key is an error.
 func (c *content) withdrawsAll() bool {
-	return c.refusal == nil && c.given.Err == nil && c.given.Reading.Keys.Len() == 0
+	return c.refusal == nil && c.keys.Err == nil && c.keys.Reading.Keys.Len() == 0
 }
 
 // readAnnotations also warns of one that is probably misspelt, and so revokes nothing.
@@ -161,5 +161,5 @@ func (c *content) readRevocations(annotation string) {
 }
 
 func (c *content) warn(warning string) {
-	c.given.Reading.Warnings = append(c.given.Reading.Warnings, warning)
+	c.keys.Reading.Warnings = append(c.keys.Reading.Warnings, warning)
 }

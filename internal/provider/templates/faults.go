@@ -25,7 +25,7 @@ func (p *Provider) report(o *placed) {
 
 // silence is nil unless the heartbeat of an object with an issuer has stopped.
 func (o *placed) silence() error {
-	if o.isRefused() || o.given == notListed {
+	if o.isRefused() || o.keys == notListed {
 		return nil
 	}
 	return o.heartbeat.Last().Check(time.Now())
@@ -33,7 +33,7 @@ func (o *placed) silence() error {
 
 // reportSilence says when an object's heartbeat stops, and when it is back.
 func (p *Provider) reportSilence(o *placed) {
-	if o.isRefused() || o.given == notListed {
+	if o.isRefused() || o.keys == notListed {
 		return
 	}
 	err := o.silence()

@@ -15,11 +15,11 @@ const (
 	// watchLag is longer than a watch that works can be behind another replica's.
 	watchLag = time.Minute
 	// Remembered objects may have gone, so they are served only once their list has failed or taken this long.
-	listPatience = 3 * time.Second
+	assumeAfter = 3 * time.Second
 )
 
-// departed is the last version of an object, and the watch that has lost it.
-type departed struct {
+// deletion is the last version of an object, and the watch that has lost it.
+type deletion struct {
 	content
 	watch *watch
 }
@@ -37,13 +37,13 @@ func (p *Provider) remembered() []record.Claim {
 
 // owns reports whether the watch's lists say if a record's object is there.
 func (w *watch) owns(r record.Claim) bool {
-	return w.covers(*r.Object) && w.looksAlike(*r.Object)
+	return w.covers(*r.Object) && w.hasSameScope(*r.Object)
 }
 
 func (p *Provider) assumeRemembered(records []record.Claim) {
 	for _, r := range records {
 		for _, w := range p.watchesOf(r.Object.Namespace) {
-			isOverdue := !w.listed() && w.stop != nil && (w.err != nil || time.Since(w.started) >= listPatience)
+			isOverdue := !w.listed() && w.stop != nil && (w.err != nil || time.Since(w.started) >= assumeAfter)
 			if isOverdue && w.owns(r) && !r.IsRemoved() {
 				w.assume(r.ID, *r.Object, nil)
 			}
@@ -54,40 +54,40 @@ func (p *Provider) assumeRemembered(records []record.Claim) {
 // gone returns the objects that the watches have seen go, and among some records those that went while none ran, and those that no
 // template selects any more. A refused object is none of these.
 func (p *Provider) gone(records []record.Claim) (gone []config.Gone) {
-	departures := p.news.gone
-	p.news.gone = nil
+	deletions := p.changes.gone
+	p.changes.gone = nil
 	for _, r := range records {
 		for _, w := range p.watchesOf(r.Object.Namespace) {
-			if w.owns(r) && w.disproves(r, p.recordSeen[r.ID]) {
-				departures = append(departures, departed{content{Object: *r.Object, uid: r.ID}, w})
+			if w.owns(r) && w.provesAbsent(r, p.recordSeen[r.ID]) {
+				deletions = append(deletions, deletion{content{Object: *r.Object, uid: r.ID}, w})
 			}
 		}
 	}
-	slices.SortStableFunc(departures, func(a, b departed) int { return cmp.Compare(a.watch.position, b.watch.position) })
+	slices.SortStableFunc(deletions, func(a, b deletion) int { return cmp.Compare(a.watch.position, b.watch.position) })
 	reported := sets.New[string]()
-	isSettled := func(uid string, o record.Object) bool {
+	isAccountedFor := func(uid string, o record.Object) bool {
 		current := p.placed[objectNameOf(o)]
 		return reported.Has(uid) || current != nil && current.uid == uid
 	}
-	for _, d := range departures {
+	for _, d := range deletions {
 		// An object that has lost one template's labels may have another's.
 		isCertain := d.moved || !p.mayYetList(d.Object)
-		if isCertain && !isSettled(d.uid, d.Object) {
+		if isCertain && !isAccountedFor(d.uid, d.Object) {
 			gone = append(gone, d.watch.describeGone(d.content))
 			reported.Insert(d.uid)
 		}
 	}
 	for _, r := range records {
 		mayBeListed := func(w *watch) bool { return w.owns(r) || w.covers(*r.Object) && !w.knowsAll(r.Object.Namespace) }
-		if !isSettled(r.ID, *r.Object) && !slices.ContainsFunc(p.watchesOf(r.Object.Namespace), mayBeListed) {
+		if !isAccountedFor(r.ID, *r.Object) && !slices.ContainsFunc(p.watchesOf(r.Object.Namespace), mayBeListed) {
 			gone = append(gone, config.Gone{UID: r.ID, Reason: config.LeftOut})
 		}
 	}
 	return gone
 }
 
-// disproves reports whether the watch would have a record's object, if that were there. seen is when the record was first seen.
-func (w *watch) disproves(r record.Claim, seen time.Time) bool {
+// provesAbsent reports whether the watch would have a record's object, if that were there. seen is when the record was first seen.
+func (w *watch) provesAbsent(r record.Claim, seen time.Time) bool {
 	// A record that is newer than the list may be that of an object which this watch is yet to see.
 	hasCaughtUp := !seen.After(w.listedAt) || w.err == nil && !w.listing && time.Since(seen) > watchLag
 	return hasCaughtUp && w.knowsAll(r.Object.Namespace)

@@ -26,7 +26,7 @@ func digestOf(o apiObject) digest {
 }
 
 func (w *watch) beginList() {
-	w.list++
+	w.listNumber++
 	w.listBegan = time.Now()
 	w.listing = true
 }
@@ -37,7 +37,7 @@ func (w *watch) confirm(name types.NamespacedName, d digest, annotations map[str
 	if o == nil || o.digest != d {
 		return false
 	}
-	o.list = w.list
+	o.listNumber = w.listNumber
 	o.heartbeat.Observe(annotations, time.Now())
 	return true
 }
@@ -53,13 +53,13 @@ func (w *watch) putVersion(c content, d digest, annotations map[string]string) {
 	}
 	o.heartbeat.Observe(annotations, time.Now())
 	o.digest = digest{}
-	if o.refusal == nil && o.given == c.given {
+	if o.refusal == nil && o.keys == c.keys {
 		o.digest = d
 	}
 }
 
 // lacks reports whether the list under way hasn't had the object so far.
-func (w *watch) lacks(o *object) bool { return o.list != w.list || o.given == notListed }
+func (w *watch) lacks(o *object) bool { return o.listNumber != w.listNumber || o.keys == notListed }
 
 // missing returns the UIDs of the objects that endList would remove.
 func (w *watch) missing() sets.Set[types.UID] {
@@ -79,7 +79,7 @@ func (w *watch) endList() {
 			w.remove(name)
 		}
 	}
-	w.news.watches = w.news.watches || !w.listed()
+	w.changes.watches = w.changes.watches || !w.listed()
 	w.listedAt = w.listBegan
 	w.listing = false
 }
@@ -96,7 +96,7 @@ func (w *watch) report(err error) {
 		w.logger.Error("a template's watch failed; new, changed and deleted objects go unnoticed until it recovers", "err", w.err)
 	default:
 		w.err = w.describeFailure(err)
-		w.news.watches = true
+		w.changes.watches = true
 	}
 }
 
@@ -111,8 +111,8 @@ func (w *watch) setFailure(err error) {
 	if err != nil {
 		w.failure = &config.InlineKeys{Err: err}
 	}
-	w.news.watches = true
+	w.changes.watches = true
 	for _, o := range w.objects {
-		w.news.objects.Insert(objectNameOf(o.Object))
+		w.changes.objects.Insert(objectNameOf(o.Object))
 	}
 }

@@ -17,22 +17,23 @@ type object struct {
 	size     int
 	// dropped counts the keys that the object has stopped listing, and retained has those that are still retained.
 	dropped  int
-	retained []*charge
+	retained []*retainedKey
 	// hadIssuer is set once the object has had an issuer. That has a record, so it counts as one even while it is refused.
 	hadIssuer bool
-	// list is the number of the watch's last list that had the object.
-	list int
+	// listNumber is the number of the watch's last list that had the object.
+	listNumber int
 	// digest is that of the Secret or ConfigMap, if its content was taken in full.
 	digest    digest
 	heartbeat *heartbeat.Heartbeat
 	// withdrawal is an answer with no keys that the fleet is yet to get, even if the object has had new keys since.
 	withdrawal *config.InlineKeys
 
-	// issuer is what template made of the object, or unfit why it couldn't. conflict is that, or why it can't run beside claims.
-	issuer, template *config.Issuer
-	claims           *config.Claims
-	unfit, conflict  error
-	// delivered is the last given that the fleet has had, and reported the last refusal that has been logged.
+	// issuer is what template has made of the object, and expandErr why that can't be used.
+	// conflict is expandErr, or else why the issuer can't run beside the entries' claims.
+	issuer, template    *config.Issuer
+	claims              *config.Claims
+	expandErr, conflict error
+	// delivered is the last keys that the fleet has had, and reported the last refusal that has been logged.
 	delivered *config.InlineKeys
 	reported  string
 	// silent is set once the heartbeat has been reported as stopped.
@@ -49,10 +50,10 @@ func (o *object) problem() (reason string, err error) {
 		return "LimitExceeded", o.refusal
 	case o.conflict != nil:
 		return "IssuerRefused", o.conflict
-	case o.given.Err != nil && o.given != notListed:
-		return "InvalidKey", o.given.Err
-	case len(o.given.Reading.Warnings) > 0:
-		return "KeyWarning", errors.New(strings.Join(o.given.Reading.Warnings, "; "))
+	case o.keys.Err != nil && o.keys != notListed:
+		return "InvalidKey", o.keys.Err
+	case len(o.keys.Reading.Warnings) > 0:
+		return "KeyWarning", errors.New(strings.Join(o.keys.Reading.Warnings, "; "))
 	}
 	return "", nil
 }

@@ -21,8 +21,8 @@ import (
 const (
 	// The changes of this long are applied together. A fleet that is slow to apply them gets longer, up to maxBatch.
 	minBatch, maxBatch = 20 * time.Millisecond, 500 * time.Millisecond
-	// idleInterval is how often to look for records that another replica has left behind, and for Events that are due.
-	idleInterval = 10 * time.Second
+	// resyncInterval is how often to look for records that another replica has left behind, and for Events that are due.
+	resyncInterval = 10 * time.Second
 	// onceTimeout is how long a single run waits for its lists.
 	onceTimeout = time.Minute
 )
@@ -59,21 +59,21 @@ type Provider struct {
 	lists      *rate.Limiter
 
 	mu sync.Mutex
-	// running is the context of Run or Once.
-	running context.Context
+	// runCtx is the context of Run or Once.
+	runCtx context.Context
 	// entries is a list without its templates, until the fleet has had it. claims are the entries', if there is a template.
 	entries *config.List
 	claims  *config.Claims
 	// watches are in the order of their templates. Those in all namespaces are under each one in byNamespace, and under "".
 	watches     []*watch
 	byNamespace map[string][]*watch
-	news        news
+	changes     changes
 	// input, placed and refusals are as the fleet was last told.
 	input    config.Input
 	placed   map[objectName]*placed
 	refusals map[objectName]refusal
-	// reviewAt is when to look at the records and the watches again, and reportAt at the faults of every object.
-	reviewAt, reportAt time.Time
+	// resyncAt is when to look at the records and the watches again, and reportAt at the faults of every object.
+	resyncAt, reportAt time.Time
 	// readyBy is when the server stops waiting for its first lists.
 	readyBy time.Time
 	// recordSeen is when each of the records that the fleet remembers was first seen, by UID.
@@ -88,7 +88,7 @@ func New(c Config) *Provider {
 		connecting: make(chan struct{}, 1),
 		lists:      rate.NewLimiter(listsPerSecond, listBurst),
 		events:     newEvents(c.Logger),
-		news:       news{objects: sets.New[objectName]()},
+		changes:    changes{objects: sets.New[objectName]()},
 		input:      config.Input{Entries: &config.List{}},
 		placed:     map[objectName]*placed{},
 		refusals:   map[objectName]refusal{},
@@ -99,9 +99,9 @@ func New(c Config) *Provider {
 func (p *Provider) Load(list config.List) config.Update {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.take(list)
+	p.setList(list)
 	if len(p.watches) > 0 {
-		p.readyBy = time.Now().Add(readyPatience)
+		p.readyBy = time.Now().Add(readyTimeout)
 	}
 	update, _ := p.compose()
 	return update
@@ -111,16 +111,16 @@ func (p *Provider) Load(list config.List) config.Update {
 func (p *Provider) Apply(list config.List) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.take(list)
+	p.setList(list)
 	p.apply()
 	p.startWatches()
 	// The objects that the edit has left out have records now.
-	p.news.watches = true
+	p.changes.watches = true
 	p.signal()
 }
 
-// take has every object looked at again, since an entry or another template may now have what it had.
-func (p *Provider) take(list config.List) {
+// setList has every object looked at again, since an entry or another template may now have what it had.
+func (p *Provider) setList(list config.List) {
 	isTemplate := func(i *config.Issuer) bool { return i.Objects != nil }
 	var templates []*config.Issuer
 	for _, issuer := range list.Issuers {
@@ -138,7 +138,7 @@ func (p *Provider) take(list config.List) {
 	p.input.Templates = templates
 	p.replaceWatches(templates)
 	for name := range p.placed {
-		p.news.objects.Insert(name)
+		p.changes.objects.Insert(name)
 	}
 }
 
@@ -167,9 +167,9 @@ func (p *Provider) signal() {
 func (p *Provider) start(ctx context.Context) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.running = ctx
+	p.runCtx = ctx
 	p.remembered()
-	p.news.watches = true
+	p.changes.watches = true
 	p.startWatches()
 }
 
@@ -197,13 +197,13 @@ func (p *Provider) update() time.Duration {
 	defer p.mu.Unlock()
 	p.apply()
 	if !time.Now().Before(p.reportAt) {
-		p.reportAt = time.Now().Add(idleInterval)
+		p.reportAt = time.Now().Add(resyncInterval)
 		for _, o := range p.placed {
 			p.report(o)
 		}
 		p.events.wake()
 	}
-	return min(time.Until(p.reviewAt), time.Until(p.reportAt))
+	return min(time.Until(p.resyncAt), time.Until(p.reportAt))
 }
 
 func (p *Provider) apply() {
@@ -234,6 +234,6 @@ func (p *Provider) Once(ctx context.Context) {
 			w.setFailure(nil)
 		}
 	}
-	p.news.watches = true
+	p.changes.watches = true
 	p.apply()
 }

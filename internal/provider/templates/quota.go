@@ -34,11 +34,11 @@ var (
 type quota struct {
 	issuers, refused, keyBytes, revokedBytes int
 	// retained are the keys that objects have dropped, oldest first. They count until their retention ends.
-	retained []*charge
+	retained []*retainedKey
 }
 
-// charge is for one retained key.
-type charge struct {
+// retainedKey is a key that an object has dropped, and what it counts for until its retention ends.
+type retainedKey struct {
 	key   jwks.Key
 	size  int
 	until time.Time
@@ -67,7 +67,7 @@ func (q *quota) admit(o *object, retention time.Duration, now time.Time) {
 		o.refusal = errTooManyRevoked
 	}
 	if o.refusal != nil {
-		o.given = nil
+		o.keys = nil
 		o.revoked = nil
 		o.revokedSize = 0
 		o.lastGood = jwks.Set{}
@@ -78,42 +78,42 @@ func (q *quota) admit(o *object, retention time.Duration, now time.Time) {
 		q.withdrawAll(o)
 		return
 	}
-	keys := o.given.Reading.Keys
-	if o.given.Err != nil || keys.Equal(o.lastGood) {
+	keys := o.keys.Reading.Keys
+	if o.keys.Err != nil || keys.Equal(o.lastGood) {
 		return
 	}
 	// A part of a set is a set.
 	dropped, _ := jwks.NewSet(slices.DeleteFunc(o.lastGood.Keys(), func(key jwks.Key) bool { return slices.Contains(keys.Keys(), key) })...)
 	size := len(render.JWKS(keys)) + sizeOfWithdrawn(o.dropped+dropped.Len())
 	// A key that is listed again is no longer retained.
-	listedAgain := func(c *charge) bool { return slices.Contains(keys.Keys(), c.key) }
-	o.retained = slices.DeleteFunc(o.retained, func(c *charge) bool { return !now.Before(c.until) })
+	listedAgain := func(c *retainedKey) bool { return slices.Contains(keys.Keys(), c.key) }
+	o.retained = slices.DeleteFunc(o.retained, func(c *retainedKey) bool { return !now.Before(c.until) })
 	retained := slices.DeleteFunc(slices.Clone(o.retained), listedAgain)
 	growth := 0
-	refunded := slices.DeleteFunc(slices.Clone(o.retained), func(c *charge) bool { return !listedAgain(c) })
+	refunded := slices.DeleteFunc(slices.Clone(o.retained), func(c *retainedKey) bool { return !listedAgain(c) })
 	for _, c := range refunded {
 		growth -= c.size
 	}
-	var added []*charge
+	var added []*retainedKey
 	if retention > 0 {
 		for _, key := range dropped.Keys() {
 			alone, _ := jwks.NewSet(key)
-			added = append(added, &charge{key, len(render.JWKS(alone)), now.Add(retention)})
+			added = append(added, &retainedKey{key, len(render.JWKS(alone)), now.Add(retention)})
 			growth += added[len(added)-1].size
 		}
 	}
 	switch {
 	case len(retained) >= maxRetained && dropped.Len() > 0:
-		o.given = &config.InlineKeys{Err: errTooManyRetained}
+		o.keys = &config.InlineKeys{Err: errTooManyRetained}
 	case q.keyBytes+size+growth > maxKeyBytes:
-		o.given = &config.InlineKeys{Err: errTooManyKeys}
+		o.keys = &config.InlineKeys{Err: errTooManyKeys}
 	default:
 		o.lastGood = keys
 		o.size = size
 		o.retained = slices.Concat(retained, added)
 		o.dropped += dropped.Len()
 		if len(refunded) > 0 {
-			q.retained = slices.DeleteFunc(q.retained, func(c *charge) bool { return slices.Contains(refunded, c) })
+			q.retained = slices.DeleteFunc(q.retained, func(c *retainedKey) bool { return slices.Contains(refunded, c) })
 		}
 		q.keyBytes = q.keyBytes + growth
 		q.retained = append(q.retained, added...)
@@ -122,7 +122,7 @@ func (q *quota) admit(o *object, retention time.Duration, now time.Time) {
 
 // withdrawAll is past no limit, and frees what the object's retained keys took.
 func (q *quota) withdrawAll(o *object) {
-	q.retained = slices.DeleteFunc(q.retained, func(c *charge) bool {
+	q.retained = slices.DeleteFunc(q.retained, func(c *retainedKey) bool {
 		isOwn := slices.Contains(o.retained, c)
 		if isOwn {
 			q.keyBytes -= c.size

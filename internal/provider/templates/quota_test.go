@@ -20,10 +20,10 @@ func TestDroppedKeysCountAgainstANamespaceUntilTheirRetentionEnds(t *testing.T) 
 	rotate := func() error {
 		reading, _ := jwks.Parse(harness.ECKey(t).PublicPEM)
 		q.count(o, -1)
-		o.given = &config.InlineKeys{Reading: reading}
+		o.keys = &config.InlineKeys{Reading: reading}
 		q.admit(o, time.Hour, now)
 		q.count(o, 1)
-		return o.given.Err
+		return o.keys.Err
 	}
 	// Each key takes a little over 200 bytes.
 	for n := range 6 {
@@ -33,23 +33,23 @@ func TestDroppedKeysCountAgainstANamespaceUntilTheirRetentionEnds(t *testing.T) 
 	}
 	now = now.Add(time.Hour)
 	if rotate() != nil {
-		t.Errorf("after the retention: %v", o.given.Err)
+		t.Errorf("after the retention: %v", o.keys.Err)
 	}
 }
 
 func TestKeysThatAnObjectHasDroppedAreBounded(t *testing.T) {
 	for retention, want := range map[time.Duration]error{0: errTooManyKeys, time.Hour: errTooManyRetained} {
 		q := &quota{}
-		o := &object{content: content{given: &config.InlineKeys{}}}
+		o := &object{content: content{keys: &config.InlineKeys{}}}
 		if retention == 0 {
 			q.keyBytes = maxKeyBytes - 10*withdrawnSize
 		}
-		for n := 0; n < 60 && o.given.Err == nil; n++ {
-			o.given.Reading, _ = jwks.Parse(harness.ECKey(t).PublicPEM)
+		for n := 0; n < 60 && o.keys.Err == nil; n++ {
+			o.keys.Reading, _ = jwks.Parse(harness.ECKey(t).PublicPEM)
 			q.admit(o, retention, time.Now())
 		}
-		if !errors.Is(o.given.Err, want) {
-			t.Errorf("with a retention of %s: %v", retention, o.given.Err)
+		if !errors.Is(o.keys.Err, want) {
+			t.Errorf("with a retention of %s: %v", retention, o.keys.Err)
 		}
 	}
 }
@@ -57,7 +57,7 @@ func TestKeysThatAnObjectHasDroppedAreBounded(t *testing.T) {
 func TestTheServersOwnRecordsAreNoObjects(t *testing.T) {
 	// No label counts, or an edit could hide an object that has an issuer, and its deletion too.
 	for name, want := range map[string]bool{"issuer-discovery-state-a": false, "issuer-discovery": true} {
-		if _, got := reduce(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}, selection{kind: config.ConfigMap, key: "k"}); got != want {
+		if _, got := contentOf(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}, selection{kind: config.ConfigMap, key: "k"}); got != want {
 			t.Errorf("%s: selected is %t", name, got)
 		}
 	}
@@ -65,14 +65,14 @@ func TestTheServersOwnRecordsAreNoObjects(t *testing.T) {
 
 func TestAKeyThatIsListedAgainNoLongerCountsAsRetained(t *testing.T) {
 	q := &quota{}
-	o := &object{content: content{given: &config.InlineKeys{}}}
+	o := &object{content: content{keys: &config.InlineKeys{}}}
 	keys := []*harness.Key{harness.ECKey(t), harness.ECKey(t)}
 	for n := range 3 * maxRetained {
-		o.given.Reading, _ = jwks.Parse(keys[n%2].PublicPEM)
+		o.keys.Reading, _ = jwks.Parse(keys[n%2].PublicPEM)
 		q.admit(o, time.Hour, time.Now())
 	}
-	if o.given.Err != nil || len(q.retained) != 1 || q.keyBytes != q.retained[0].size {
-		t.Errorf("%d keys are retained in %d bytes, with %v", len(q.retained), q.keyBytes, o.given.Err)
+	if o.keys.Err != nil || len(q.retained) != 1 || q.keyBytes != q.retained[0].size {
+		t.Errorf("%d keys are retained in %d bytes, with %v", len(q.retained), q.keyBytes, o.keys.Err)
 	}
 }
 
@@ -82,23 +82,23 @@ func TestAConfigMapHasItsKeyAsTextOrAsBytes(t *testing.T) {
 	for _, object := range []*corev1.ConfigMap{
 		{ObjectMeta: meta, Data: map[string]string{"k": string(key.PublicPEM)}}, {ObjectMeta: meta, BinaryData: map[string][]byte{"k": key.PublicPEM}},
 	} {
-		if got, _ := reduce(object, selection{kind: config.ConfigMap, key: "k"}); got.given.Err != nil || got.given.Reading.Keys.Keys()[0].ID() != key.ID {
-			t.Errorf("%+v", got.given)
+		if got, _ := contentOf(object, selection{kind: config.ConfigMap, key: "k"}); got.keys.Err != nil || got.keys.Reading.Keys.Keys()[0].ID() != key.ID {
+			t.Errorf("%+v", got.keys)
 		}
 	}
 }
 
 func TestAWithdrawalIsPastNoLimitAndFreesTheRetainedKeys(t *testing.T) {
 	q := &quota{}
-	o := &object{content: content{given: &config.InlineKeys{}}}
-	for o.given.Err == nil {
-		o.given.Reading, _ = jwks.Parse(harness.ECKey(t).PublicPEM)
+	o := &object{content: content{keys: &config.InlineKeys{}}}
+	for o.keys.Err == nil {
+		o.keys.Reading, _ = jwks.Parse(harness.ECKey(t).PublicPEM)
 		q.admit(o, time.Hour, time.Now())
 	}
 	q.keyBytes += maxKeyBytes
-	o.given = &config.InlineKeys{}
+	o.keys = &config.InlineKeys{}
 	q.admit(o, time.Hour, time.Now())
-	if o.given.Err != nil || len(q.retained)+len(o.retained) > 0 || q.keyBytes != maxKeyBytes {
-		t.Errorf("%d keys are retained in %d bytes, with %v", len(q.retained), q.keyBytes-maxKeyBytes, o.given.Err)
+	if o.keys.Err != nil || len(q.retained)+len(o.retained) > 0 || q.keyBytes != maxKeyBytes {
+		t.Errorf("%d keys are retained in %d bytes, with %v", len(q.retained), q.keyBytes-maxKeyBytes, o.keys.Err)
 	}
 }

@@ -31,8 +31,8 @@ const (
 	listsPerSecond, listBurst = 500, 16
 	// maxListRestarts is how often a paged list starts over, after its continue token has expired, before it fails.
 	maxListRestarts = 2
-	// replayPatience is how long a list waits to be told how its missing objects were deleted.
-	replayPatience = 500 * time.Millisecond
+	// replayTimeout is how long a list waits to be told how its missing objects were deleted.
+	replayTimeout = 500 * time.Millisecond
 )
 
 // reflector feeds a watch from the cluster: it lists, watches from where the list ended, and starts over.
@@ -48,9 +48,9 @@ type reflector struct {
 	connect func() (corev1client.CoreV1Interface, error)
 	// lists is shared by all reflectors.
 	lists *rate.Limiter
-	// visit locks the watch, and signal has the fleet given a new list.
-	visit  func(func(*watch))
-	signal func()
+	// withWatch calls a function with the watch locked, and signal has the fleet told of what has changed.
+	withWatch func(func(*watch))
+	signal    func()
 
 	// version is the resource version of the last complete list, or of the last event since.
 	version string
@@ -58,7 +58,7 @@ type reflector struct {
 }
 
 func (r *reflector) change(edit func(*watch)) {
-	r.visit(edit)
+	r.withWatch(edit)
 	r.signal()
 }
 
@@ -139,7 +139,7 @@ func (r *reflector) takeInitialEvents(ctx context.Context, events *stream) (stri
 		if kind == apiwatch.Bookmark && o.GetAnnotations()[metav1.InitialEventsAnnotationKey] == "true" {
 			return o.GetResourceVersion(), nil
 		}
-		r.take(kind, o)
+		r.handleEvent(kind, o)
 		if kind == apiwatch.Added {
 			stalled.Reset(fetch.Timeout)
 		}
@@ -169,7 +169,7 @@ func (r *reflector) takePages(ctx context.Context, objects resource) (string, er
 			return "", err
 		}
 		err = meta.EachListItem(page, func(item runtime.Object) error {
-			r.take(apiwatch.Added, item.(apiObject))
+			r.handleEvent(apiwatch.Added, item.(apiObject))
 			return nil
 		})
 		token = page.GetContinue()
@@ -194,7 +194,7 @@ func (r *reflector) endList(ctx context.Context, objects resource, version strin
 // replayDeletions asks for the deletions that fell between the last watch and the list, because only the event has an
 // object's last annotations, which may say that it has moved. The apiserver may no longer have them.
 func (r *reflector) replayDeletions(ctx context.Context, objects resource, missing sets.Set[types.UID]) {
-	ctx, cancel := context.WithTimeout(ctx, replayPatience)
+	ctx, cancel := context.WithTimeout(ctx, replayTimeout)
 	defer cancel()
 	events, err := objects.watch(ctx, metav1.ListOptions{ResourceVersion: r.version})
 	if err != nil {
@@ -208,7 +208,7 @@ func (r *reflector) replayDeletions(ctx context.Context, objects resource, missi
 		}
 		// Any other event is older than the list, or will come again after it.
 		if kind == apiwatch.Deleted && missing.Has(o.GetUID()) {
-			r.take(kind, o)
+			r.handleEvent(kind, o)
 			missing.Delete(o.GetUID())
 		}
 	}
@@ -224,13 +224,13 @@ func (r *reflector) follow(ctx context.Context, events *stream) error {
 			r.attempt.watched = time.Since(began)
 			return err
 		}
-		r.take(kind, o)
+		r.handleEvent(kind, o)
 		r.version = o.GetResourceVersion()
 	}
 }
 
-// take parses an object, and troubles the fleet with it, only if more than its heartbeat has changed.
-func (r *reflector) take(kind apiwatch.EventType, o apiObject) {
+// handleEvent parses an object, and tells the fleet of it, only if more than its heartbeat has changed.
+func (r *reflector) handleEvent(kind apiwatch.EventType, o apiObject) {
 	r.attempt.received = true
 	// Whoever can update an object can give it a finalizer, which must not keep its keys trusted.
 	if o.GetDeletionTimestamp() != nil {
@@ -238,18 +238,18 @@ func (r *reflector) take(kind apiwatch.EventType, o apiObject) {
 	}
 	switch kind {
 	case apiwatch.Deleted:
-		if c, ok := reduce(o, r.selection); ok {
+		if c, ok := contentOf(o, r.selection); ok {
 			r.change(func(w *watch) { w.deleted(c) })
 		}
 	case apiwatch.Added, apiwatch.Modified:
 		d := digestOf(o)
 		name := types.NamespacedName{Namespace: o.GetNamespace(), Name: o.GetName()}
 		var unchanged bool
-		r.visit(func(w *watch) { unchanged = w.confirm(name, d, o.GetAnnotations()) })
+		r.withWatch(func(w *watch) { unchanged = w.confirm(name, d, o.GetAnnotations()) })
 		if unchanged {
 			return
 		}
-		if c, ok := reduce(o, r.selection); ok {
+		if c, ok := contentOf(o, r.selection); ok {
 			r.change(func(w *watch) { w.putVersion(c, d, o.GetAnnotations()) })
 		}
 	}

@@ -22,7 +22,7 @@ type watch struct {
 	selection
 	template *config.Issuer
 	logger   *slog.Logger
-	news     *news
+	changes  *changes
 	// position is the watch's among them all. It is retired once no template needs it.
 	position int
 	retired  bool
@@ -37,8 +37,8 @@ type watch struct {
 	// overfull has, for a namespace with too many refused objects to keep, the number of the last list at which it had.
 	overfull map[string]int
 
-	// list numbers the lists. The last began at listBegan, and the last that ended at listedAt.
-	list                int
+	// listNumber counts the lists. The last began at listBegan, and the last that ended at listedAt.
+	listNumber          int
 	listBegan, listedAt time.Time
 	listing             bool
 	// err is why changes are missed now. failure has the first such error, for the issuers' sources.
@@ -53,9 +53,9 @@ func (w *watch) covers(o record.Object) bool {
 	return o.Kind == w.kind && (w.namespace == "" || w.namespace == o.Namespace) && w.selectsName(o.Name)
 }
 
-// looksAlike reports whether the watch looks where an object was found, and for the same labels. Otherwise the object may only
+// hasSameScope reports whether the watch looks where an object was found, and for the same labels. Otherwise the object may only
 // be missing because of an edit, or a wrong kubeconfig context. An edit of the name or the suffix is for covers to notice.
-func (w *watch) looksAlike(o record.Object) bool {
+func (w *watch) hasSameScope(o record.Object) bool {
 	isOtherCluster := o.Cluster != "" && w.cluster != "" && o.Cluster != w.cluster
 	return o.LabelSelector == w.labelSelector && !isOtherCluster
 }
@@ -72,7 +72,7 @@ func (w *watch) retire() {
 }
 
 func (w *watch) put(c content) {
-	w.news.objects.Insert(objectNameOf(c.Object))
+	w.changes.objects.Insert(objectNameOf(c.Object))
 	name := nameOf(c.Object)
 	if old := w.objects[name]; old != nil && old.uid != c.uid {
 		w.remove(name)
@@ -92,10 +92,10 @@ func (w *watch) put(c content) {
 		o.template = nil
 	}
 	o.content = c
-	o.list = w.list
+	o.listNumber = w.listNumber
 	q.admit(o, w.template.KeyRetention, time.Now())
 	if o.withdrawsAll() {
-		o.withdrawal = o.given
+		o.withdrawal = o.keys
 	}
 	o.hadIssuer = o.hadIssuer || o.refusal == nil
 	if o.hadIssuer || q.refused < maxRefusedToDescribe {
@@ -103,14 +103,14 @@ func (w *watch) put(c content) {
 		q.count(o, 1)
 	} else {
 		delete(w.objects, name)
-		w.overfull[c.Namespace] = w.list
+		w.overfull[c.Namespace] = w.listNumber
 	}
 }
 
 // assume adds an object that is known from elsewhere, until the first list shows whether it is there.
 func (w *watch) assume(uid string, o record.Object, revoked []revocation.Entry) {
-	if known := w.objects[nameOf(o)]; known == nil || known.given == notListed && o.Created.After(known.Created) {
-		w.put(content{Object: o, uid: uid, given: notListed, revoked: revoked})
+	if known := w.objects[nameOf(o)]; known == nil || known.keys == notListed && o.Created.After(known.Created) {
+		w.put(content{Object: o, uid: uid, keys: notListed, revoked: revoked})
 	}
 }
 
@@ -129,7 +129,7 @@ func (w *watch) deleted(c content) {
 		o.moved = c.moved
 		o.Object = c.Object
 	} else {
-		w.news.gone = append(w.news.gone, departed{c, w})
+		w.changes.gone = append(w.changes.gone, deletion{c, w})
 	}
 	w.remove(nameOf(c.Object))
 }
@@ -139,9 +139,9 @@ func (w *watch) remove(name types.NamespacedName) {
 	if o == nil {
 		return
 	}
-	w.news.objects.Insert(objectNameOf(o.Object))
-	if w.looksAlike(o.Object) {
-		w.news.gone = append(w.news.gone, departed{o.content, w})
+	w.changes.objects.Insert(objectNameOf(o.Object))
+	if w.hasSameScope(o.Object) {
+		w.changes.gone = append(w.changes.gone, deletion{o.content, w})
 	}
 	q := w.quotas[name.Namespace]
 	delete(w.objects, name)
@@ -154,5 +154,5 @@ func (w *watch) remove(name types.NamespacedName) {
 // knowsAll reports whether the watch has every object of a namespace that the last list had, and any since.
 func (w *watch) knowsAll(namespace string) bool {
 	list, wasOverfull := w.overfull[namespace]
-	return w.listed() && (!wasOverfull || list < w.list && !w.listing)
+	return w.listed() && (!wasOverfull || list < w.listNumber && !w.listing)
 }

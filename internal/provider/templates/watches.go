@@ -15,7 +15,7 @@ import (
 // This file keeps a watch for each namespace of each template.
 
 const (
-	readyPatience = 30 * time.Second
+	readyTimeout = 30 * time.Second
 	// While a first list is awaited, time alone may change what is served.
 	unlistedInterval = time.Second
 )
@@ -56,19 +56,21 @@ func (p *Provider) replaceWatches(templates []*config.Issuer) {
 		}
 	}
 	for _, w := range before {
-		p.handOver(w, func(heir *watch) bool { return old[heir.selection] == nil && heir.template.URLs[0] == oldURLs[w] })
+		p.handOver(w, func(successor *watch) bool {
+			return old[successor.selection] == nil && successor.template.URLs[0] == oldURLs[w]
+		})
 		if !wanted[w.selection] {
 			w.retire()
 		}
 	}
-	p.news.watches = true
+	p.changes.watches = true
 }
 
 func (p *Provider) newWatch(s selection) *watch {
 	return &watch{
 		selection: s,
 		logger:    p.Logger,
-		news:      &p.news,
+		changes:   &p.changes,
 		objects:   map[types.NamespacedName]*object{},
 		quotas:    map[string]*quota{},
 		overfull:  map[string]int{},
@@ -91,10 +93,10 @@ func (p *Provider) addWatch(w *watch, template *config.Issuer) {
 }
 
 // handOver has the new watches assume the objects that an earlier version of their template had, so that an edit leaves no gap.
-func (p *Provider) handOver(from *watch, isHeir func(*watch) bool) {
+func (p *Provider) handOver(from *watch, isSuccessor func(*watch) bool) {
 	for _, o := range from.objects {
 		for _, w := range p.watchesOf(o.Namespace) {
-			if isHeir(w) && o.refusal == nil && w.covers(o.Object) {
+			if isSuccessor(w) && o.refusal == nil && w.covers(o.Object) {
 				w.takeOver(o)
 			}
 		}
@@ -103,17 +105,17 @@ func (p *Provider) handOver(from *watch, isHeir func(*watch) bool) {
 
 func (p *Provider) startWatches() {
 	for _, w := range p.watches {
-		if w.stop != nil || p.running == nil {
+		if w.stop != nil || p.runCtx == nil {
 			continue
 		}
-		ctx, stop := context.WithCancel(p.running)
+		ctx, stop := context.WithCancel(p.runCtx)
 		w.stop = stop
 		w.started = time.Now()
-		r := &reflector{selection: w.selection, connect: p.connect, lists: p.lists, signal: p.signal, visit: func(visit func(*watch)) {
+		r := &reflector{selection: w.selection, connect: p.connect, lists: p.lists, signal: p.signal, withWatch: func(use func(*watch)) {
 			p.mu.Lock()
 			defer p.mu.Unlock()
 			if !w.retired {
-				visit(w)
+				use(w)
 			}
 		}}
 		// Nothing waits for it, since a credential plugin may hang.
@@ -121,8 +123,8 @@ func (p *Provider) startWatches() {
 	}
 }
 
-// describeWatches says in the input what isn't known because of a watch, and plans the next review.
-func (p *Provider) describeWatches() {
+// updateWatchStatus tells the fleet's input which watches fail or are yet to list, and plans the next resync.
+func (p *Provider) updateWatchStatus() {
 	in := &p.input
 	in.Unwatched = nil
 	in.UnlistedTemplates = nil
@@ -133,7 +135,7 @@ func (p *Provider) describeWatches() {
 	// unlisted has no namespace for a template that looks in all.
 	unlisted := map[*config.Issuer][]string{}
 	for _, w := range p.watches {
-		if !w.listed() && w.err == nil && w.stop != nil && time.Since(w.started) >= readyPatience {
+		if !w.listed() && w.err == nil && w.stop != nil && time.Since(w.started) >= readyTimeout {
 			w.report(errNoList)
 			p.signal()
 		}
@@ -152,14 +154,14 @@ func (p *Provider) describeWatches() {
 		}
 		lastUnlisted = w
 	}
-	p.news.watches = false
+	p.changes.watches = false
 	if lastUnlisted == nil {
 		// A template that is added later doesn't take the server out of service.
 		p.readyBy = time.Time{}
-		p.reviewAt = time.Now().Add(idleInterval)
+		p.resyncAt = time.Now().Add(resyncInterval)
 		return
 	}
-	p.reviewAt = time.Now().Add(unlistedInterval)
+	p.resyncAt = time.Now().Add(unlistedInterval)
 	if time.Now().Before(p.readyBy) {
 		in.Awaited = fmt.Errorf("waiting for the first list of %s", lastUnlisted)
 	}
