@@ -21,11 +21,12 @@ func Admit(entries []Entry, running []*Issuer, rule Rule) List {
 		}
 	}
 	mayBeAnyIssuer, mayBeAnyTemplate := a.hasUnidentified()
-	unmatched = slices.DeleteFunc(unmatched, func(i *Issuer) bool { return !mayBeAnyIssuer && (!mayBeAnyTemplate || i.Objects == nil) })
-	// Any of these may be the issuer that the unidentified entry stands for, so none is absent.
+	// An issuer that no entry matches keeps running if an unidentified entry may stand for it.
 	for _, issuer := range unmatched {
-		a.entries = append(a.entries, Entry{Issuer: issuer})
-		a.before = append(a.before, issuer)
+		if mayBeAnyIssuer || mayBeAnyTemplate && issuer.Objects != nil {
+			a.entries = append(a.entries, Entry{Issuer: issuer})
+			a.before = append(a.before, issuer)
+		}
 	}
 	for again := true; again; {
 		again = a.refuseConflicts()
@@ -47,10 +48,12 @@ func Admit(entries []Entry, running []*Issuer, rule Rule) List {
 	return list
 }
 
+// admission is the state of one call of [Admit]. To refuse an entry is to set its Err.
 type admission struct {
 	entries []Entry
-	before  []*Issuer
-	rule    Rule
+	// before has the running issuer that each entry is an edit of, or nil.
+	before []*Issuer
+	rule   Rule
 }
 
 // hasUnidentified reports whether there are invalid entries that may stand for any issuer, or for any template.
@@ -74,11 +77,12 @@ func (a *admission) issuer(i int) *Issuer {
 
 // refuseConflicts reports whether it has put an issuer back as it was, whose claims may then conflict in turn.
 func (a *admission) refuseConflicts() (again bool) {
+	type claimKey struct{ kind, name string }
 	type holder struct {
 		entry  int
 		shared bool
 	}
-	held := make(map[[2]string]holder, 2*len(a.entries))
+	held := make(map[claimKey]holder, 2*len(a.entries))
 	queue := make([]int, len(a.entries))
 	for i := range queue {
 		queue[i] = i
@@ -93,8 +97,10 @@ func (a *admission) refuseConflicts() (again bool) {
 		wanted, err := claims(e, a.rule)
 		loser := i
 		for _, claim := range wanted {
-			h, taken := held[[2]string{claim.Kind, claim.Name}]
-			if err == nil && taken && h.entry != i && (!h.shared || !claim.Shared) {
+			h, taken := held[claimKey{claim.Kind, claim.Name}]
+			isAnothers := taken && h.entry != i
+			bothShare := h.shared && claim.Shared
+			if err == nil && isAnothers && !bothShare {
 				winner := h.entry
 				if a.had(i, claim) && !a.had(winner, claim) {
 					winner, loser = i, winner
@@ -110,7 +116,7 @@ func (a *admission) refuseConflicts() (again bool) {
 		}
 		if err == nil || loser != i {
 			for _, claim := range wanted {
-				held[[2]string{claim.Kind, claim.Name}] = holder{i, claim.Shared}
+				held[claimKey{claim.Kind, claim.Name}] = holder{i, claim.Shared}
 			}
 		}
 	}
@@ -144,12 +150,8 @@ func (a *admission) refuseOverlap(disjoint sets.Set[[2]*Issuer]) bool {
 			if a.entries[loser].Err != nil || disjoint.Has(pair) {
 				continue
 			}
-			if field, shared := overlap(a.issuer(loser), a.issuer(winner)); field != "" {
-				a.entries[loser].Err = a.entries[loser].Locate(field, fmt.Errorf("could give one object %s, and %s could give it to another; give each template a host or a path of its own", shared, a.entries[winner].name()))
-				return true
-			}
-			if err := checkLoop(a.issuer(loser), a.issuer(winner), a.entries[winner].name()); err != nil {
-				a.entries[loser].Err = a.entries[loser].Locate("publishTo", err)
+			if err := a.checkOverlap(loser, winner); err != nil {
+				a.entries[loser].Err = err
 				return true
 			}
 			disjoint.Insert(pair)
@@ -159,6 +161,19 @@ func (a *admission) refuseOverlap(disjoint sets.Set[[2]*Issuer]) bool {
 	return false
 }
 
+// checkOverlap returns why the template of one entry can't run beside that of another.
+func (a *admission) checkOverlap(loser, winner int) error {
+	entry := a.entries[loser]
+	winnerName := a.entries[winner].name()
+	if field, shared := overlap(a.issuer(loser), a.issuer(winner)); field != "" {
+		err := fmt.Errorf("could give one object %s, and %s could give it to another; "+
+			"give each template a host or a path of its own", shared, winnerName)
+		return entry.Locate(field, err)
+	}
+	return entry.Locate("publishTo", checkLoop(a.issuer(loser), a.issuer(winner), winnerName))
+}
+
+// had reports whether the issuer that an entry is an edit of already has a claim.
 func (a *admission) had(i int, claim Claim) bool {
 	if a.before[i] == nil {
 		return false

@@ -8,6 +8,10 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
 )
 
+// checker says what is wrong with a value, in words that can follow the name of its field.
+type checker func(value string) error
+
+// unless returns nil for a valid value, and otherwise an error that quotes the value before the problem.
 func unless(valid bool, value, problem string) error {
 	if valid {
 		return nil

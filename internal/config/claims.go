@@ -17,8 +17,9 @@ type Claim struct {
 // Rule is what a command asks of an entry besides the file's own rules. It returns the entry's further claims.
 type Rule func(Entry) ([]Claim, error)
 
+// claims returns all that an entry claims, and the rule's refusal if there is one.
 func claims(e Entry, rule Rule) (all []Claim, err error) {
-	// What a template could claim is for overlap to say.
+	// A template claims nothing itself, and overlap checks what its objects could claim. The rule still gets to see a sample.
 	if e.Objects != nil {
 		e.Issuer = e.replace(toSample)
 		_, err = claims(e, rule)
@@ -59,15 +60,14 @@ func NewClaims(issuers []*Issuer, rule Rule) Claims {
 	return c
 }
 
-// Check returns why an issuer can't run beside those.
+// Check returns why an object's issuer can't run beside those that hold the claims.
 func (c Claims) Check(issuer *Issuer) error {
 	wanted, err := claims(Entry{Issuer: issuer}, c.rule)
 	for _, claim := range wanted {
-		// A shared claim conflicts only with one that isn't.
-		for _, shared := range []bool{false, !claim.Shared} {
-			if c.held.Has(Claim{Kind: claim.Kind, Name: claim.Name, Shared: shared}) {
-				return fmt.Errorf("its %s %s belongs to an entry of the server's configuration; choose another name", claim.Kind, claim.Name)
-			}
+		isHeldAlone := c.held.Has(Claim{Kind: claim.Kind, Name: claim.Name})
+		isHeldShared := c.held.Has(Claim{Kind: claim.Kind, Name: claim.Name, Shared: true})
+		if isHeldAlone || isHeldShared && !claim.Shared {
+			return fmt.Errorf("its %s %s belongs to an entry of the server's configuration; choose another name", claim.Kind, claim.Name)
 		}
 	}
 	return err

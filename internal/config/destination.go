@@ -114,7 +114,7 @@ func (c configMapPattern) namespaces(objects *Objects) []string {
 	return []string{c.namespace}
 }
 
-// mayBeIn takes no namespaces for all.
+// mayBeIn reports whether one of the objects' copies could be in one of the namespaces. An empty list stands for all.
 func (c configMapPattern) mayBeIn(objects *Objects, namespaces []string) bool {
 	own := c.namespaces(objects)
 	return len(own) == 0 || len(namespaces) == 0 || sets.New(namespaces...).HasAny(own...)

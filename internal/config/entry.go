@@ -12,12 +12,19 @@ type Entry struct {
 	*Issuer
 	Err error
 
+	// The entry is at index in list, which is issuers or issuerTemplates, of the file at path.
 	path, list string
 	index      int
-	// lines has the line of each field and source, and under no name the entry's own.
-	lines []fault
+	// lines has the entry's own line first, and then that of each field and source.
+	lines []fieldLine
 	// locatable is set for a template whose objects, url and publishTo have no fault.
 	locatable bool
+}
+
+// fieldLine is where a field is in the file.
+type fieldLine struct {
+	field string
+	line  int
 }
 
 // Locate puts the line, the entry and a field, such as "sources[0]" or none, in front of an error.
@@ -25,7 +32,11 @@ func (e Entry) Locate(field string, err error) error {
 	if err == nil || len(e.lines) == 0 {
 		return err
 	}
-	return e.locate(e.lines[max(slices.IndexFunc(e.lines, func(f fault) bool { return f.field == field }), 0)].line, field, err)
+	line := e.lines[0].line
+	if n := slices.IndexFunc(e.lines, func(l fieldLine) bool { return l.field == field }); n >= 0 {
+		line = e.lines[n].line
+	}
+	return e.locate(line, field, err)
 }
 
 func (e Entry) locate(line int, field string, err error) error {

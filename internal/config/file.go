@@ -47,33 +47,42 @@ func Parse(path string, data []byte) ([]Entry, error) {
 	case len(issuers) > maxIssuers:
 		return nil, fmt.Errorf("%s: has %d issuers, over the limit of 100,000; split it between servers", path, len(issuers))
 	case len(templates) > maxTemplates:
-		return nil, fmt.Errorf("%s: has %d templates, over the limit of %d; give each more namespaces instead", path, len(templates), maxTemplates)
+		return nil, fmt.Errorf("%s: has %d templates, over the limit of %d; give each more namespaces instead",
+			path, len(templates), maxTemplates)
 	}
-	entries := make([]Entry, len(issuers)+len(templates))
-	for i, item := range append(issuers, templates...) {
-		d := &decoder{Entry: Entry{path: path, list: "issuers", index: i}}
-		if v := (value{decoder: d, node: item.node}); i < len(issuers) {
-			d.Issuer = v.issuer(dir)
-		} else {
-			d.list = "issuerTemplates"
-			d.index = i - len(issuers)
-			d.Issuer = v.template(dir)
-		}
-		// A large file's tree takes more memory than its entries, so each part goes as soon as no alias can need it.
-		d.Err = d.err()
-		if item.node.Anchor == "" {
-			item.node.Content = nil
-		}
-		entries[i] = d.Entry
+	entries := make([]Entry, 0, len(issuers)+len(templates))
+	for i, item := range issuers {
+		place := Entry{path: path, list: "issuers", index: i}
+		entries = append(entries, readEntry(place, item.node, dir, value.issuer))
+	}
+	for i, item := range templates {
+		place := Entry{path: path, list: "issuerTemplates", index: i}
+		entries = append(entries, readEntry(place, item.node, dir, value.template))
 	}
 	return entries, file.err()
 }
 
+// readEntry fills in an entry that has only its place in the file.
+func readEntry(place Entry, node *yaml.Node, dir string, read func(v value, dir string) *Issuer) Entry {
+	d := &decoder{Entry: place}
+	d.Issuer = read(value{decoder: d, node: node}, dir)
+	d.Err = d.err()
+	// A large file's tree takes more memory than its entries, so each part goes as soon as no alias can need it.
+	if node.Anchor == "" {
+		node.Content = nil
+	}
+	return d.Entry
+}
+
 func (o mapping) checkKind(kind string) {
-	for _, field := range [][2]string{{"apiVersion", APIVersion}, {"kind", kind}} {
-		if v := o.get(field[0]); v.node.Value != field[1] {
-			v.check(fmt.Errorf("is %.80q; write %s: %s", v.node.Value, field[0], field[1]))
-		}
+	o.expect("apiVersion", APIVersion)
+	o.expect("kind", kind)
+}
+
+// expect checks a field that has only one valid value.
+func (o mapping) expect(field, want string) {
+	if v := o.get(field); v.node.Value != want {
+		v.check(fmt.Errorf("is %.80q; write %s: %s", v.node.Value, field, want))
 	}
 }
 
@@ -86,10 +95,10 @@ func entryFields() []string {
 
 func (v value) issuer(dir string) *Issuer {
 	o := v.mapping(entryFields()...)
-	issuer := o.settings(dir, func(check func(string) error) func(string) error { return check })
+	issuer := o.settings(dir, withoutPlaceholders)
 	issuer.Sources = o.get("sources").sources(dir)
 	// An id that a generator left empty must not turn the entry into one that goes by its URL.
-	if _, given := o.fields["id"]; given {
+	if o.has("id") {
 		issuer.ID = o.get("id").required(checkID)
 	}
 	url := o.get("url").required(issuerurl.Check)
@@ -110,19 +119,21 @@ func (v value) issuer(dir string) *Issuer {
 	return issuer
 }
 
-// settings reads the fields that issuers and templates have in common. address adapts the check of an address.
-func (o mapping) settings(dir string, address func(check func(string) error) func(string) error) *Issuer {
-	// One more is for the first source.
-	o.lines = append(make([]fault, 0, len(o.fields)+2), fault{line: o.node.Line})
+// settings reads the fields that issuers and templates have in common. address is withPlaceholders for a template.
+func (o mapping) settings(dir string, address func(checker) checker) *Issuer {
+	// Besides the fields, there is room for the entry itself and for its first source.
+	o.lines = make([]fieldLine, 0, len(o.fields)+2)
+	o.lines = append(o.lines, fieldLine{line: o.node.Line})
 	for name, node := range o.fields {
-		o.lines = append(o.lines, fault{line: node.Line, field: name})
+		o.lines = append(o.lines, fieldLine{field: name, line: node.Line})
 	}
+	checkJWKSURI := func(uri string) error { return render.Check(render.Description{JWKSURI: uri}) }
 	issuer := &Issuer{
-		JWKSURI:   o.get("jwksURI").text(address(func(uri string) error { return render.Check(render.Description{JWKSURI: uri}) })),
-		Hosts:     o.get("hosts").texts(address(issuerurl.CheckHost)),
-		PublishTo: o.get("publishTo").text(),
+		JWKSURI:     o.get("jwksURI").text(address(checkJWKSURI)),
+		Hosts:       o.get("hosts").texts(address(issuerurl.CheckHost)),
+		PublishTo:   o.get("publishTo").text(),
+		TokenIssuer: o.get("tokenIssuer").text(address(issuerurl.Check)),
 	}
-	issuer.TokenIssuer = o.get("tokenIssuer").text(address(issuerurl.Check))
 	o.get("keyRetention").text(func(text string) (err error) {
 		issuer.KeyRetention, err = time.ParseDuration(text)
 		if err != nil || issuer.KeyRetention < 0 {
@@ -167,15 +178,17 @@ func revocations(values ...value) (entries []revocation.Entry) {
 }
 
 func checkID(id string) error {
-	if len(id) > maxIDLength || id != strings.TrimSpace(id) || sanitize.Escape(id) != id || input.IsSecret(id) {
-		return fmt.Errorf("must be at most %d printable characters, with no secret and no space at either end; use the cluster's UID or name", maxIDLength)
+	isPrintable := id == strings.TrimSpace(id) && id == sanitize.Escape(id)
+	if len(id) > maxIDLength || !isPrintable || input.IsSecret(id) {
+		return fmt.Errorf("must be at most %d printable characters, with no secret and no space at either end; "+
+			"use the cluster's UID or name", maxIDLength)
 	}
 	return nil
 }
 
 func (v value) sources(dir string) (sources []Source) {
 	for _, item := range v.nonEmpty("a file, an apiserver or a jwks source").list() {
-		v.lines = append(v.lines, fault{line: item.node.Line, field: item.field})
+		v.lines = append(v.lines, fieldLine{field: item.field, line: item.node.Line})
 		before := len(v.faults)
 		kinds := item.mapping("file", "apiserver", "jwks")
 		if len(kinds.fields) != 1 && len(v.faults) == before {
@@ -188,10 +201,10 @@ func (v value) sources(dir string) (sources []Source) {
 }
 
 func (o mapping) source(dir string) (source Source) {
-	if _, ok := o.fields["file"]; ok {
+	if o.has("file") {
 		source.File = within(dir, o.get("file").mapping("path").get("path").required(CheckPath))
 	}
-	if _, ok := o.fields["apiserver"]; ok {
+	if o.has("apiserver") {
 		cluster := o.get("apiserver").mapping("kubeconfig", "context")
 		kubeconfig := cluster.get("kubeconfig")
 		paths := filepath.SplitList(kubeconfig.text())
@@ -199,14 +212,20 @@ func (o mapping) source(dir string) (source Source) {
 			kubeconfig.check(CheckPath(paths[i]))
 			paths[i] = within(dir, paths[i])
 		}
-		if _, given := cluster.fields["kubeconfig"]; given && len(paths) == 0 {
+		if cluster.has("kubeconfig") && len(paths) == 0 {
 			kubeconfig.check(errors.New("is empty; give a path, or leave the field out to mirror the cluster that this server runs in"))
 		}
-		source.APIServer = &APIServer{Kubeconfig: strings.Join(paths, string(filepath.ListSeparator)), Context: cluster.get("context").text()}
+		source.APIServer = &APIServer{
+			Kubeconfig: strings.Join(paths, string(filepath.ListSeparator)),
+			Context:    cluster.get("context").text(),
+		}
 	}
-	if _, ok := o.fields["jwks"]; ok {
+	if o.has("jwks") {
 		remote := o.get("jwks").mapping("url", "certificateAuthority")
-		source.JWKS = &JWKS{URL: remote.get("url").required(issuerurl.CheckDocument), CertificateAuthority: within(dir, remote.get("certificateAuthority").text(CheckPath))}
+		source.JWKS = &JWKS{
+			URL:                  remote.get("url").required(issuerurl.CheckDocument),
+			CertificateAuthority: within(dir, remote.get("certificateAuthority").text(CheckPath)),
+		}
 	}
 	return source
 }

@@ -124,7 +124,8 @@ func TestValuesKeepTheirSpelling(t *testing.T) {
 	if want := []string{"007", "1e3", "no"}; !slices.EqualFunc(issuer.RevokedKeyIDs, want, hasText) {
 		t.Errorf("revoked %v, want %q", issuer.RevokedKeyIDs, want)
 	}
-	if got, want := string(issuer.ExtraMetadata["m"]), `{"big":12345678901234567890,"day":"2024-01-02","none":null,"octal":"010","on":true,"word":"no"}`; got != want {
+	want := `{"big":12345678901234567890,"day":"2024-01-02","none":null,"octal":"010","on":true,"word":"no"}`
+	if got := string(issuer.ExtraMetadata["m"]); got != want {
 		t.Errorf("metadata %s, want %s", got, want)
 	}
 }
@@ -132,8 +133,10 @@ func TestValuesKeepTheirSpelling(t *testing.T) {
 func TestAnyValidJSONIsReadAsJSON(t *testing.T) {
 	issuer := mustParse(t, `{"apiVersion": "issuer-discovery/v1", "kind"
 		: "Configuration", "issuers": [{"url": "https://a.example", "sources": [{"file": {"path": "a"}}], "jwksURI": null,
-		"extraMetadata": {"m": ["\ud83d\ude00", "\\/", "a`+"\u0085\x7f"+`b", "1", "null", 12345678901234567890, -1.5e3, true, null, {}, []]}}]}`)[0]
-	if got, want := string(issuer.ExtraMetadata["m"]), "[\"\U0001F600\","+`"\\/","a`+"\u0085\x7f"+`b","1","null",12345678901234567890,-1.5e3,true,null,{},[]]`; got != want {
+		"extraMetadata": {"m": ["\ud83d\ude00", "\\/", "a`+"\u0085\x7f"+`b", "1", "null",
+			12345678901234567890, -1.5e3, true, null, {}, []]}}]}`)[0]
+	want := "[\"\U0001F600\"," + `"\\/","a` + "\u0085\x7f" + `b","1","null",12345678901234567890,-1.5e3,true,null,{},[]]`
+	if got := string(issuer.ExtraMetadata["m"]); got != want {
 		t.Errorf("metadata %s, want %s", got, want)
 	}
 }
@@ -177,8 +180,14 @@ func TestMistakesNameTheEntryAndTheField(t *testing.T) {
 		{"{\"kind\": \"\\ud83d\\ude00\",\n\n\"kind\": 1}", `fleet.yaml:3: mapping key "kind" already defined`},
 		{header + entry(a, "publishTo: ~/oidc"), named + `publishTo: "~/oidc" starts with ~`},
 		{header + "- url: " + a + "\n  sources: [{file: {path: ~/a}}]", `file.path: "~/a" starts with ~`},
-		{header + "- url: " + a + "\n  sources: [{apiserver: {kubeconfig: 'a" + string(filepath.ListSeparator) + "~me/b'}}]", `kubeconfig: "~me/b" starts with ~`},
-		{header + "- url: " + a + "\n  sources: [{jwks: {url: 'https://b', certificateAuthority: ~/a}}]", `certificateAuthority: "~/a" starts with ~`},
+		{
+			header + "- url: " + a + "\n  sources: [{apiserver: {kubeconfig: 'a" + string(filepath.ListSeparator) + "~me/b'}}]",
+			`kubeconfig: "~me/b" starts with ~`,
+		},
+		{
+			header + "- url: " + a + "\n  sources: [{jwks: {url: 'https://b', certificateAuthority: ~/a}}]",
+			`certificateAuthority: "~/a" starts with ~`,
+		},
 		{header + entry(a) + "---\n" + header, "has a second document on line 7"},
 		{header + entry(a, "keyretention: 1h"), "fleet.yaml:6: " + named + `unknown field "keyretention"`},
 		{header + entry(a, "hosts: []", "hosts: []"), "fleet.yaml:7: " + named + `mapping key "hosts" already defined at line 6`},
@@ -188,7 +197,10 @@ func TestMistakesNameTheEntryAndTheField(t *testing.T) {
 		{header + entry("http://a.example"), `issuers[0]: url: "http://a.example" is not an https URL`},
 		{header + entry(a, "id: ''"), named + "id: is required"},
 		{header + entry(a, "id: 'blue '"), named + "id: must be at most 253 printable characters"},
-		{header + entry(a, "id: 007") + entry("https://b.example", "id: '007'"), "fleet.yaml:9: issuers[1] (https://b.example): id: claims the id 007, as issuers[0] (https://a.example) does"},
+		{
+			header + entry(a, "id: 007") + entry("https://b.example", "id: '007'"),
+			"fleet.yaml:9: issuers[1] (https://b.example): id: claims the id 007, as issuers[0] (https://a.example) does",
+		},
 		{header + entry(a, "keyRetention: 7d"), named + `keyRetention: "7d" is not a duration`},
 		{header + entry(a, "keyRetention: -1h"), `"-1h" is not a duration`},
 		{header + entry(a, "revokedKeyIDs: abc"), named + "revokedKeyIDs: must be a list"},
@@ -207,9 +219,16 @@ func TestMistakesNameTheEntryAndTheField(t *testing.T) {
 		{header + "- url: " + a + "\n  sources: [{file: {path: a}, apiserver: {}}]", "must have exactly one of"},
 		{header + "- url: " + a + "\n  sources: [{apiserver: {kubeconfig: ''}}]", "sources[0].apiserver.kubeconfig: is empty"},
 		{header + "- url: " + a + "\n  sources: [{jwks: {url: 'http://b'}}]", "sources[0].jwks.url: "},
-		{header + entry(a) + entry("https://A.example:8443/"), "issuers[1] (https://A.example:8443/): claims the route a.example/.well-known/openid-configuration, as issuers[0] (https://a.example) does"},
+		{
+			header + entry(a) + entry("https://A.example:8443/"),
+			"issuers[1] (https://A.example:8443/): claims the route a.example/.well-known/openid-configuration, " +
+				"as issuers[0] (https://a.example) does",
+		},
 		{header + entry(a) + entry("https://b.example", "hosts: [a.example]"), "claims the route a.example/"},
-		{header + entry(a) + entry("https://b.example", "jwksURI: https://a.example/openid/v1/jwks"), "claims the route a.example/openid/v1/jwks"},
+		{
+			header + entry(a) + entry("https://b.example", "jwksURI: https://a.example/openid/v1/jwks"),
+			"claims the route a.example/openid/v1/jwks",
+		},
 	} {
 		if _, err := load("fleet.yaml", test.content); err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%.300s\ngot %.500v\nwant %s", test.content, err, test.want)

@@ -22,7 +22,13 @@ func ForRevocation(entries []Entry, valid List, rule Rule) List {
 		if isValid[e.Issuer] || e.PublishTo == "" {
 			continue
 		}
-		cut := &Issuer{URLs: e.URLs, TokenIssuer: e.TokenIssuer, PublishTo: e.PublishTo, RevokedKeyIDs: e.RevokedKeyIDs, Objects: e.Objects}
+		cut := &Issuer{
+			URLs:          e.URLs,
+			TokenIssuer:   e.TokenIssuer,
+			PublishTo:     e.PublishTo,
+			RevokedKeyIDs: e.RevokedKeyIDs,
+			Objects:       e.Objects,
+		}
 		if e.Objects == nil {
 			cut.Sources = []Source{{InlineName: e.name()}}
 			cut.InlineKeys = &InlineKeys{Err: errInvalid}

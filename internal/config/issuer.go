@@ -1,7 +1,8 @@
 // Package config parses and checks the configuration file and the review policies. An entry of the file, and the
 // flags for one issuer, both become an [Issuer].
 //
-// [Parse] reads the file's entries, and [Admit] says which of them can run together.
+// [Parse] reads the file's entries, and [Admit] says which of them can run together. [Issuer.Expand] makes an issuer of a
+// template and an object. [ParsePolicies] reads the review policies.
 package config
 
 import (
@@ -23,7 +24,7 @@ import (
 type Issuer struct {
 	// ID is who the issuer is. Without one, it goes by its first URL.
 	ID string
-	// URLs is empty if the issuer that its last Prebuilt source names is to be adopted.
+	// URLs is empty for an issuer that adopts the URL of the cluster that it mirrors. Its last Prebuilt source names that.
 	URLs []string
 	// TokenIssuer is the iss of its tokens, if that is no address of its own. Other issuers may have the same one.
 	TokenIssuer     string
@@ -58,7 +59,7 @@ type Issuer struct {
 const TokenIssuerAdvice = "If two clusters sign with one issuer name, give each an entry with a url of its own, " +
 	"and that name as its tokenIssuer"
 
-// InlineKeys is keys that come with the description, or why there are none to give.
+// InlineKeys is keys that a provider hands over with the issuer, or why it has none.
 type InlineKeys struct {
 	Reading jwks.Reading
 	Err     error
@@ -69,7 +70,7 @@ type Source struct {
 	File      string
 	APIServer *APIServer
 	JWKS      *JWKS
-	// Prebuilt is a remote source that the provider has made itself.
+	// Prebuilt is a remote source that the caller has built, as the flags do for the cluster that they mirror.
 	Prebuilt jwks.Source
 	// InlineName is the name of a source whose answer is Issuer.InlineKeys.
 	InlineName string
@@ -106,12 +107,12 @@ func (i *Issuer) AcceptedIssuers() []string {
 	return append(slices.Clip(i.URLs), i.TokenIssuer)
 }
 
-// Accepts reports whether an iss is among them.
+// Accepts reports whether an iss is among the issuer's AcceptedIssuers.
 func (i *Issuer) Accepts(iss string) bool {
 	return iss != "" && iss == i.TokenIssuer || slices.Contains(i.URLs, iss)
 }
 
-// JWKSHostnames returns those that the issuer's jwks_uri has, under any of its URLs.
+// JWKSHostnames returns the host names that the issuer's jwks_uri has, under any of its URLs.
 func (i *Issuer) JWKSHostnames() []string {
 	if address := cmp.Or(i.JWKSURI, i.ExternalAddress); address != "" {
 		return hostnames(address)
@@ -119,9 +120,10 @@ func (i *Issuer) JWKSHostnames() []string {
 	return hostnames(i.URLs...)
 }
 
-// Hostnames returns those of the issuer's URLs and of its jwks_uri, but for ObjectHosts.
+// Hostnames returns the host names of the issuer's URLs and of its jwks_uri, without its ObjectHosts.
 func (i *Issuer) Hostnames() []string {
-	return slices.DeleteFunc(record.Union(hostnames(i.URLs...), i.JWKSHostnames()), func(name string) bool { return slices.Contains(i.ObjectHosts, name) })
+	all := record.Union(hostnames(i.URLs...), i.JWKSHostnames())
+	return slices.DeleteFunc(all, func(name string) bool { return slices.Contains(i.ObjectHosts, name) })
 }
 
 func hostnames(addresses ...string) (names []string) {

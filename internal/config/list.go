@@ -16,7 +16,7 @@ type List struct {
 
 	// Members tell this configuration file from another. They are nil for the issuer of flags.
 	Members []string
-	// WithheldURLs are those of the invalid entries. With MayNameAny, one may stand for any issuer.
+	// WithheldURLs are those of the invalid entries. MayNameAny is set if one of those is too broken to tell which issuer it is.
 	WithheldURLs []string
 	MayNameAny   bool
 }

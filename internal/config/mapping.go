@@ -76,7 +76,8 @@ func (v value) addFields(fields map[string]*yaml.Node) {
 		sources = merged.Content
 	}
 	for _, node := range sources {
-		switch source := v.child(node, v.field); {
+		source := v.child(node, v.field)
+		switch {
 		case source.node.Kind == yaml.MappingNode:
 			source.addFields(fields)
 		case source.node.Tag == yamlalias.CycleTag:
@@ -102,6 +103,13 @@ func (v value) fieldName() (name string, ok bool) {
 	return *decoded, ok
 }
 
+// has reports whether a field is written, even with no value.
+func (o mapping) has(name string) bool {
+	_, found := o.fields[name]
+	return found
+}
+
+// get returns a null value for a field that is left out.
 func (o mapping) get(name string) value {
 	node, ok := o.fields[name]
 	if !ok {

@@ -18,11 +18,14 @@ func match(entries []Entry, running []*Issuer) (before, unmatched []*Issuer) {
 	best := make(map[*Issuer]int, len(running))
 	for i, e := range entries {
 		names := e.Names()
-		if n := slices.IndexFunc(names, func(name string) bool { return byName[name] != nil }); n >= 0 {
-			issuer := byName[names[n]]
-			if rival, taken := best[issuer]; !taken || e.likeness(issuer) > entries[rival].likeness(issuer) {
-				best[issuer] = i
-			}
+		n := slices.IndexFunc(names, func(name string) bool { return byName[name] != nil })
+		if n < 0 {
+			continue
+		}
+		issuer := byName[names[n]]
+		rival, taken := best[issuer]
+		if !taken || e.likeness(issuer) > entries[rival].likeness(issuer) {
+			best[issuer] = i
 		}
 	}
 	before = make([]*Issuer, len(entries))
@@ -47,10 +50,15 @@ func (i *Issuer) Names() []string {
 	return append([]string{"id:" + i.ID}, i.URLs...)
 }
 
+// likeness scores how like an issuer the entry is. Each test outweighs all that come after it.
 func (e Entry) likeness(issuer *Issuer) (score int) {
-	for _, same := range []bool{e.ID == issuer.ID, len(e.URLs) > 0 && e.URLs[0] == issuer.URLs[0], reflect.DeepEqual(e.Sources, issuer.Sources), e.Err == nil} {
+	sameID := e.ID == issuer.ID
+	sameURL := len(e.URLs) > 0 && e.URLs[0] == issuer.URLs[0]
+	sameSources := reflect.DeepEqual(e.Sources, issuer.Sources)
+	isValid := e.Err == nil
+	for _, holds := range []bool{sameID, sameURL, sameSources, isValid} {
 		score *= 2
-		if same {
+		if holds {
 			score++
 		}
 	}

@@ -56,10 +56,11 @@ func (v value) objects() *Objects {
 		}),
 	}
 	// A field that a generator left empty must not select everything.
-	if _, given := o.fields["namespaces"]; given && len(o.get("namespaces").node.Content) == 0 && len(v.faults) == 0 {
+	hasEmptyNamespaces := o.has("namespaces") && len(o.get("namespaces").node.Content) == 0
+	if hasEmptyNamespaces && len(v.faults) == 0 {
 		o.get("namespaces").check(errors.New("is empty; list some, or leave the field out for all"))
 	}
-	if _, given := o.fields["name"]; given {
+	if o.has("name") {
 		objects.Name = o.get("name").required(func(name string) error {
 			return cmp.Or(
 				unless(isDNSSubdomain(name), name, "is not an object's name; write one name, with no wildcard"),
@@ -68,7 +69,7 @@ func (v value) objects() *Objects {
 			)
 		})
 	}
-	if _, given := o.fields["labelSelector"]; given {
+	if o.has("labelSelector") {
 		objects.LabelSelector = o.get("labelSelector").required(func(text string) error {
 			selector, err := labels.Parse(text)
 			return unless(err == nil && !selector.Empty(), text,

@@ -7,6 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
+// This file decides whether two objects could ever get one route or destination. It treats each placeholder as an unknown,
+// and solves for values that make two patterns equal, as type inference does by unification.
+
 // pattern is a route or a destination in parts, of which some may be samples.
 type pattern struct {
 	// field is the template's field that it comes from.
@@ -22,7 +25,9 @@ func (p pattern) resembles(q pattern) bool {
 }
 
 func routePattern(field string, r Route) pattern {
-	return pattern{field, r.String(), slices.Concat(strings.Split(r.Hostname, "."), []string{"/"}, strings.Split(r.Path.String(), "/"))}
+	hostLabels := strings.Split(r.Hostname, ".")
+	segments := strings.Split(r.Path.String(), "/")
+	return pattern{field: field, text: r.String(), parts: slices.Concat(hostLabels, []string{"/"}, segments)}
 }
 
 // patterns returns a template's routes.
@@ -69,8 +74,10 @@ func collide(a, b *Objects, p, q pattern) bool {
 	if !unify(x, y, p, q) {
 		return false
 	}
-	sameName := a.Kind == b.Kind && a.NameSuffix == b.NameSuffix && x[0].equals(y[0]) && x[1].equals(y[1])
-	return !sameName && !x[2].equals(y[2])
+	sameKind := a.Kind == b.Kind && a.NameSuffix == b.NameSuffix
+	sameName := x[namespaceIndex].equals(y[namespaceIndex]) && x[nameIndex].equals(y[nameIndex])
+	isOneObject := sameKind && sameName || x[uidIndex].equals(y[uidIndex])
+	return !isOneObject
 }
 
 // Matcher returns what reports whether a template could give a route to an object in one of the namespaces, or
@@ -85,7 +92,7 @@ func (i *Issuer) Matcher(namespaces []string) func(Route) bool {
 			if !p.resembles(q) || !unify(object, nil, p, q) {
 				return false
 			}
-			namespace := object[0].root().values
+			namespace := object[namespaceIndex].root().values
 			return allowed.Len() == 0 || namespace == nil || allowed.HasAny(namespace...)
 		})
 	}
@@ -101,7 +108,7 @@ type unknown struct {
 // unknowns are one object's, in the order of the placeholders.
 type unknowns []*unknown
 
-// newUnknowns takes no name for any.
+// newUnknowns allows any namespace if none is given, and any name if that is empty.
 func newUnknowns(namespaces []string, name string) unknowns {
 	if name == "" {
 		return unknowns{{values: namespaces}, {}, {}}
@@ -109,6 +116,7 @@ func newUnknowns(namespaces []string, name string) unknowns {
 	return unknowns{{values: namespaces}, {values: []string{name}}, {}}
 }
 
+// of returns the unknown that a sample stands for. Any other part has only itself as its value.
 func (u unknowns) of(part string) *unknown {
 	if n := slices.Index(samples[:len(u)], part); n >= 0 {
 		return u[n].root()

@@ -18,7 +18,8 @@ func HasScheme(destination string) bool { return schemePrefix.MatchString(destin
 // CheckPath refuses a path that counts on a shell.
 func CheckPath(path string) error {
 	if strings.HasPrefix(path, "~") {
-		return fmt.Errorf("%.200q starts with ~, which only a shell expands; write the full path, or put ./ before a name that does start so", sanitize.Redact(path))
+		return fmt.Errorf("%.200q starts with ~, which only a shell expands; "+
+			"write the full path, or put ./ before a name that does start so", sanitize.Redact(path))
 	}
 	return nil
 }

@@ -125,7 +125,7 @@ func (v value) policy(fleet bool) Policy {
 		}
 	}
 	// A bound that a generator left empty must not become the default, which may be longer.
-	if _, given := o.fields["maxTokenLifetime"]; given {
+	if o.has("maxTokenLifetime") {
 		o.get("maxTokenLifetime").required(func(text string) (err error) {
 			policy.MaxTokenLifetime, err = time.ParseDuration(text)
 			positive := err == nil && policy.MaxTokenLifetime > 0
@@ -166,27 +166,34 @@ func suspectAudience(audience string) error {
 func (v value) rule(fleet bool) PolicyRule {
 	before := len(v.faults)
 	o := v.mapping("issuer", "namespace", "serviceAccount", "usernamePrefix")
-	name := func(valid func(string) bool) func(string) error {
-		return func(name string) error {
-			return unless(name == Any || valid(name), name, `is not a name that Kubernetes allows; write one name, or "*" for any`)
-		}
-	}
 	rule := PolicyRule{
-		Namespace: o.get("namespace").required(name(isDNSLabel)), ServiceAccount: o.get("serviceAccount").required(name(isDNSSubdomain)),
-		UsernamePrefix: o.get("usernamePrefix").text(func(prefix string) error {
-			return unless(len(prefix) <= maxIDLength && !strings.ContainsFunc(prefix, func(r rune) bool { return r <= ' ' || r > '~' || r == ',' }), prefix,
-				"can't be in a list in a header; use up to 253 ASCII characters, with no comma or space")
-		}),
-		Place: fmt.Sprintf("%s:%d: %s", v.path, v.node.Line, v.field),
+		Namespace:      o.get("namespace").required(anyOr(isDNSLabel)),
+		ServiceAccount: o.get("serviceAccount").required(anyOr(isDNSSubdomain)),
+		UsernamePrefix: o.get("usernamePrefix").text(checkUsernamePrefix),
+		Place:          fmt.Sprintf("%s:%d: %s", v.path, v.node.Line, v.field),
 	}
 	if o.get("usernamePrefix").isNull() {
-		o.get("usernamePrefix").check(errors.New(`is required, since a user name doesn't name its cluster; write it as in "blue:", or "" for none`))
+		o.get("usernamePrefix").check(errors.New(`is required, since a user name doesn't name its cluster; ` +
+			`write it as in "blue:", or "" for none`))
 	}
-	if _, given := o.fields["issuer"]; given || fleet {
+	if o.has("issuer") || fleet {
 		rule.Issuer = o.get("issuer").required(withPlaceholders(issuerurl.Check))
 	}
 	if len(v.faults) == before {
 		o.get("usernamePrefix").check(checkPrefixPlaceholders(rule))
 	}
 	return rule
+}
+
+// anyOr returns the check of a name that may also be [Any].
+func anyOr(isValid func(name string) bool) checker {
+	return func(name string) error {
+		return unless(name == Any || isValid(name), name, `is not a name that Kubernetes allows; write one name, or "*" for any`)
+	}
+}
+
+func checkUsernamePrefix(prefix string) error {
+	breaksHeader := func(r rune) bool { return r <= ' ' || r > '~' || r == ',' }
+	isValid := len(prefix) <= maxIDLength && !strings.ContainsFunc(prefix, breaksHeader)
+	return unless(isValid, prefix, "can't be in a list in a header; use up to 253 ASCII characters, with no comma or space")
 }

@@ -35,7 +35,10 @@ func checkPrefixPlaceholders(rule PolicyRule) error {
 // checkPrefixes returns an error or nil for each rule of a policy. A rule with no issuer counts as one for the first that is
 // named, since there is only one.
 func checkPrefixes(rules []PolicyRule) []error {
-	first := rules[max(slices.IndexFunc(rules, func(r PolicyRule) bool { return r.Issuer != "" }), 0)].Issuer
+	var first string
+	for _, rule := range rules {
+		first = cmp.Or(first, rule.Issuer)
+	}
 	several := slices.ContainsFunc(rules, func(r PolicyRule) bool { return cmp.Or(r.Issuer, first) != first })
 	errs := make([]error, len(rules))
 	prefixOf := map[string]string{}

@@ -28,9 +28,11 @@ func onlyDocument(data []byte, list string, maxExpanded int) (*yaml.Node, error)
 		return nil, err
 	}
 	var root *yaml.Node
-	for documents := yaml.NewDecoder(withDocumentStart(data)); ; {
+	documents := yaml.NewDecoder(withDocumentStart(data))
+	for {
 		var document yaml.Node
-		switch err := documents.Decode(&document); {
+		err := documents.Decode(&document)
+		switch {
 		case errors.Is(err, io.EOF) && root == nil:
 			return nil, errors.New("is empty; it needs apiVersion, kind and " + list)
 		case errors.Is(err, io.EOF):

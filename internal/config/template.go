@@ -12,9 +12,16 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
+// The positions of the placeholders, in every list that has one item for each.
+const (
+	namespaceIndex = iota
+	nameIndex
+	uidIndex
+)
+
 var (
 	placeholders = []string{"{namespace}", "{name}", "{uid}"}
-	// A sample has these in place of the placeholders. They pass for parts of a URL, and no object has them.
+	// samples stand in for the placeholders while a template is checked. They are valid in a URL, and no object can have them.
 	samples    = []string{"__namespace__", "__name__", "__uid__"}
 	toSample   = substitute(placeholders, samples...)
 	fromSample = substitute(samples, placeholders...)
@@ -57,8 +64,11 @@ func splitAddress(address string) (hostLabels, segments []string) {
 	return strings.Split(host, "."), segments[1:]
 }
 
+// withoutPlaceholders leaves the check of an address as it is.
+func withoutPlaceholders(check checker) checker { return check }
+
 // withPlaceholders has a check of an address take one with placeholders.
-func withPlaceholders(check func(string) error) func(string) error {
+func withPlaceholders(check checker) checker {
 	return func(address string) error {
 		if err := checkPlaceholders(address, slices.Concat(splitAddress(address))); err != nil {
 			return err
@@ -67,6 +77,7 @@ func withPlaceholders(check func(string) error) func(string) error {
 	}
 }
 
+// withoutSamples puts the placeholders back into an error about a sample.
 func withoutSamples(err error) error {
 	if err == nil {
 		return nil
@@ -74,14 +85,22 @@ func withoutSamples(err error) error {
 	return errors.New(fromSample.Replace(err.Error()))
 }
 
-// checkPlaceholders refuses braces in a text, but for those of the parts that are placeholders.
+// checkPlaceholders allows braces in a text only where one of its parts is a placeholder as a whole.
 func checkPlaceholders(text string, parts []string) error {
-	whole := len(slices.DeleteFunc(parts, func(part string) bool { return !slices.Contains(placeholders, part) }))
-	return unless(strings.Count(text, "{") == whole && strings.Count(text, "}") == whole && fromSample.Replace(strings.ToLower(text)) == strings.ToLower(text), text,
+	whole := 0
+	for _, part := range parts {
+		if slices.Contains(placeholders, part) {
+			whole++
+		}
+	}
+	hasStrayBrace := strings.Count(text, "{") != whole || strings.Count(text, "}") != whole
+	lower := strings.ToLower(text)
+	hasSample := fromSample.Replace(lower) != lower
+	return unless(!hasStrayBrace && !hasSample, text,
 		"may have only the placeholders {namespace}, {name} and {uid}, each as a whole path segment or host label")
 }
 
-// Expand returns the issuer that a template makes of an object, with no keys given yet.
+// Expand returns the issuer that a template makes of an object, without its InlineKeys.
 func (i *Issuer) Expand(uid string, object record.Object) (*Issuer, error) {
 	values := []string{object.Namespace, strings.TrimSuffix(object.Name, i.Objects.NameSuffix), uid}
 	var inHosts []string
@@ -92,8 +111,10 @@ func (i *Issuer) Expand(uid string, object record.Object) (*Issuer, error) {
 	for n, value := range values {
 		if !isDNSSubdomain(value) {
 			return nil, fmt.Errorf("%s would be %.300q, which is not one plain path segment; choose another name", placeholders[n], value)
-		} else if slices.Contains(inHosts, placeholders[n]) && !isDNSLabel(value) {
-			return nil, fmt.Errorf("%s would be %.300q, which is not one host label; choose a name with no dot, of up to 63 characters", placeholders[n], value)
+		}
+		if slices.Contains(inHosts, placeholders[n]) && !isDNSLabel(value) {
+			return nil, fmt.Errorf("%s would be %.300q, which is not one host label; "+
+				"choose a name with no dot, of up to 63 characters", placeholders[n], value)
 		}
 	}
 	issuer := i.replace(substitute(placeholders, values...))

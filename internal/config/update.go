@@ -30,8 +30,9 @@ type Input struct {
 	RefusedURLs sets.Set[string]
 	// Pending, if set, reports whether a route may belong to an issuer that isn't known yet.
 	Pending func(Route) bool
-	// Awaited says what the server is still to wait for before it is ready. With MayBeEmpty it needs no key for that.
-	Awaited    error
+	// Awaited says what the server is still to wait for before it is ready.
+	Awaited error
+	// MayBeEmpty lets the server be ready with no key at all, since a template has listed its objects and there may be none.
 	MayBeEmpty bool
 }
 

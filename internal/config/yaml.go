@@ -76,7 +76,7 @@ func (v value) list() (items []value) {
 
 // text returns a scalar as it is written, so that a key ID such as 007 isn't read as a number. It returns
 // nothing for one that fails a check.
-func (v value) text(checks ...func(string) error) string {
+func (v value) text(checks ...checker) string {
 	var err error
 	switch {
 	case v.isNull():
@@ -97,7 +97,7 @@ func (v value) text(checks ...func(string) error) string {
 	return v.node.Value
 }
 
-func (v value) required(check func(string) error) string {
+func (v value) required(check checker) string {
 	if v.isNull() || v.node.Kind == yaml.ScalarNode && v.node.Value == "" {
 		v.check(errors.New("is required, and can't be empty"))
 	}
@@ -105,7 +105,7 @@ func (v value) required(check func(string) error) string {
 }
 
 // texts returns the items of a list that pass check.
-func (v value) texts(check func(string) error) (values []string) {
+func (v value) texts(check checker) (values []string) {
 	for _, item := range v.list() {
 		if text := item.required(check); text != "" {
 			values = append(values, text)
@@ -116,7 +116,8 @@ func (v value) texts(check func(string) error) (values []string) {
 
 // json converts a value. A scalar that JSON wouldn't read as it is written, such as a date, stays text.
 func (v value) json(depth int) (encoded json.RawMessage) {
-	switch literal := v.node.Value; {
+	literal := v.node.Value
+	switch {
 	case depth > 32:
 		v.check(errors.New("is nested deeper than the limit of 32"))
 	case v.node.Kind == yaml.MappingNode:
@@ -147,6 +148,7 @@ func (v value) members(depth int) map[string]json.RawMessage {
 	return members
 }
 
+// nonEmpty reports a list that is empty or left out, with advice on what to add.
 func (v value) nonEmpty(advice string) value {
 	if v.isNull() || v.node.Kind == yaml.SequenceNode && len(v.node.Content) == 0 {
 		v.check(errors.New("is required; add " + advice))

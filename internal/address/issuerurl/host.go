@@ -18,8 +18,8 @@ func IsPrivate(host string) bool {
 	}
 	name := strings.ToLower(strings.TrimSuffix(host, "."))
 	suffixes := []string{".svc", ".local", ".internal", ".localhost", ".localdomain", ".lan", ".home.arpa"}
-	return !strings.Contains(name, ".") || name == "kubernetes.default" ||
-		slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+	hasPrivateSuffix := slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+	return hasPrivateSuffix || !strings.Contains(name, ".") || name == "kubernetes.default"
 }
 
 // IsStock reports whether an issuer is the one that kubeadm, k3s and kind give every cluster, with any cluster domain.
@@ -53,7 +53,8 @@ func Warnings(issuer string) (warnings []string) {
 		warn("has an empty label in its host, as when a variable was not set; correct the host")
 	}
 	if bucket := dottedBucket.FindStringSubmatch(host); bucket != nil {
-		warn("has a bucket with a dot in its host, which S3's certificate doesn't cover; use a bucket without dots, or put the bucket in the path: https://s3.REGION.amazonaws.com/" + bucket[1])
+		warn("has a bucket with a dot in its host, which S3's certificate doesn't cover; " +
+			"use a bucket without dots, or put the bucket in the path: https://s3.REGION.amazonaws.com/" + bucket[1])
 	}
 	if strings.HasSuffix(path, "/.well-known/openid-configuration") || strings.HasSuffix(path, "/openid/v1/jwks") {
 		warn("is the address of a document; the issuer is the part before /.well-known or /openid")

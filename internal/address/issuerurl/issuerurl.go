@@ -1,4 +1,6 @@
 // Package issuerurl checks the URLs and host names that an issuer may have. Each error says how to correct the value.
+//
+// Most callers need [Check] or [Parse] for an issuer, and [Warnings] for one that is valid but can't work.
 package issuerurl
 
 import (
@@ -47,6 +49,7 @@ func CheckDocument(address string) error {
 
 func parseHTTPS(address string) (*url.URL, error) {
 	invisible := func(r rune) bool { return r == ' ' || r == utf8.RuneError || !unicode.IsPrint(r) }
+	host, _, _ := strings.Cut(strings.TrimPrefix(address, "https://"), "/")
 	switch {
 	case address == "":
 		return nil, errors.New("is empty; give a URL such as https://oidc.example.com")
@@ -54,7 +57,7 @@ func parseHTTPS(address string) (*url.URL, error) {
 		return nil, errors.New("contains whitespace or an invisible character; remove it")
 	case strings.TrimLeft(address, "\"'“") != address:
 		return nil, errors.New("has quotes around it, as when a manifest passes a flag without a shell; remove them")
-	case variable.MatchString(strings.SplitN(strings.TrimPrefix(address, "https://"), "/", 2)[0]):
+	case variable.MatchString(host):
 		return nil, errors.New(unexpanded)
 	case !strings.HasPrefix(address, "https://"):
 		return nil, errors.New("is not an https URL, as OpenID Connect requires; start it with https://")
@@ -80,11 +83,13 @@ func parseHTTPS(address string) (*url.URL, error) {
 // CheckHost checks a HOST[:PORT] value. Its error starts with the quoted value.
 func CheckHost(host string) error {
 	if parsed, err := parseHTTPS("https://" + host); err != nil || parsed.Host != host {
-		return fmt.Errorf("%q is not HOST or HOST:PORT; leave out the scheme and path, and put an IPv6 address in brackets", sanitize.Redact(host))
+		return fmt.Errorf("%q is not HOST or HOST:PORT; leave out the scheme and path, and put an IPv6 address in brackets",
+			sanitize.Redact(host))
 	}
 	return nil
 }
 
+// validHost is looser than the rules for DNS names, since clients accept more, such as an underscore.
 func validHost(u *url.URL) bool {
 	if port := u.Port(); port != "" || strings.HasSuffix(u.Host, ":") {
 		if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {

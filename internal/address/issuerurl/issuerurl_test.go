@@ -8,15 +8,29 @@ import (
 
 func TestInvalidIssuerIsQuotedWithItsFault(t *testing.T) {
 	for want, issuers := range map[string][]string{
-		"is empty":            {""},
-		"contains whitespace": {" https://a.example", "https://a.example\n", "https://a.example/\u200b", "https://a.example/\u00a0", "https://a.example/\xff"},
+		"is empty": {""},
+		"contains whitespace": {
+			" https://a.example",
+			"https://a.example\n",
+			"https://a.example/\u200b",
+			"https://a.example/\u00a0",
+			"https://a.example/\xff",
+		},
 		"is not an https URL": {"http://a.example", "a.example", "kubernetes/serviceaccount"},
 		"has a fragment":      {"https://a.example#"},
 		"has a query":         {"https://a.example?", "https://a.example/?a=b"},
 		"is a list":           {"https://a.example/a,https://b.example"},
 		"is not a valid URL":  {"https://a.example:port", "https://a.example/%zz"},
-		"has no valid host":   {"https://", "https:///a", "https://:443", "https://a.example:", "https://a.example:0", "https://a.example:65536", "https://*.example"},
-		"has a . or ..":       {"https://a.example/./a", "https://a.example/a/%2e%2e"},
+		"has no valid host": {
+			"https://",
+			"https:///a",
+			"https://:443",
+			"https://a.example:",
+			"https://a.example:0",
+			"https://a.example:65536",
+			"https://*.example",
+		},
+		"has a . or ..": {"https://a.example/./a", "https://a.example/a/%2e%2e"},
 	} {
 		for _, issuer := range issuers {
 			if _, err := Parse(issuer); !strings.HasPrefix(fmt.Sprint(err), fmt.Sprintf("%q %s", issuer, want)) {
@@ -42,11 +56,20 @@ func TestCheckHost(t *testing.T) {
 
 func TestAnIssuerThatCannotWorkIsWarnedOfOrRefused(t *testing.T) {
 	for issuer, want := range map[string]string{
-		"https://a.example/${CLUSTER}": "not expanded", "https://a.example/$(CLUSTER)": "not expanded", "https://${BUCKET}.example": "not expanded",
-		"https://.s3.amazonaws.com": "empty label", "https://oidc..example.com": "empty label", `"https://a.example"`: "quotes",
-		"https://oidc.example.com.s3.amazonaws.com": "bucket with a dot", "https://a.b.s3-eu-west-1.amazonaws.com": "bucket with a dot", "https://a.b.s3.dualstack.eu-west-1.amazonaws.com": "bucket with a dot",
+		"https://a.example/${CLUSTER}":                       "not expanded",
+		"https://a.example/$(CLUSTER)":                       "not expanded",
+		"https://${BUCKET}.example":                          "not expanded",
+		"https://.s3.amazonaws.com":                          "empty label",
+		"https://oidc..example.com":                          "empty label",
+		`"https://a.example"`:                                "quotes",
+		"https://oidc.example.com.s3.amazonaws.com":          "bucket with a dot",
+		"https://a.b.s3-eu-west-1.amazonaws.com":             "bucket with a dot",
+		"https://a.b.s3.dualstack.eu-west-1.amazonaws.com":   "bucket with a dot",
 		"https://a.example/.well-known/openid-configuration": "address of a document",
-		"https://oidc.s3.eu-west-1.amazonaws.com":            "", "https://s3.eu-west-1.amazonaws.com/a.b": "", "https://a.blob.core.windows.net/$web": "", "https://a.example./": "",
+		"https://oidc.s3.eu-west-1.amazonaws.com":            "",
+		"https://s3.eu-west-1.amazonaws.com/a.b":             "",
+		"https://a.blob.core.windows.net/$web":               "",
+		"https://a.example./":                                "",
 	} {
 		if got := fmt.Sprint(Warnings(issuer), Check(issuer)); !strings.Contains(got, want) || (got == "[] <nil>") != (want == "") {
 			t.Errorf("%s gives %s, want %q", issuer, got, want)

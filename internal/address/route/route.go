@@ -1,4 +1,6 @@
 // Package route maps a request's host and path to an issuer's discovery document or JWKS, and writes error responses.
+//
+// Compare requests by [Hostname] and [ParsePath], and turn one away with [Refuse].
 package route
 
 import (

@@ -26,7 +26,12 @@ func TestSpellingsOfAPathAreEqual(t *testing.T) {
 
 func TestHostIsSplitAndFolded(t *testing.T) {
 	for host, want := range map[string]string{
-		"A.Example.": "a.example 443", "a.example:8443": "a.example 8443", "a.example:": "a.example 443", "[::A]:1": "::a 1", "[::1]": "::1 443", "": " 443",
+		"A.Example.":     "a.example 443",
+		"a.example:8443": "a.example 8443",
+		"a.example:":     "a.example 443",
+		"[::A]:1":        "::a 1",
+		"[::1]":          "::1 443",
+		"":               " 443",
 	} {
 		if got := Hostname(host) + " " + Port(host); got != want {
 			t.Errorf("%q gave %q, want %q", host, got, want)
@@ -51,7 +56,8 @@ func TestValidIssuerHasRoutesUnderIt(t *testing.T) {
 
 func TestRefusalOfLargeHeadersNamesTheLimit(t *testing.T) {
 	w := httptest.NewRecorder()
-	if code := Refuse(w, http.StatusRequestHeaderFieldsTooLarge); code != w.Code || w.Header().Get("Cache-Control") != "no-store" || !strings.Contains(w.Body.String(), "64 KiB") {
+	code := Refuse(w, http.StatusRequestHeaderFieldsTooLarge)
+	if code != w.Code || w.Header().Get("Cache-Control") != "no-store" || !strings.Contains(w.Body.String(), "64 KiB") {
 		t.Errorf("got %d %v %s", w.Code, w.Header(), w.Body)
 	}
 }

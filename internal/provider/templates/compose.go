@@ -116,7 +116,7 @@ func (p *Provider) find(name objectName) (found *object, in *watch) {
 		if o == nil || w.kind != name.kind {
 			continue
 		}
-		if found == nil || o.Created.After(found.Created) || found.keys == notListed && o.keys != notListed {
+		if found == nil || o.supersedes(found) {
 			found = o
 			in = w
 		}
@@ -146,7 +146,8 @@ func (p *Provider) issuerOf(o *placed) *config.Issuer {
 		return nil
 	}
 	keys := p.nextKeys(o)
-	if o.issuer.InlineKeys != keys || o.issuer.Heartbeat != o.heartbeat || !slices.Equal(o.issuer.RevokedByTenant, o.revoked) {
+	isCurrent := o.issuer.InlineKeys == keys && o.issuer.Heartbeat == o.heartbeat && slices.Equal(o.issuer.RevokedByTenant, o.revoked)
+	if !isCurrent {
 		changed := *o.issuer
 		changed.InlineKeys = keys
 		changed.Heartbeat = o.heartbeat
@@ -163,13 +164,14 @@ func (p *Provider) nextKeys(o *placed) *config.InlineKeys {
 	o.withdrawal = nil
 	isUndelivered := o.delivered != keys && keys != notListed
 	o.delivered = keys
-	if keys != o.keys || isUndelivered && o.watch.failure != nil {
+	failureFollows := isUndelivered && o.watch.failure != nil
+	if keys != o.keys || failureFollows {
 		p.changes.objects.Insert(objectNameOf(o.Object))
 	}
 	if keys != o.keys {
 		p.signal()
 	}
-	// What has been read counts once even if the watch has failed since.
+	// Keys that have been read are delivered once, even if the watch has failed since.
 	if o.watch.failure != nil && !isUndelivered {
 		return o.watch.failure
 	}

@@ -36,14 +36,14 @@ const (
 	maxRevokedSize = 8 << 10
 	// Comments are kept only for a warning, so those past this size are ignored.
 	maxCommentsSize = 1 << 10
-	// A short ID takes as much memory as one of the usual length.
+	// usualIDLength is the least that a revoked ID counts for, since a shorter one takes as much memory.
 	usualIDLength = 43
 )
 
 var errAnnotationTooLong = errors.New("its annotation " + revokedAnnotation +
 	" is past the limit of 190 IDs or 8 KiB; remove those of keys that are long gone")
 
-// Key IDs are remembered long after their keys, and JSON takes six bytes for some characters.
+// plainKeyID bounds the size of a key ID, which is stored long after its key. JSON would take six bytes for some other characters.
 var plainKeyID = regexp.MustCompile(`^[\w.:/+=-]{1,128}$`)
 
 // content is all that is kept of a Secret or a ConfigMap. It has no private key, and no other data or annotation.
@@ -79,22 +79,31 @@ func contentOf(raw runtime.Object, selection selection) (c content, ok bool) {
 	if !selection.selectsName(meta.Name) {
 		return content{}, false
 	}
-	c = content{uid: string(meta.UID), keys: &config.InlineKeys{}, Object: record.Object{
-		Kind: selection.kind, Namespace: meta.Namespace, Name: meta.Name, Created: meta.CreationTimestamp.UTC(), LabelSelector: selection.labelSelector,
-	}}
+	c = content{
+		Object: record.Object{
+			Kind:          selection.kind,
+			Namespace:     meta.Namespace,
+			Name:          meta.Name,
+			Created:       meta.CreationTimestamp.UTC(),
+			LabelSelector: selection.labelSelector,
+		},
+		uid:   string(meta.UID),
+		keys:  &config.InlineKeys{},
+		moved: selection.kind == config.Secret && metav1.HasAnnotation(meta, moveAnnotation),
+	}
 	c.keys.Reading, c.keys.Err = parseKeys(data, found)
 	if c.keys.Err != nil {
 		c.keys.Err = fmt.Errorf("%s: %s: %w", c.Object, selection.key, c.keys.Err)
 	}
 	c.readAnnotations(meta.Annotations)
-	c.moved = selection.kind == config.Secret && metav1.HasAnnotation(meta, moveAnnotation)
 	return c, true
 }
 
 func parseKeys(data []byte, found bool) (jwks.Reading, error) {
 	if !found {
 		return jwks.Reading{}, errors.New("is missing; put the cluster's public key under that data key")
-	} else if len(data) > maxDataSize {
+	}
+	if len(data) > maxDataSize {
 		return jwks.Reading{}, errors.New("is larger than the limit of 32 KiB; put only the cluster's public keys in it")
 	}
 	if isEmptyKeySet(data) {
@@ -105,7 +114,8 @@ func parseKeys(data []byte, found bool) (jwks.Reading, error) {
 		return jwks.Reading{}, fmt.Errorf("has %d keys, over the limit of %d; remove those that no longer sign", reading.Keys.Len(), maxKeys)
 	}
 	if slices.ContainsFunc(reading.Keys.Keys(), func(key jwks.Key) bool { return !plainKeyID.MatchString(key.ID()) }) {
-		return jwks.Reading{}, errors.New("has a key ID past the limit of 128 letters, digits and the marks . _ : / + = -; give the key another ID")
+		return jwks.Reading{}, errors.New("has a key ID past the limit of 128 letters, digits and the marks . _ : / + = -; " +
+			"give the key another ID")
 	}
 	return reading, err
 }

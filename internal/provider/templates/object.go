@@ -57,3 +57,9 @@ func (o *object) problem() (reason string, err error) {
 	}
 	return "", nil
 }
+
+// supersedes reports whether the object counts in place of one that another watch has under the same name.
+func (o *object) supersedes(other *object) bool {
+	onlyThisIsListed := o.keys != notListed && other.keys == notListed
+	return o.Created.After(other.Created) || onlyThisIsListed
+}

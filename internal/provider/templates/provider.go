@@ -1,5 +1,13 @@
 // Package templates makes an issuer of each Secret or ConfigMap that a template selects. Call [New], Load the first
-// list, and Run. Give it each later list with Apply.
+// list of issuers and templates, and Run. Give the provider each later list with Apply.
+//
+// An object passes through these files:
+//
+//   - reflector.go lists and watches the cluster.
+//   - content.go keeps the object's public keys and revocations, and drops the rest.
+//   - watch.go holds the objects of one template, and quota.go bounds those of each namespace.
+//   - compose.go gives each changed object an issuer or a refusal, and gone.go says why one has gone.
+//   - faults.go and events.go tell the object's owner what is wrong.
 package templates
 
 import (
@@ -19,8 +27,9 @@ import (
 )
 
 const (
-	// The changes of this long are applied together. A fleet that is slow to apply them gets longer, up to maxBatch.
-	minBatch, maxBatch = 20 * time.Millisecond, 500 * time.Millisecond
+	// Changes are gathered for minBatch, and applied together. If the fleet is slow to apply them, that grows to maxBatch.
+	minBatch = 20 * time.Millisecond
+	maxBatch = 500 * time.Millisecond
 	// resyncInterval is how often to look for records that another replica has left behind, and for Events that are due.
 	resyncInterval = 10 * time.Second
 	// onceTimeout is how long a single run waits for its lists.
@@ -53,7 +62,7 @@ type Provider struct {
 	events   *events
 	logLimit loglimit.Limiter
 
-	// connecting has one slot, whose holder may use client.
+	// connecting is the lock of client. It is a channel, so that testing/synctest sees a goroutine that waits for it as blocked.
 	connecting chan struct{}
 	client     corev1client.CoreV1Interface
 	lists      *rate.Limiter
@@ -64,7 +73,7 @@ type Provider struct {
 	// entries is a list without its templates, until the fleet has had it. claims are the entries', if there is a template.
 	entries *config.List
 	claims  *config.Claims
-	// watches are in the order of their templates. Those in all namespaces are under each one in byNamespace, and under "".
+	// watches are in the order of their templates. A watch of all namespaces is in byNamespace under "", and under every other key.
 	watches     []*watch
 	byNamespace map[string][]*watch
 	changes     changes
@@ -221,7 +230,7 @@ func (p *Provider) Once(ctx context.Context) {
 	p.start(ctx)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for ctx.Err() == nil && slices.ContainsFunc(p.watches, func(w *watch) bool { return !w.listed() && w.err == nil }) {
+	for ctx.Err() == nil && slices.ContainsFunc(p.watches, (*watch).awaitsFirstList) {
 		p.mu.Unlock()
 		select {
 		case <-ctx.Done():

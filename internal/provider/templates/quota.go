@@ -12,20 +12,27 @@ import (
 
 // The limits of one namespace under one template.
 const (
-	maxIssuers           = 5000
-	maxKeyBytes          = 5 << 20
-	maxRevokedBytes      = 1 << 20
+	maxIssuers      = 5000
+	maxKeyBytes     = 5 << 20
+	maxRevokedBytes = 1 << 20
+	// Of the objects that never had an issuer, a watch keeps only this many to report on.
 	maxRefusedToDescribe = 100
 )
 
-// A keyring remembers the IDs of up to 64 keys that it has withdrawn. They count too, but for an ordinary number.
-const withdrawnSize, freeWithdrawn, maxWithdrawn = 300, 8, 64
+// A keyring remembers the IDs of up to maxWithdrawn keys that it has withdrawn. Each one after the first freeWithdrawn counts
+// for withdrawnSize bytes.
+const (
+	maxWithdrawn  = 64
+	freeWithdrawn = 8
+	withdrawnSize = 300
+)
 
 const tryAgain = ", then change this object in any way to have it read again"
 
 var (
-	errTooManyIssuers  = errors.New("its namespace is at the limit of 5,000 issuers; delete another" + tryAgain)
-	errTooManyRevoked  = errors.New("its namespace is at the limit of 1 MiB of revoked key IDs; remove those of keys that are long gone" + tryAgain)
+	errTooManyIssuers = errors.New("its namespace is at the limit of 5,000 issuers; delete another" + tryAgain)
+	errTooManyRevoked = errors.New("its namespace is at the limit of 1 MiB of revoked key IDs; " +
+		"remove those of keys that are long gone" + tryAgain)
 	errTooManyRetained = errors.New("its issuer is at the limit of 50 retained keys; wait until some have gone" + tryAgain)
 	errTooManyKeys     = errors.New("its namespace is at the limit of 5 MiB of public keys, retained ones included; remove some" + tryAgain)
 )
@@ -44,88 +51,121 @@ type retainedKey struct {
 	until time.Time
 }
 
+func newRetainedKey(key jwks.Key, until time.Time) *retainedKey {
+	alone, _ := jwks.NewSet(key) // A part of a set is a set.
+	return &retainedKey{key: key, size: len(render.JWKS(alone)), until: until}
+}
+
+func (r *retainedKey) hasExpired(now time.Time) bool { return !now.Before(r.until) }
+
+func sizeOfRetained(keys []*retainedKey) (size int) {
+	for _, r := range keys {
+		size += r.size
+	}
+	return size
+}
+
 // count adds an object, or with a sign of -1 takes it out.
 func (q *quota) count(o *object, sign int) {
 	if o.refusal != nil && !o.hadIssuer {
 		q.refused += sign
 		return
 	}
-	q.issuers = q.issuers + sign
-	q.keyBytes = q.keyBytes + sign*o.size
-	q.revokedBytes = q.revokedBytes + sign*o.revokedSize
+	q.issuers += sign
+	q.keyBytes += sign * o.size
+	q.revokedBytes += sign * o.revokedSize
 }
 
 // admit takes the new content of an object that isn't counted. Keys that don't fit leave it its last good ones.
 func (q *quota) admit(o *object, retention time.Duration, now time.Time) {
-	for len(q.retained) > 0 && !now.Before(q.retained[0].until) {
-		q.keyBytes = q.keyBytes - q.retained[0].size
-		q.retained = q.retained[1:]
+	q.expire(now)
+	if o.refusal == nil {
+		o.refusal = q.checkRoom(o)
 	}
-	if o.refusal == nil && q.issuers >= maxIssuers {
-		o.refusal = errTooManyIssuers
-	} else if o.refusal == nil && q.revokedBytes+o.revokedSize > maxRevokedBytes {
-		o.refusal = errTooManyRevoked
-	}
-	if o.refusal != nil {
+	switch {
+	case o.refusal != nil:
 		o.keys = nil
 		o.revoked = nil
 		o.revokedSize = 0
 		o.lastGood = jwks.Set{}
 		o.size = 0
-		return
-	}
-	if o.withdrawsAll() {
+	case o.withdrawsAll():
 		q.withdrawAll(o)
-		return
-	}
-	keys := o.keys.Reading.Keys
-	if o.keys.Err != nil || keys.Equal(o.lastGood) {
-		return
-	}
-	// A part of a set is a set.
-	dropped, _ := jwks.NewSet(slices.DeleteFunc(o.lastGood.Keys(), func(key jwks.Key) bool { return slices.Contains(keys.Keys(), key) })...)
-	size := len(render.JWKS(keys)) + sizeOfWithdrawn(o.dropped+dropped.Len())
-	// A key that is listed again is no longer retained.
-	listedAgain := func(c *retainedKey) bool { return slices.Contains(keys.Keys(), c.key) }
-	o.retained = slices.DeleteFunc(o.retained, func(c *retainedKey) bool { return !now.Before(c.until) })
-	retained := slices.DeleteFunc(slices.Clone(o.retained), listedAgain)
-	growth := 0
-	refunded := slices.DeleteFunc(slices.Clone(o.retained), func(c *retainedKey) bool { return !listedAgain(c) })
-	for _, c := range refunded {
-		growth -= c.size
-	}
-	var added []*retainedKey
-	if retention > 0 {
-		for _, key := range dropped.Keys() {
-			alone, _ := jwks.NewSet(key)
-			added = append(added, &retainedKey{key, len(render.JWKS(alone)), now.Add(retention)})
-			growth += added[len(added)-1].size
+	case o.keys.Err == nil && !o.keys.Reading.Keys.Equal(o.lastGood):
+		if err := q.replaceKeys(o, retention, now); err != nil {
+			o.keys = &config.InlineKeys{Err: err}
 		}
 	}
+}
+
+// expire stops counting the keys whose retention has ended.
+func (q *quota) expire(now time.Time) {
+	for len(q.retained) > 0 && q.retained[0].hasExpired(now) {
+		q.keyBytes -= q.retained[0].size
+		q.retained = q.retained[1:]
+	}
+}
+
+// checkRoom returns the limit that keeps an object from having an issuer at all.
+func (q *quota) checkRoom(o *object) error {
 	switch {
-	case len(retained) >= maxRetained && dropped.Len() > 0:
-		o.keys = &config.InlineKeys{Err: errTooManyRetained}
-	case q.keyBytes+size+growth > maxKeyBytes:
-		o.keys = &config.InlineKeys{Err: errTooManyKeys}
-	default:
-		o.lastGood = keys
-		o.size = size
-		o.retained = slices.Concat(retained, added)
-		o.dropped += dropped.Len()
-		if len(refunded) > 0 {
-			q.retained = slices.DeleteFunc(q.retained, func(c *retainedKey) bool { return slices.Contains(refunded, c) })
-		}
-		q.keyBytes = q.keyBytes + growth
-		q.retained = append(q.retained, added...)
+	case q.issuers >= maxIssuers:
+		return errTooManyIssuers
+	case q.revokedBytes+o.revokedSize > maxRevokedBytes:
+		return errTooManyRevoked
 	}
+	return nil
+}
+
+// replaceKeys makes an object's keys its last good ones, and counts those that it has dropped as retained, unless that is past a limit.
+func (q *quota) replaceKeys(o *object, retention time.Duration, now time.Time) error {
+	keys := o.keys.Reading.Keys
+	listed := keys.Keys()
+	isListed := func(key jwks.Key) bool { return slices.Contains(listed, key) }
+	dropped := slices.DeleteFunc(o.lastGood.Keys(), isListed)
+
+	o.retained = slices.DeleteFunc(o.retained, func(r *retainedKey) bool { return r.hasExpired(now) })
+	var stillRetained, listedAgain, newlyRetained []*retainedKey
+	for _, r := range o.retained {
+		if isListed(r.key) {
+			listedAgain = append(listedAgain, r)
+		} else {
+			stillRetained = append(stillRetained, r)
+		}
+	}
+	if retention > 0 {
+		for _, key := range dropped {
+			newlyRetained = append(newlyRetained, newRetainedKey(key, now.Add(retention)))
+		}
+	}
+
+	size := len(render.JWKS(keys)) + sizeOfWithdrawn(o.dropped+len(dropped))
+	growth := sizeOfRetained(newlyRetained) - sizeOfRetained(listedAgain)
+	if len(stillRetained) >= maxRetained && len(dropped) > 0 {
+		return errTooManyRetained
+	}
+	if q.keyBytes+size+growth > maxKeyBytes {
+		return errTooManyKeys
+	}
+
+	o.lastGood = keys
+	o.size = size
+	o.retained = slices.Concat(stillRetained, newlyRetained)
+	o.dropped += len(dropped)
+	if len(listedAgain) > 0 {
+		q.retained = slices.DeleteFunc(q.retained, func(r *retainedKey) bool { return slices.Contains(listedAgain, r) })
+	}
+	q.retained = append(q.retained, newlyRetained...)
+	q.keyBytes += growth
+	return nil
 }
 
 // withdrawAll is past no limit, and frees what the object's retained keys took.
 func (q *quota) withdrawAll(o *object) {
-	q.retained = slices.DeleteFunc(q.retained, func(c *retainedKey) bool {
-		isOwn := slices.Contains(o.retained, c)
+	q.retained = slices.DeleteFunc(q.retained, func(r *retainedKey) bool {
+		isOwn := slices.Contains(o.retained, r)
 		if isOwn {
-			q.keyBytes -= c.size
+			q.keyBytes -= r.size
 		}
 		return isOwn
 	})

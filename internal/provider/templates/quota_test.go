@@ -57,7 +57,8 @@ func TestKeysThatAnObjectHasDroppedAreBounded(t *testing.T) {
 func TestTheServersOwnRecordsAreNoObjects(t *testing.T) {
 	// No label counts, or an edit could hide an object that has an issuer, and its deletion too.
 	for name, want := range map[string]bool{"issuer-discovery-state-a": false, "issuer-discovery": true} {
-		if _, got := contentOf(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}, selection{kind: config.ConfigMap, key: "k"}); got != want {
+		object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}
+		if _, got := contentOf(object, selection{kind: config.ConfigMap, key: "k"}); got != want {
 			t.Errorf("%s: selected is %t", name, got)
 		}
 	}
@@ -80,9 +81,11 @@ func TestAConfigMapHasItsKeyAsTextOrAsBytes(t *testing.T) {
 	key := harness.ECKey(t)
 	meta := metav1.ObjectMeta{Name: "a"}
 	for _, object := range []*corev1.ConfigMap{
-		{ObjectMeta: meta, Data: map[string]string{"k": string(key.PublicPEM)}}, {ObjectMeta: meta, BinaryData: map[string][]byte{"k": key.PublicPEM}},
+		{ObjectMeta: meta, Data: map[string]string{"k": string(key.PublicPEM)}},
+		{ObjectMeta: meta, BinaryData: map[string][]byte{"k": key.PublicPEM}},
 	} {
-		if got, _ := contentOf(object, selection{kind: config.ConfigMap, key: "k"}); got.keys.Err != nil || got.keys.Reading.Keys.Keys()[0].ID() != key.ID {
+		got, _ := contentOf(object, selection{kind: config.ConfigMap, key: "k"})
+		if got.keys.Err != nil || got.keys.Reading.Keys.Keys()[0].ID() != key.ID {
 			t.Errorf("%+v", got.keys)
 		}
 	}

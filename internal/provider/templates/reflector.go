@@ -26,9 +26,11 @@ import (
 
 const (
 	// A watch that works gives way to a new list after 4 to 5 minutes.
-	relistInterval, relistJitter = 4 * time.Minute, 0.25
+	relistInterval = 4 * time.Minute
+	relistJitter   = 0.25
 	// listsPerSecond spaces out the watches that start together. Each would otherwise find no connection free, and dial one.
-	listsPerSecond, listBurst = 500, 16
+	listsPerSecond = 500
+	listBurst      = 16
 	// maxListRestarts is how often a paged list starts over, after its continue token has expired, before it fails.
 	maxListRestarts = 2
 	// replayTimeout is how long a list waits to be told how its missing objects were deleted.

@@ -36,13 +36,15 @@ func (s selection) String() string {
 	return text
 }
 
+// selections returns one for each namespace of a template, or a single one for all namespaces.
 func selections(o *config.Objects) (all []selection) {
 	one := selection{kind: o.Kind, name: o.Name, labelSelector: o.LabelSelector, nameSuffix: o.NameSuffix, key: o.Key}
-	for _, one.namespace = range o.Namespaces {
-		all = append(all, one)
-	}
-	if len(all) == 0 {
+	if len(o.Namespaces) == 0 {
 		return []selection{one}
+	}
+	for _, namespace := range o.Namespaces {
+		one.namespace = namespace
+		all = append(all, one)
 	}
 	return all
 }

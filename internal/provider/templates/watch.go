@@ -14,7 +14,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
-// notListed is the answer for an object that is only remembered.
+// notListed stands in for the keys of an object that is known only from a record, or from an earlier watch.
 var notListed = &config.InlineKeys{Err: errors.New("the cluster hasn't listed the object yet")}
 
 // watch is the objects of one template in one namespace, or in all. Provider.mu guards it.
@@ -23,7 +23,7 @@ type watch struct {
 	template *config.Issuer
 	logger   *slog.Logger
 	changes  *changes
-	// position is the watch's among them all. It is retired once no template needs it.
+	// position is the watch's index in Provider.watches. It is retired once no template needs it.
 	position int
 	retired  bool
 	// cluster is the apiserver's address, and is empty until there is a client.
@@ -34,7 +34,7 @@ type watch struct {
 
 	objects map[types.NamespacedName]*object
 	quotas  map[string]*quota
-	// overfull has, for a namespace with too many refused objects to keep, the number of the last list at which it had.
+	// overfull has the namespaces with more refused objects than are kept, each with the listNumber at which one was last dropped.
 	overfull map[string]int
 
 	// listNumber counts the lists. The last began at listBegan, and the last that ended at listedAt.
@@ -47,6 +47,11 @@ type watch struct {
 }
 
 func (w *watch) listed() bool { return !w.listedAt.IsZero() }
+
+func (w *watch) hasStarted() bool { return w.stop != nil }
+
+// awaitsFirstList reports whether the watch has neither listed nor failed.
+func (w *watch) awaitsFirstList() bool { return !w.listed() && w.err == nil }
 
 // covers reports whether the watch would list an object, if that has the labels.
 func (w *watch) covers(o record.Object) bool {
@@ -66,11 +71,12 @@ func nameOf(o record.Object) types.NamespacedName {
 
 func (w *watch) retire() {
 	w.retired = true
-	if w.stop != nil {
+	if w.hasStarted() {
 		w.stop()
 	}
 }
 
+// put takes a new version of an object, and has the quota of its namespace admit or refuse it.
 func (w *watch) put(c content) {
 	w.changes.objects.Insert(objectNameOf(c.Object))
 	name := nameOf(c.Object)
@@ -109,7 +115,8 @@ func (w *watch) put(c content) {
 
 // assume adds an object that is known from elsewhere, until the first list shows whether it is there.
 func (w *watch) assume(uid string, o record.Object, revoked []revocation.Entry) {
-	if known := w.objects[nameOf(o)]; known == nil || known.keys == notListed && o.Created.After(known.Created) {
+	known := w.objects[nameOf(o)]
+	if known == nil || known.keys == notListed && o.Created.After(known.Created) {
 		w.put(content{Object: o, uid: uid, keys: notListed, revoked: revoked})
 	}
 }

@@ -15,6 +15,7 @@ import (
 // This file keeps a watch for each namespace of each template.
 
 const (
+	// readyTimeout is how long the server waits for its first lists before it is ready without them.
 	readyTimeout = 30 * time.Second
 	// While a first list is awaited, time alone may change what is served.
 	unlistedInterval = time.Second
@@ -56,8 +57,9 @@ func (p *Provider) replaceWatches(templates []*config.Issuer) {
 		}
 	}
 	for _, w := range before {
-		p.handOver(w, func(successor *watch) bool {
-			return old[successor.selection] == nil && successor.template.URLs[0] == oldURLs[w]
+		p.handOver(w, func(other *watch) bool {
+			isNew := old[other.selection] == nil
+			return isNew && other.template.URLs[0] == oldURLs[w]
 		})
 		if !wanted[w.selection] {
 			w.retire()
@@ -105,19 +107,20 @@ func (p *Provider) handOver(from *watch, isSuccessor func(*watch) bool) {
 
 func (p *Provider) startWatches() {
 	for _, w := range p.watches {
-		if w.stop != nil || p.runCtx == nil {
+		if w.hasStarted() || p.runCtx == nil {
 			continue
 		}
 		ctx, stop := context.WithCancel(p.runCtx)
 		w.stop = stop
 		w.started = time.Now()
-		r := &reflector{selection: w.selection, connect: p.connect, lists: p.lists, signal: p.signal, withWatch: func(use func(*watch)) {
+		withWatch := func(use func(*watch)) {
 			p.mu.Lock()
 			defer p.mu.Unlock()
 			if !w.retired {
 				use(w)
 			}
-		}}
+		}
+		r := &reflector{selection: w.selection, connect: p.connect, lists: p.lists, withWatch: withWatch, signal: p.signal}
 		// Nothing waits for it, since a credential plugin may hang.
 		go r.run(ctx)
 	}
@@ -135,7 +138,7 @@ func (p *Provider) updateWatchStatus() {
 	// unlisted has no namespace for a template that looks in all.
 	unlisted := map[*config.Issuer][]string{}
 	for _, w := range p.watches {
-		if !w.listed() && w.err == nil && w.stop != nil && time.Since(w.started) >= readyTimeout {
+		if w.awaitsFirstList() && w.hasStarted() && time.Since(w.started) >= readyTimeout {
 			w.report(errNoList)
 			p.signal()
 		}
