@@ -126,13 +126,14 @@ func (p *Provider) find(name objectName) (found *object, in *watch) {
 
 // issuerOf returns the object's issuer, if it gets one. It is the same pointer for as long as nothing changes.
 func (p *Provider) issuerOf(o *placed) *config.Issuer {
-	if o.refusal != nil {
-		return nil
-	}
+	// A refused object is expanded too, since the fleet is told which URL it would have.
 	if o.template != o.watch.template {
 		o.template = o.watch.template
 		o.issuer, o.expandErr = o.template.Expand(o.uid, o.Object)
 		o.claims = nil
+	}
+	if o.refusal != nil {
+		return nil
 	}
 	if o.claims != p.claims {
 		o.claims = p.claims
@@ -195,8 +196,8 @@ func (p *Provider) noteRefusal(o *placed) {
 		p.loggerOf(o.object).Warn("an object gets no issuer", "err", err)
 	}
 	r := refusal{message: o.reported}
-	if issuer, err := o.watch.template.Expand(o.uid, o.Object); err == nil {
-		r.url = issuer.URLs[0]
+	if o.expandErr == nil {
+		r.url = o.issuer.URLs[0]
 	}
 	p.refusals[objectNameOf(o.Object)] = r
 }

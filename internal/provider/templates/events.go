@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
@@ -26,7 +27,8 @@ const (
 	// started may find an Event that is nearly one interval old.
 	repeatInterval = 25 * time.Minute
 	// After a failure, a namespace's pause doubles from minEventPause to maxEventPause.
-	minEventPause, maxEventPause = time.Second, time.Minute
+	minEventPause = time.Second
+	maxEventPause = time.Minute
 
 	component = "issuer-discovery"
 )
@@ -50,8 +52,8 @@ type outbox struct {
 	// due is when each fault's next Event is to be written. It is zero for the first, which so goes ahead of repetitions.
 	due      map[fault]time.Time
 	lastTurn int
-	// pause is zero unless the last attempt has failed.
-	pause       time.Duration
+	// backoff gives the pause after a failed attempt.
+	backoff     wait.Backoff
 	pausedUntil time.Time
 }
 
@@ -68,7 +70,7 @@ func (e *events) replace(before, after []fault) {
 	defer e.mu.Unlock()
 	for _, f := range after {
 		if e.namespaces[f.namespace] == nil {
-			e.namespaces[f.namespace] = &outbox{due: map[fault]time.Time{}}
+			e.namespaces[f.namespace] = &outbox{due: map[fault]time.Time{}, backoff: doubling(minEventPause, maxEventPause)}
 		}
 		if !slices.Contains(before, f) {
 			e.namespaces[f.namespace].due[f] = time.Time{}
@@ -159,10 +161,9 @@ func (e *events) noteAttempt(f fault, err error, now time.Time) {
 	box.lastTurn = e.turns
 	due := now.Add(repeatInterval)
 	if err == nil {
-		box.pause = 0
+		box.backoff = doubling(minEventPause, maxEventPause)
 	} else {
-		box.pause = min(max(2*box.pause, minEventPause), maxEventPause)
-		box.pausedUntil = now.Add(box.pause)
+		box.pausedUntil = now.Add(box.backoff.Step())
 		// It goes behind the namespace's other faults, in case only this Event is refused.
 		due = now
 	}

@@ -16,27 +16,18 @@ func (p *Provider) report(o *placed) {
 	var faults []fault
 	// While its watch fails, the object may have been corrected or deleted.
 	if o.watch.err == nil {
-		p.reportSilence(o)
 		faults = p.faultsOf(o)
 	}
 	p.events.replace(o.faults, faults)
 	o.faults = faults
 }
 
-// silence is nil unless the heartbeat of an object with an issuer has stopped.
-func (o *placed) silence() error {
+// checkHeartbeat returns an error if the heartbeat of an object with an issuer has stopped. It logs when that begins and ends.
+func (p *Provider) checkHeartbeat(o *placed) error {
 	if o.isRefused() || o.keys == notListed {
 		return nil
 	}
-	return o.heartbeat.Last().Check(time.Now())
-}
-
-// reportSilence says when an object's heartbeat stops, and when it is back.
-func (p *Provider) reportSilence(o *placed) {
-	if o.isRefused() || o.keys == notListed {
-		return
-	}
-	err := o.silence()
+	err := o.heartbeat.Last().Check(time.Now())
 	switch {
 	case err != nil && !o.silent:
 		p.loggerOf(o.object).Warn("an object's keys are unconfirmed; they stay published", "err", err)
@@ -44,6 +35,7 @@ func (p *Provider) reportSilence(o *placed) {
 		p.loggerOf(o.object).Info("an object's keys are no longer unconfirmed")
 	}
 	o.silent = err != nil
+	return err
 }
 
 func (p *Provider) faultsOf(o *placed) (faults []fault) {
@@ -53,7 +45,7 @@ func (p *Provider) faultsOf(o *placed) (faults []fault) {
 	if reason, err := o.problem(); err != nil {
 		add(reason, err.Error())
 	}
-	if err := o.silence(); err != nil {
+	if err := p.checkHeartbeat(o); err != nil {
 		add("KeysUnconfirmed", err.Error())
 	}
 	// Only the fleet knows which entries of an annotation revoke nothing.

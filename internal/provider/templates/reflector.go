@@ -67,7 +67,7 @@ func (r *reflector) change(edit func(*watch)) {
 func (r *reflector) run(ctx context.Context) {
 	// The watch logs each failure once, where client-go would at each attempt.
 	ctx = klog.NewContext(ctx, klog.Logger{})
-	var pauses backoff
+	backoff := doubling(minPause, maxPause)
 	for r.lists.Wait(ctx) == nil {
 		r.attempt = attempt{}
 		err := r.listAndWatch(ctx)
@@ -77,10 +77,11 @@ func (r *reflector) run(ctx context.Context) {
 		if err != nil {
 			r.change(func(w *watch) { w.report(r.explain(err)) })
 		}
+		pause := pauseAfter(r.attempt, err, &backoff)
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(wait.Jitter(pauses.next(r.attempt, err), pauseJitter)):
+		case <-time.After(wait.Jitter(pause, pauseJitter)):
 		}
 	}
 }
