@@ -39,6 +39,23 @@ func TestNestedAliasesAreRefusedWhereverTheyAre(t *testing.T) {
 	}
 }
 
+func TestAnAliasInsideItsOwnAnchorIsNamedWhereverItIs(t *testing.T) {
+	for field, want := range map[string]string{
+		"id: *self":                 "id",
+		"jwksURI: *self":            "jwksURI",
+		"hosts: *self":              "hosts",
+		"revokedKeyIDs: [*self]":    "revokedKeyIDs[0]",
+		"extraMetadata: *self":      "extraMetadata",
+		"extraMetadata: {*self: a}": "extraMetadata",
+	} {
+		_, err := load("fleet.yaml", header+"- &self {url: 'https://a.example', sources: [{file: {path: a}}], "+field+"}")
+		want += ": is an alias inside its own anchor"
+		if got := fmt.Sprint(err); !strings.Contains(got, want) || strings.Contains(got, "\n") {
+			t.Errorf("%s gives %s, want only %s", field, got, want)
+		}
+	}
+}
+
 func TestALargeFileHasAFixedLimitOnAliases(t *testing.T) {
 	metadata := "extraMetadata: {a: &a " + strings.Repeat("x", 1<<20) + ", b: [" + strings.Repeat("*a,", 128) + "]}"
 	if _, err := load("fleet.yaml", header+entry("https://a.example", metadata)); !strings.Contains(fmt.Sprint(err), "limit of 128 MiB") {

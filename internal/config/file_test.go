@@ -211,7 +211,7 @@ func TestMistakesNameTheEntryAndTheField(t *testing.T) {
 		{header + entry(a, "additionalURLs: [https://a.example/]"), named + "additionalURLs: the issuers"},
 		{header + entry(a, "extraMetadata: {Issuer: x}"), named + `extraMetadata: the extra metadata "Issuer" would replace`},
 		{header + entry(a, "extraMetadata: {a: "+strings.Repeat("[", 33)+strings.Repeat("]", 33)+"}"), "nested deeper than the limit of 32"},
-		{header + entry(a, "extraMetadata: &loop {a: *loop}"), "alias-inside-its-own-anchor"},
+		{header + entry(a, "extraMetadata: &loop {a: *loop}"), "extraMetadata.a: is an alias inside its own anchor"},
 		{header + entry(a, "extraMetadata: &loop {<<: [*loop, *loop, *loop]}"), "inside its own anchor"},
 		{header + entry(a, bomb), "aliases expand past the limit"},
 		{header + "- url: " + a + "\n  sources: [{file: a.pub}]", named + "sources[0].file: must be a mapping"},

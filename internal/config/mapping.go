@@ -24,6 +24,7 @@ func (v value) mapping(known ...string) mapping {
 	o := mapping{value: v, fields: map[string]*yaml.Node{}, absent: &yaml.Node{Line: v.node.Line}}
 	switch {
 	case v.isNull():
+	case v.rejectCycle():
 	case v.node.Kind != yaml.MappingNode:
 		v.check(errors.New("must be a mapping of names to values"))
 	default:
@@ -91,6 +92,8 @@ func (v value) addFields(fields map[string]*yaml.Node) {
 // fieldName reads a key. A null one names no field.
 func (v value) fieldName() (name string, ok bool) {
 	switch {
+	case v.rejectCycle():
+		return "", false
 	case v.node.Kind != yaml.ScalarNode:
 		return "", v.check(errors.New("has a list or a mapping as a field's name; write a single value"))
 	case v.node.Tag == "!!str" || v.node.Tag == "!!merge":

@@ -38,7 +38,7 @@ func TestASlipInOneEntryLeavesTheOthersTheirURLsAndRevocations(t *testing.T) {
 	for slip, fault := range map[string]string{
 		"url: 'https://a.example'":     "already defined",
 		"<<: *a":                       "inside its own anchor",
-		"extraMetadata: &m {self: *m}": "alias-inside-its-own-anchor",
+		"extraMetadata: &m {self: *m}": "is an alias inside its own anchor",
 	} {
 		entries, err := Parse("fleet.yaml", []byte(`{apiVersion: issuer-discovery/v1, kind: Configuration, issuers: [
  &a {url: 'https://a.example', sources: [{file: {path: a}}], `+slip+`},

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v4"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/yamlalias"
 )
 
 const maxErrors = 20
@@ -52,6 +54,15 @@ func (v value) child(node *yaml.Node, field string) value {
 
 func (v value) isNull() bool { return v.node.Kind == 0 || v.node.ShortTag() == "!!null" }
 
+// rejectCycle reports an alias inside its own anchor, and whether the value is one. Nothing else can be said of such a value.
+func (v value) rejectCycle() bool {
+	if v.node.Tag != yamlalias.CycleTag {
+		return false
+	}
+	v.check(errors.New("is an alias inside its own anchor, and so would contain itself; write the value out"))
+	return true
+}
+
 // check reports err, if any, and whether there was none.
 func (v value) check(err error) bool {
 	if loadErr, ok := errors.AsType[*yaml.LoadError](err); ok {
@@ -63,6 +74,9 @@ func (v value) check(err error) bool {
 }
 
 func (v value) list() (items []value) {
+	if v.rejectCycle() {
+		return nil
+	}
 	if v.node.Kind != yaml.SequenceNode && !v.isNull() {
 		v.check(errors.New("must be a list; put it in [brackets], or start each item with a dash"))
 		return nil
@@ -77,6 +91,9 @@ func (v value) list() (items []value) {
 // text returns a scalar as it is written, so that a key ID such as 007 isn't read as a number. It returns
 // nothing for one that fails a check.
 func (v value) text(checks ...checker) string {
+	if v.rejectCycle() {
+		return ""
+	}
 	var err error
 	switch {
 	case v.isNull():
@@ -98,6 +115,9 @@ func (v value) text(checks ...checker) string {
 }
 
 func (v value) required(check checker) string {
+	if v.rejectCycle() {
+		return ""
+	}
 	if v.isNull() || v.node.Kind == yaml.ScalarNode && v.node.Value == "" {
 		v.check(errors.New("is required, and can't be empty"))
 	}
