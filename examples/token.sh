@@ -6,7 +6,10 @@ if [ $# -ne 3 ]; then
 	echo "usage: token.sh PRIVATE_KEY_FILE ISSUER AUDIENCE" >&2
 	exit 2
 fi
-key=$1 issuer=$2 audience=$3 now=$(date +%s)
+key=$1
+issuer=$2
+audience=$3
+now=$(date +%s)
 openssl rsa -in "$key" -noout
 
 base64url() { openssl base64 -A | tr '+/' '-_' | tr -d '='; }

@@ -10,7 +10,8 @@ mkdir -p "$bin/_debian/archives/partial" "$bin/_npm"
 echo "==> unpacking Debian's packages"
 cd "$bin/_debian"
 # These come with whichever of their dependencies the machine lacks.
-apt-get install -qq --yes --download-only --reinstall --no-install-recommends -o Dir::Cache::archives="$PWD/archives" -o APT::Sandbox::User=root \
+apt-get install -qq --yes --download-only --reinstall --no-install-recommends \
+	-o Dir::Cache::archives="$PWD/archives" -o APT::Sandbox::User=root \
 	nginx haproxy apache2-bin libapache2-mod-auth-openidc pebble wrk libfaketime \
 	containerd runc containernetworking-plugins iptables conntrack iproute2 buildah busybox-static
 (cd archives && apt-get download -qq -o APT::Sandbox::User=root prometheus)
@@ -27,7 +28,8 @@ done
 
 echo "==> installing conda-forge's packages"
 micromamba create --yes --quiet --prefix "$bin/_conda" --override-channels --channel conda-forge \
-	seaweedfs=4.18 vault=2.0.1 traefik=3.7.1 caddy=2.11.2 coredns=1.8.4 kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3 \
+	seaweedfs=4.18 vault=2.0.1 traefik=3.7.1 caddy=2.11.2 coredns=1.8.4 \
+	kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3 \
 	python=3.13 pyjwt=2.15.1 cryptography
 for program in weed vault traefik caddy kubectl python; do ln -sf "_conda/bin/$program" "$bin/$program"; done
 

@@ -104,7 +104,8 @@ func (s *server) run(ctx context.Context) error {
 		return err
 	}
 	if err := mountDiscovery(config, s.public); err != nil {
-		return fmt.Errorf("%w: %w\nCorrect the --service-account-* flags, or set --feature-gates=ServiceAccountIssuerDiscovery=false", errMount, err)
+		const fix = "Correct the --service-account-* flags, or set --feature-gates=ServiceAccountIssuerDiscovery=false"
+		return fmt.Errorf("%w: %w\n%s", errMount, err, fix)
 	}
 	chain, err := app.CreateServerChain(completed)
 	if err != nil {

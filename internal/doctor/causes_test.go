@@ -17,8 +17,11 @@ import (
 func TestAFindingNamesTheRealCauseAndOnlyThat(t *testing.T) {
 	const eks = "https://oidc.eks.eu-west-1.amazonaws.com/id/1"
 	runTable(t,
-		row("another ID than tokens carry", func(p *patient) { p.token(nil); p.cluster(p.key); p.Keys[0]["kid"] = "renamed" },
-			`fail token: published under the ID "renamed"`, `fail cluster: published under the ID "renamed"`),
+		row("another ID than tokens carry", func(p *patient) {
+			p.token(nil)
+			p.cluster(p.key)
+			p.Keys[0]["kid"] = "renamed"
+		}, `fail token: published under the ID "renamed"`, `fail cluster: published under the ID "renamed"`),
 		row("a modulus as hex text", func(p *patient) {
 			p.Keys = []object{{"kty": "RSA", "kid": "a", "e": "AQAB", "n": base64.RawURLEncoding.EncodeToString([]byte(strings.Repeat("c1", 256)))}}
 		}, "fail key 1: hex digits"),
@@ -38,8 +41,11 @@ func TestAFindingNamesTheRealCauseAndOnlyThat(t *testing.T) {
 		}, "warn key 2: negative serial number", "ok keys: 2 keys"),
 		row("a ten-year token", func(p *patient) { p.token(object{"exp": time.Now().Add(87600 * time.Hour).Unix()}) },
 			"warn token: even if its account is deleted"),
-		row("a corrupt x5c", func(p *patient) { p.token(nil); p.cluster(p.key); p.Keys[0]["x5c"] = []string{"AAAA"} },
-			`fail key 1: "x5c"`, "fail token: is published, but can't be used", "fail cluster: is published, but can't be used"),
+		row("a corrupt x5c", func(p *patient) {
+			p.token(nil)
+			p.cluster(p.key)
+			p.Keys[0]["x5c"] = []string{"AAAA"}
+		}, `fail key 1: "x5c"`, "fail token: is published, but can't be used", "fail cluster: is published, but can't be used"),
 		row("a JWKS under another prefix", func(p *patient) { p.JWKS = fakeissuer.Answer(403, "") }, "fail jwks: lacks the object"),
 		row("a byte order mark", func(p *patient) {
 			body, _ := json.Marshal(object{"keys": p.Keys})
@@ -49,25 +55,35 @@ func TestAFindingNamesTheRealCauseAndOnlyThat(t *testing.T) {
 			p.token(nil)
 			p.Keys = append([]object{fakeissuer.JWK(t, "", p.key.Public())}, p.Keys...)
 		}, "warn key 1: twin", "ok token: its signature holds"),
-		row("a cut signature", func(p *patient) { p.token(nil); p.options.Token = p.options.Token[:len(p.options.Token)-10] }, "fail token: cut short"),
-		row("another audience", func(p *patient) { p.token(nil); p.options.Audience = "vault" }, `fail token: for ["reports"], and the relying party wants "vault"`),
-		row("a key that may be revoked", func(p *patient) { p.options.Token = fakeissuer.Token(t, harness.ECKey(t), public, nil) }, "fail token: If the key was revoked"),
+		row("a cut signature", func(p *patient) {
+			p.token(nil)
+			p.options.Token = p.options.Token[:len(p.options.Token)-10]
+		}, "fail token: cut short"),
+		row("another audience", func(p *patient) {
+			p.token(nil)
+			p.options.Audience = "vault"
+		}, `fail token: for ["reports"], and the relying party wants "vault"`),
+		row("a key that may be revoked", func(p *patient) { p.options.Token = fakeissuer.Token(t, harness.ECKey(t), public, nil) },
+			"fail token: If the key was revoked"),
 		row("a 301 without Location", func(p *patient) {
 			p.Discovery = fakeissuer.Answer(301, "", "X-Amz-Request-Id", "1", "X-Amz-Bucket-Region", "eu-west-1")
-		},
-			"fail discovery: BUCKET.s3.eu-west-1"),
+		}, "fail discovery: BUCKET.s3.eu-west-1"),
 		row("the document's URL", func(p *patient) {
 			p.config.Issuer = public + "/.well-known/openid-configuration"
 			p.Discovery = fakeissuer.Answer(404, "")
 		}, "fail discovery: give the issuer itself, "+public),
 		row("the Service's URL", func(p *patient) {
-			p.Metadata["issuer"], p.options.Token = harness.Issuer, fakeissuer.Token(t, p.key, harness.Issuer, nil)
+			p.Metadata["issuer"] = harness.Issuer
+			p.options.Token = fakeissuer.Token(t, p.key, harness.Issuer, nil)
 		}, "fail issuer: doctor "+harness.Issuer+" --discovery-url "+public),
 		row("quotes in iss", func(p *patient) { p.token(object{"iss": fmt.Sprintf("%q", public)}) }, "fail token: remove the quotes"),
 		row("quotes in the document", func(p *patient) { p.Metadata["issuer"] = fmt.Sprintf("%q", public) }, "fail issuer: remove the quotes"),
-		row("no algorithms", func(p *patient) { p.Metadata["id_token_signing_alg_values_supported"] = []string{} }, "warn metadata: is empty", "fail metadata: ES256"),
-		row("a managed cluster", func(p *patient) { p.cluster(p.key).Issuer = eks; p.add(harness.ECKey(t)) },
-			"fail cluster: names the issuer", "warn cluster: may be the one that signs", "warn cluster: managed cluster"),
+		row("no algorithms", func(p *patient) { p.Metadata["id_token_signing_alg_values_supported"] = []string{} },
+			"warn metadata: is empty", "fail metadata: ES256"),
+		row("a managed cluster", func(p *patient) {
+			p.cluster(p.key).Issuer = eks
+			p.add(harness.ECKey(t))
+		}, "fail cluster: names the issuer", "warn cluster: may be the one that signs", "warn cluster: managed cluster"),
 		row("AWS's limits", func(p *patient) {
 			p.config.Issuer += "/" + strings.Repeat("a", 240)
 			p.Metadata["issuer"] = p.config.Issuer

@@ -70,12 +70,15 @@ func TestEachFaultOfTheCertificateHasItsFinding(t *testing.T) {
 		row("an unknown root", serving(certify(t, nil, "other", -day, day), leaf, middle), `fail certificate: unknown CA "CN=root"`),
 		row("self-signed", serving(root, certify(t, nil, "leaf", -day, day)), "fail certificate: self-signed"),
 		row("another name", serving(root, certify(t, root, "leaf", -day, day, misnamed)), `fail certificate: but for ["other.example"]`),
-		row("expired and misnamed", serving(root, certify(t, root, "leaf", -9*day, -day, misnamed)), "fail certificate: expired at", "fail certificate: other.example"),
+		row("expired and misnamed", serving(root, certify(t, root, "leaf", -9*day, -day, misnamed)),
+			"fail certificate: expired at", "fail certificate: other.example"),
 		row("not valid yet", serving(root, certify(t, root, "leaf", day, 9*day)), "fail certificate: not valid until"),
 		row("near its end", serving(root, certify(t, root, "leaf", -87*day, 3*day)), "warn certificate: expires soon"),
 		row("short-lived and new", serving(root, certify(t, root, "leaf", -time.Hour, day)), "ok certificate: "),
 		row("not for servers", serving(root, certify(t, root, "leaf", -day, day, forClients)), "fail certificate: key usage"),
-		row("aws's thumbprint is of the last one sent", func(p *patient) { serving(root, leaf, middle)(p); p.parties("aws") },
-			fmt.Sprintf("ok aws: %x", sha1.Sum(middle.Raw)), "fail aws: private", "fail jwks_uri: private", "warn aws: "),
+		row("aws's thumbprint is of the last one sent", func(p *patient) {
+			serving(root, leaf, middle)(p)
+			p.parties("aws")
+		}, fmt.Sprintf("ok aws: %x", sha1.Sum(middle.Raw)), "fail aws: private", "fail jwks_uri: private", "warn aws: "),
 	)
 }

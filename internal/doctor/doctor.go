@@ -1,12 +1,25 @@
 // Package doctor checks an issuer as relying parties see it, and says how to fix what is wrong.
 //
-// Call [Examine]. What stops verification is a failure, and what only troubles some parties is a warning.
+// Call [Examine] for a full report, or [Inspect] for documents that have been fetched already.
+//
+// # Adding a check
+//
+// A check is a method of exam, which holds the options and all that has been fetched so far. checkCaching in headers.go
+// is a short one to copy.
+//
+//  1. Write the method in the file for its subject: certificate.go, metadata.go, keys.go, headers.go, token.go, cluster.go.
+//  2. Report with e.fail if tokens won't verify, with e.warn if only some relying parties are troubled, and else with e.ok.
+//     Each takes the check's name first, and the first two then take the fix. They make remote text safe to print.
+//  3. Call the method from checkIssuer, after the step that fetches what it reads. If it depends on an option, as those of
+//     a token or a cluster do, call it from [Examine]; e.keys may be nil there. Findings are reported in the order of the calls.
+//  4. Add a row to a table in doctor_test.go, which breaks a sound issuer and names the findings to expect.
+//
+// To add a relying party, add an entry to parties in party.go. Checks that only it needs go in party_limits.go.
 package doctor
 
 import (
 	"context"
 	"net/url"
-	"slices"
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
@@ -26,30 +39,38 @@ type Options struct {
 	Parties []Party
 }
 
-// exam is one run. What couldn't be had stays nil.
+// exam is one run of the checks.
 type exam struct {
 	Options
 	issuer string
-	// tokenIssuer is what the document names, if issuer is the url of an entry that has one.
-	tokenIssuer string
-	now         time.Time
-	report      Report
+	now    time.Time
+	report Report
 
-	discovery, jwks *document
+	// The checks fill in the rest as they go. Each stays empty if it couldn't be fetched or parsed.
+	discovery       *document
 	metadata        *relyingparty.Metadata
-	fields          members // Of the discovery document.
-	keys            *keySet
-	token           *token.JWT
-	// resolved holds, for each host name that led only to private addresses, one of them.
-	resolved map[string]string
+	discoveryFields members
+	// tokenIssuer is the issuer that the discovery document names, if its entry has a tokenIssuer apart from its url.
+	tokenIssuer string
+	jwks        *document
+	keys        *keySet
+	token       *token.JWT
+	// privateIPs has one address for each host name that resolved only to private addresses.
+	privateIPs map[string]string
 }
 
 // Examine runs every check that the options and the issuer's answers allow.
 func Examine(ctx context.Context, options Options) Report {
-	e := &exam{Options: options, issuer: options.Client.Config().Issuer, now: time.Now(), resolved: map[string]string{}}
-	e.report.Issuer = e.issuer
-	e.walk(ctx)
-	e.report.TokenIssuer = safe(e.tokenIssuer)
+	issuer := options.Client.Config().Issuer
+	e := &exam{
+		Options:    options,
+		issuer:     issuer,
+		now:        time.Now(),
+		report:     Report{Issuer: issuer},
+		privateIPs: map[string]string{},
+	}
+	e.checkIssuer(ctx)
+	e.report.TokenIssuer = printable(e.tokenIssuer)
 	if e.Token != "" {
 		e.checkToken()
 	}
@@ -62,32 +83,37 @@ func Examine(ctx context.Context, options Options) Report {
 	return e.report
 }
 
-// walk goes from the issuer to its keys, and stops where a relying party would have nothing to go on.
-func (e *exam) walk(ctx context.Context) {
+// checkIssuer takes a relying party's steps from the issuer to its keys, and stops where that party would have to.
+func (e *exam) checkIssuer(ctx context.Context) {
 	address, err := url.Parse(e.Client.Config().DiscoveryURL)
 	if err != nil {
 		e.fail("discovery", "correct the URL", "%v", err)
 		return
 	}
-	e.discovery = e.fetch(ctx, "discovery", address)
-	if e.discovery == nil || !e.checkMetadata() {
+	e.discovery = e.checkAnswer(ctx, "discovery", e.get(ctx, address))
+	if e.discovery == nil {
 		return
 	}
+	if readable := e.checkMetadata(); !readable {
+		return
+	}
+
 	address, err = relyingparty.ParseJWKSURI(e.metadata.JWKSURI)
 	if err != nil {
 		e.fail("jwks_uri", fixJWKSURI, "the document's jwks_uri %v", err)
 		return
 	}
-	// Whether a name is private shows when it is resolved, but the finding belongs before the fetch's.
-	before := len(e.report.Findings)
-	e.jwks = e.fetch(ctx, "jwks", address)
-	fetched := slices.Clone(e.report.Findings[before:])
-	e.report.Findings = e.report.Findings[:before]
+	// The request comes first, because it shows whether the name resolves to a private address.
+	answer := e.get(ctx, address)
 	e.checkJWKSURI(address)
-	e.report.Findings = append(e.report.Findings, fetched...)
-	if e.jwks == nil || !e.checkKeys() {
+	e.jwks = e.checkAnswer(ctx, "jwks", answer)
+	if e.jwks == nil {
 		return
 	}
+	if readable := e.checkKeys(); !readable {
+		return
+	}
+
 	e.checkAlgorithms()
 	e.checkReplicas(ctx)
 	e.checkMediaTypes()

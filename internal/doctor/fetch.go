@@ -14,74 +14,74 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 )
 
-// document is an answer, with what was seen on the way to it.
+// document is the answer to one request, with what was seen on the way to it.
 type document struct {
 	fetch.Response
 	address *url.URL
 	// tls is nil unless the server answered.
 	tls     *tls.ConnectionState
 	elapsed time.Duration
+	err     error
 }
 
-// fetch reports on the connection, the certificate and the answer. It returns nil without a 200.
-func (e *exam) fetch(ctx context.Context, check string, address *url.URL) *document {
+// get makes one request, and reports nothing.
+func (e *exam) get(ctx context.Context, address *url.URL) *document {
 	got := &document{address: address}
-	start := time.Now()
-	ctx, private := watchDNS(ctx, address.Hostname())
-	var err error
-	got.Response, err = fetch.Get(ctx, fetch.RoundTripper(func(request *http.Request) (*http.Response, error) {
+	keepTLS := fetch.RoundTripper(func(request *http.Request) (*http.Response, error) {
 		response, err := e.Client.RoundTrip(request)
 		if err == nil {
 			got.tls = response.TLS
 		}
 		return response, err
-	}), address.String())
+	})
+	ctx, privateIP := watchDNS(ctx, address.Hostname())
+	start := time.Now()
+	got.Response, got.err = fetch.Get(ctx, keepTLS, address.String())
 	got.elapsed = time.Since(start)
-	if ip := private.Load(); ip != nil {
-		e.resolved[address.Hostname()] = *ip
+	if ip := privateIP.Load(); ip != nil {
+		e.privateIPs[address.Hostname()] = *ip
 	}
+	return got
+}
 
-	if refused, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		e.ok("connection", "%s is reachable", address.Host)
-		e.explainCertificate(address, refused)
+// checkAnswer reports on the connection, the certificate and the status. It returns nil unless there is a body to check.
+func (e *exam) checkAnswer(ctx context.Context, check string, got *document) *document {
+	if connected := e.checkConnection(got); !connected {
 		return nil
 	}
-	if got.tls == nil {
-		e.fail("connection", fixConnection(err), "%s: %v", address.Host, err)
+	if got.err != nil {
+		e.explainAnswer(ctx, check, got)
 		return nil
 	}
-	if e.discovery == nil || !relyingparty.SameOrigin(address, e.discovery.address) {
-		e.ok("connection", "%s is reachable", address.Host)
-		e.checkCertificate(address, got.tls)
-	}
-
-	shown := relyingparty.Shown(address.String())
-	status, answered := errors.AsType[*fetch.StatusError](err)
-	_, encoded := errors.AsType[*fetch.EncodingError](err)
-	switch {
-	case answered && check == "discovery" && e.servesOnlyKeys(ctx, address, status):
-		e.fail(check, fixHiddenDirectory, "%s answers %d %s, though the JWKS beside it is served: the host hides .well-known, or never got it",
-			shown, status.Code, http.StatusText(status.Code))
-		return nil
-	case answered:
-		e.explainStatus(check, address, status)
-		return nil
-	case encoded:
-		e.fail(check, "store it uncompressed, and have any CDN in front honour Accept-Encoding", "%s %v", shown, err)
-		return nil
-	case err != nil:
-		e.fail(check, "serve the document alone, and at once", "%s: %v", shown, err)
-		return nil
-	case e.Client.Authenticates(address):
+	shown := relyingparty.Shown(got.address.String())
+	if e.Client.Authenticates(got.address) {
 		e.ok(check, "%s answers, given the bearer token", shown)
-	default:
+	} else {
 		e.ok(check, "%s answers without credentials", shown)
 	}
 	got.Body = e.withoutByteOrderMark(check, got.Body)
 	return got
 }
 
-// withoutByteOrderMark reports one, and returns the rest so that the checks can go on.
+func (e *exam) checkConnection(got *document) (connected bool) {
+	if refused, ok := errors.AsType[*tls.CertificateVerificationError](got.err); ok {
+		e.ok("connection", "%s is reachable", got.address.Host)
+		e.explainCertificate(got.address, refused)
+		return false
+	}
+	if got.tls == nil {
+		e.fail("connection", fixConnection(got.err), "%s: %v", got.address.Host, got.err)
+		return false
+	}
+	reported := e.discovery != nil && relyingparty.SameOrigin(got.address, e.discovery.address)
+	if !reported {
+		e.ok("connection", "%s is reachable", got.address.Host)
+		e.checkCertificate(got.address, got.tls)
+	}
+	return true
+}
+
+// withoutByteOrderMark fails a body that starts with a byte order mark, and returns the rest so that the checks can go on.
 func (e *exam) withoutByteOrderMark(check string, body []byte) []byte {
 	decoded, err := input.Decode(body)
 	if err != nil || bytes.Equal(decoded, body) {

@@ -35,20 +35,11 @@ func mediaType(d *document) string {
 func (e *exam) checkRequests(ctx context.Context) {
 	const fix = "if a relying party needs that, serve the documents with issuer-discovery serve"
 	before := e.faults()
-	try := func(d *document, method, accept string) error {
-		_, err := fetch.Get(ctx, fetch.RoundTripper(func(request *http.Request) (*http.Response, error) {
-			request = request.Clone(request.Context())
-			request.Method = method
-			request.Header.Set("Accept", accept)
-			return e.Client.RoundTrip(request)
-		}), d.address.String())
-		return err
-	}
-	if err := try(e.jwks, http.MethodGet, "application/json"); err != nil {
+	if err := e.ask(ctx, e.jwks, http.MethodGet, "application/json"); err != nil {
 		e.warn("requests", fix, "asked for the JWKS with Accept: application/json, the server %v", err)
 	}
 	for _, d := range []*document{e.discovery, e.jwks} {
-		if err := try(d, http.MethodHead, "*/*"); err != nil {
+		if err := e.ask(ctx, d, http.MethodHead, "*/*"); err != nil {
 			e.warn("requests", fix, "asked with HEAD, the server %v", err)
 			break
 		}
@@ -58,20 +49,35 @@ func (e *exam) checkRequests(ctx context.Context) {
 	}
 }
 
+// ask requests a document again, with another method or Accept header.
+func (e *exam) ask(ctx context.Context, d *document, method, accept string) error {
+	altered := fetch.RoundTripper(func(request *http.Request) (*http.Response, error) {
+		request = request.Clone(request.Context())
+		request.Method = method
+		request.Header.Set("Accept", accept)
+		return e.Client.RoundTrip(request)
+	})
+	_, err := fetch.Get(ctx, altered, d.address.String())
+	return err
+}
+
 func (e *exam) checkCaching() {
 	const fix = "serve the JWKS with Cache-Control: max-age=300"
-	switch freshness := relyingparty.ParseFreshness(e.jwks.Header); {
+	freshness := relyingparty.ParseFreshness(e.jwks.Header)
+	switch {
 	case !freshness.Stated:
 		e.warn("caching", fix, "the JWKS has no max-age, so each cache decides for itself how long to keep old keys")
 	case freshness.MaxAge == 0:
 		e.warn("caching", fix, "the JWKS may not be cached, so some relying parties fetch it for every token")
 	case freshness.SharedMaxAge > freshness.MaxAge:
-		e.warn("caching", fix, "the JWKS has an s-maxage of %s, so a CDN may serve old keys for that long, and keys wait waits as long", freshness.SharedMaxAge)
+		e.warn("caching", fix,
+			"the JWKS has an s-maxage of %s, so a CDN may serve old keys for that long, and keys wait waits as long", freshness.SharedMaxAge)
 	case freshness.Age > freshness.MaxAge:
 		e.warn("caching", "purge the cache in front of the issuer, and make it respect max-age",
 			"the JWKS is a stale copy: a cache has held it for %s, past its max-age of %s", freshness.Age, freshness.MaxAge)
 	case freshness.MaxAge > time.Hour:
-		e.warn("caching", fix, "the JWKS has a max-age of %s, so a new key stays unknown and a removed one trusted for that long", freshness.MaxAge)
+		e.warn("caching", fix,
+			"the JWKS has a max-age of %s, so a new key stays unknown and a removed one trusted for that long", freshness.MaxAge)
 	default:
 		// Istio holds keys for 20 minutes, and doesn't fetch for an unknown one.
 		e.ok("caching", "max-age is %s, so publish a new key %s before it signs", freshness.MaxAge, freshness.MaxAge+20*time.Minute)

@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/go-jose/go-jose/v4/json"
 
@@ -15,11 +14,11 @@ import (
 type Inspection struct {
 	// Usable are the keys that a token can name, and that pass the checks.
 	Usable []jwks.Key
-	// Listed are those that any party might: every key that can be read, whatever else is wrong with its entry.
+	// Listed are the keys that some party might use: every key that can be read, whatever else is wrong with its entry.
 	Listed []jwks.Key
 	// Incomplete is set if an entry is too malformed to tell which key it holds.
 	Incomplete bool
-	// Failure is the first that [Examine] would report for the documents' content.
+	// Failure is the first failure that [Examine] would report for the documents' content.
 	Failure error
 
 	keys *keySet
@@ -29,18 +28,22 @@ type Inspection struct {
 func Inspect(published relyingparty.Published) Inspection {
 	e := &exam{jwks: &document{}}
 	e.jwks.Body = e.withoutByteOrderMark("jwks", published.JWKS)
-	if !e.checkKeys() {
+	if readable := e.checkKeys(); !readable {
 		e.keys = &keySet{}
 	}
-	if json.Unmarshal(e.withoutByteOrderMark("discovery", published.Discovery), &e.fields) == nil {
+	discovery := e.withoutByteOrderMark("discovery", published.Discovery)
+	if json.Unmarshal(discovery, &e.discoveryFields) == nil {
 		e.checkAlgorithms()
 	}
-	inspection := Inspection{Usable: e.keys.usable, Incomplete: e.keys.unreadable, keys: e.keys}
-	for _, entry := range e.keys.listed {
-		inspection.Listed = append(inspection.Listed, entry.key)
+	inspection := Inspection{Usable: e.keys.usable, Incomplete: e.keys.hasUnreadable, keys: e.keys}
+	for _, listed := range e.keys.listed {
+		inspection.Listed = append(inspection.Listed, listed.key)
 	}
-	if n := slices.IndexFunc(e.report.Findings, func(f Finding) bool { return f.Status == Fail }); n >= 0 {
-		inspection.Failure = fmt.Errorf("%s: %s", e.report.Findings[n].Check, e.report.Findings[n].Detail)
+	for _, finding := range e.report.Findings {
+		if finding.Status == Fail {
+			inspection.Failure = fmt.Errorf("%s: %s", finding.Check, finding.Detail)
+			break
+		}
 	}
 	return inspection
 }

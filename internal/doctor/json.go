@@ -7,6 +7,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
+// splitKeys returns the entries of a JWKS, unparsed.
 func splitKeys(body []byte) (keys []json.RawMessage, ok bool) {
 	var document struct {
 		Keys []json.RawMessage `json:"keys"`
@@ -32,8 +33,11 @@ func (m members) list(name string) []string {
 	return values
 }
 
-func (m members) material() [4]string {
-	return [4]string{m.text("n"), m.text("e"), m.text("x"), m.text("y")}
+// material is the members that make up a public key, as they are spelled. It can be compared even if the key is corrupt.
+type material struct{ n, e, x, y string }
+
+func (m members) material() material {
+	return material{n: m.text("n"), e: m.text("e"), x: m.text("x"), y: m.text("y")}
 }
 
 // bareKey reads only an entry's ID and the members that make up the key.

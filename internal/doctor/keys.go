@@ -15,14 +15,16 @@ import (
 )
 
 const (
-	// cloudKeys is where clouds stop reading, and maxKeys where this program does.
+	// cloudKeys is how many keys some clouds read.
 	cloudKeys = 100
-	maxKeys   = 1000
+	// maxKeys is how many this program reads.
+	maxKeys = 1000
 
 	fixRepublish = "publish the keys with issuer-discovery serve or publish, which encode them as Kubernetes does"
 )
 
-func (e *exam) checkKeys() bool {
+// checkKeys reports on the JWKS and on each entry. If the JWKS is readable, it sets e.keys.
+func (e *exam) checkKeys() (readable bool) {
 	keys, ok := splitKeys(e.jwks.Body)
 	switch {
 	case !ok:
@@ -32,10 +34,11 @@ func (e *exam) checkKeys() bool {
 		e.fail("keys", "remove the keys that no longer sign", "%d keys are more than the limit of %d", len(keys), maxKeys)
 		return false
 	}
-	e.keys = &keySet{total: len(keys), positions: map[string]int{}, named: map[[4]string]string{}}
+	e.keys = &keySet{total: len(keys), positions: map[string]int{}, idOf: map[material]string{}}
 	for _, raw := range keys {
-		if jwk := (members{}); json.Unmarshal(raw, &jwk) == nil && jwk.text("kid") != "" {
-			e.keys.named[jwk.material()] = jwk.text("kid")
+		var jwk members
+		if json.Unmarshal(raw, &jwk) == nil && jwk.text("kid") != "" {
+			e.keys.idOf[jwk.material()] = jwk.text("kid")
 		}
 	}
 	before := e.report.Failures
@@ -44,6 +47,7 @@ func (e *exam) checkKeys() bool {
 	}
 	switch {
 	case len(e.keys.usable) == 0 && e.report.Failures > before:
+		// The keys' own failures say why.
 	case len(e.keys.usable) == 0:
 		e.fail("keys", "publish the cluster's keys, and check that they aren't all revoked", "there is no usable key, so no token verifies")
 	case len(keys) > cloudKeys:
@@ -54,107 +58,137 @@ func (e *exam) checkKeys() bool {
 	return true
 }
 
-// checkKey reports on the key at a position.
+// entry is one of a JWKS's list.
+type entry struct {
+	position int
+	raw      []byte
+	jwk      members
+	// check is the name of its findings, such as "key 2".
+	check string
+	// name is the subject of its findings: its quoted ID, or "it".
+	name string
+}
+
+// checkKey reports on the entry at a position, and adds it to e.keys.
 func (e *exam) checkKey(position int, raw []byte) {
-	seen := e.keys.positions
-	check := fmt.Sprintf("key %d", position)
 	before := e.faults()
-	var jwk members
-	if json.Unmarshal(raw, &jwk) != nil {
-		e.fail(check, fixRepublish, "it is not a JSON object, or repeats a member")
-		e.keys.unreadable = true
+	k := entry{position: position, raw: raw, check: fmt.Sprintf("key %d", position), name: "it"}
+	if json.Unmarshal(raw, &k.jwk) != nil {
+		e.fail(k.check, fixRepublish, "it is not a JSON object, or repeats a member")
+		e.keys.hasUnreadable = true
 		return
 	}
-	id := jwk.text("kid")
-	name := fmt.Sprintf("%.100q", jwk.text("kid"))
-	switch {
-	case id == "":
-		name = "it"
-	case seen[id] > 0:
-		e.fail(check, "list each key once, under an ID of its own", "%s is a duplicate kid: key %d has it too", name, seen[id])
-	default:
-		seen[id] = position
+	id := k.jwk.text("kid")
+	if id != "" {
+		k.name = fmt.Sprintf("%.100q", id)
+		e.checkUniqueID(k, id)
 	}
-	if private := publickey.Members(jwk).Private(); len(private) > 0 {
-		e.fail(check, "revoke the key now, sign with a new one, and publish public halves alone",
-			"%s has the private members %s, so anyone can sign tokens", name, strings.Join(private, ", "))
+	if private := publickey.Members(k.jwk).Private(); len(private) > 0 {
+		e.fail(k.check, "revoke the key now, sign with a new one, and publish public halves alone",
+			"%s has the private members %s, so anyone can sign tokens", k.name, strings.Join(private, ", "))
 	}
-	e.keys.keyOps = e.keys.keyOps || jwk["key_ops"] != nil
-	if key, ok := jwk.bareKey(); ok {
-		e.keys.listed = append(e.keys.listed, listedKey{position, key})
+	if k.jwk["key_ops"] != nil {
+		e.keys.hasKeyOps = true
+	}
+	if key, ok := k.jwk.bareKey(); ok {
+		e.keys.listed = append(e.keys.listed, listedKey{position: position, key: key})
 	}
 
-	key, usable := e.decodeKey(check, name, jwk, raw)
+	key, usable := e.decodeKey(k)
 	if !usable {
 		return
 	}
-	if twin := e.keys.named[jwk.material()]; id == "" && twin != "" {
-		e.warn(check, "remove it, unless a relying party needs it for tokens that name no key", "it is a twin of the key %.100q, with no kid", twin)
-	} else if id == "" {
-		e.fail(check, fixRepublish, "it has no kid, which is how tokens name their key")
-	} else {
+	switch twin := e.keys.idOf[k.jwk.material()]; {
+	case id != "":
 		e.keys.usable = append(e.keys.usable, key)
+	case twin != "":
+		e.warn(k.check, "remove it, unless a relying party needs it for tokens that name no key",
+			"it is a twin of the key %.100q, with no kid", twin)
+	default:
+		e.fail(k.check, fixRepublish, "it has no kid, which is how tokens name their key")
 	}
 	size := ""
 	if public, ok := key.Public().(*rsa.PublicKey); ok {
-		size = fmt.Sprintf(", %d bits", public.N.BitLen())
-		if public.N.BitLen() < 2048 {
-			e.keys.shortRSA = true
-			e.warn(check, "rotate to a key of 2048 bits or more", "%s has %d bits, which is weak, and which panva/jose refuses", name, public.N.BitLen())
+		bits := public.N.BitLen()
+		size = fmt.Sprintf(", %d bits", bits)
+		if bits < 2048 {
+			e.keys.hasShortRSA = true
+			e.warn(k.check, "rotate to a key of 2048 bits or more", "%s has %d bits, which is weak, and which panva/jose refuses", k.name, bits)
 		}
 	}
 	if e.faults() == before {
-		e.ok(check, "%s, %s%s", name, key.Algorithm(), size)
+		e.ok(k.check, "%s, %s%s", k.name, key.Algorithm(), size)
 	}
 }
 
-func (e *exam) decodeKey(check, name string, jwk members, raw []byte) (key jwks.Key, usable bool) {
-	if kind := jwk.text("kty"); kind != "" && kind != "RSA" && kind != "EC" {
-		e.keys.unknownType = e.keys.unknownType || kind != "OKP" && kind != "oct"
-		e.warn(check, "remove it", "%s is of the type %.20q, which Kubernetes doesn't sign with", name, kind)
-		return jwks.Key{}, false
+func (e *exam) checkUniqueID(k entry, id string) {
+	if first := e.keys.positions[id]; first > 0 {
+		e.fail(k.check, "list each key once, under an ID of its own", "%s is a duplicate kid: key %d has it too", k.name, first)
+		return
 	}
-	if use := jwk.text("use"); use != "" && use != "sig" {
-		e.warn(check, `remove it, or if it signs tokens set its use to "sig"`, "%s has the use %.20q, so relying parties skip it", name, use)
-		return jwks.Key{}, false
+	e.keys.positions[id] = k.position
+}
+
+// checkPurpose warns of an entry that may be sound, but is no key for Kubernetes' tokens.
+func (e *exam) checkPurpose(k entry) (forTokens bool) {
+	kind := k.jwk.text("kty")
+	use := k.jwk.text("use")
+	operations := k.jwk.list("key_ops")
+	algorithm := k.jwk.text("alg")
+	switch {
+	case kind != "" && kind != "RSA" && kind != "EC":
+		if kind != "OKP" && kind != "oct" {
+			e.keys.hasUnknownType = true
+		}
+		e.warn(k.check, "remove it", "%s is of the type %.20q, which Kubernetes doesn't sign with", k.name, kind)
+	case use != "" && use != "sig":
+		e.warn(k.check, `remove it, or if it signs tokens set its use to "sig"`, "%s has the use %.20q, so relying parties skip it", k.name, use)
+	case len(operations) > 0 && !slices.Contains(operations, "verify"):
+		e.warn(k.check, "remove it, or if it signs tokens remove its key_ops",
+			`%s has key_ops without "verify", so relying parties skip it`, k.name)
+	case kind == "RSA" && algorithm != "" && algorithm != "RS256":
+		e.warn(k.check, `remove it, or if it signs the cluster's tokens set its alg to "RS256"`,
+			"%s is an RSA key for %.20q, which Kubernetes doesn't sign with", k.name, algorithm)
+	default:
+		return true
 	}
-	if operations := jwk.list("key_ops"); len(operations) > 0 && !slices.Contains(operations, "verify") {
-		e.warn(check, "remove it, or if it signs tokens remove its key_ops", `%s has key_ops without "verify", so relying parties skip it`, name)
-		return jwks.Key{}, false
-	}
-	if algorithm := jwk.text("alg"); jwk.text("kty") == "RSA" && algorithm != "" && algorithm != "RS256" {
-		e.warn(check, `remove it, or if it signs the cluster's tokens set its alg to "RS256"`, "%s is an RSA key for %.20q, which Kubernetes doesn't sign with", name, algorithm)
+	return false
+}
+
+// decodeKey returns the entry's key, or reports why relying parties can't use it.
+func (e *exam) decodeKey(k entry) (key jwks.Key, usable bool) {
+	if forTokens := e.checkPurpose(k); !forTokens {
 		return jwks.Key{}, false
 	}
 	for _, member := range []string{"n", "e", "x", "y"} {
-		if strings.ContainsAny(jwk.text(member), "=+/") {
-			e.fail(check, fixRepublish, "%s has its %s in padded or standard base64, not in unpadded base64url", name, member)
+		if strings.ContainsAny(k.jwk.text(member), "=+/") {
+			e.fail(k.check, fixRepublish, "%s has its %s in padded or standard base64, not in unpadded base64url", k.name, member)
 			return jwks.Key{}, false
 		}
 	}
-	if modulus, _ := base64.RawURLEncoding.DecodeString(jwk.text("n")); len(modulus) > 0 && modulus[0] == 0 {
-		e.warn(check, fixRepublish, "%s has a modulus padded with a zero byte, which RFC 7518 forbids and strict parties refuse", name)
+	if modulus, _ := base64.RawURLEncoding.DecodeString(k.jwk.text("n")); len(modulus) > 0 && modulus[0] == 0 {
+		e.warn(k.check, fixRepublish, "%s has a modulus padded with a zero byte, which RFC 7518 forbids and strict parties refuse", k.name)
 	}
-	reading, err := jwks.Parse(raw)
+	reading, err := jwks.Parse(k.raw)
 	if err != nil {
-		e.fail(check, fixRepublish, "%s %s", name, strings.TrimPrefix(err.Error(), "key 1 "))
+		e.fail(k.check, fixRepublish, "%s %s", k.name, strings.TrimPrefix(err.Error(), "key 1 "))
 		return jwks.Key{}, false
 	}
-	e.checkCertificates(check, name, jwk.list("x5c"))
+	e.checkX5C(k)
 	return reading.Keys.Keys()[0], true
 }
 
-// checkCertificates is for an x5c of the right key, which this program forgives any other fault.
-func (e *exam) checkCertificates(check, name string, chain []string) {
+// checkX5C reports the faults in an entry's certificates that this program forgives and others don't.
+func (e *exam) checkX5C(k entry) {
 	const fix = "remove x5c, which no relying party needs"
-	for _, encoded := range chain {
+	for _, encoded := range k.jwk.list("x5c") {
 		if strings.ContainsAny(encoded, " \t") {
-			e.fail(check, fix, "%s has blanks in its x5c, which makes go-oidc, Vault and kube-apiserver refuse the whole set", name)
+			e.fail(k.check, fix, "%s has blanks in its x5c, which makes go-oidc, Vault and kube-apiserver refuse the whole set", k.name)
 			return
 		}
 		der, _ := base64.StdEncoding.DecodeString(encoded) // What is cut short doesn't parse.
 		if _, err := x509.ParseCertificate(der); err != nil {
-			e.warn(check, fix, "%s has a certificate in its x5c that Go can't parse (%v), so go-oidc may refuse the whole set", name, err)
+			e.warn(k.check, fix, "%s has a certificate in its x5c that Go can't parse (%v), so go-oidc may refuse the whole set", k.name, err)
 			return
 		}
 	}

@@ -10,16 +10,21 @@ import (
 type keySet struct {
 	// usable are the keys that a token can name.
 	usable []jwks.Key
-	// listed are all that can be read, usable or not.
+	// listed are all keys that can be read, usable or not.
 	listed []listedKey
-	// unreadable is set if an entry is malformed JSON, which lenient parsers may read all the same.
-	unreadable bool
-	total      int
-	// positions has that of each ID, usable or not. named has the material of those keys.
+	// total counts the entries, whatever they hold.
+	total int
+	// positions has the first entry with each ID, counting from 1.
 	positions map[string]int
-	named     map[[4]string]string
-	// What only some parties refuse.
-	shortRSA, keyOps, unknownType bool
+	// idOf has an ID under which each key is listed.
+	idOf map[material]string
+
+	// hasUnreadable is set if an entry is malformed JSON, which lenient parsers may read all the same.
+	hasUnreadable bool
+	// These are faults that only some relying parties mind.
+	hasShortRSA    bool
+	hasKeyOps      bool
+	hasUnknownType bool
 }
 
 // listedKey is the key of the entry at a position.
@@ -28,8 +33,14 @@ type listedKey struct {
 	key      jwks.Key
 }
 
+// lookup returns the first usable key with the ID.
 func (s *keySet) lookup(id string) (jwks.Key, bool) {
-	if i := slices.IndexFunc(s.usable, func(key jwks.Key) bool { return key.ID() == id }); i >= 0 {
+	return s.find(func(key jwks.Key) bool { return key.ID() == id })
+}
+
+// find returns the first usable key that matches.
+func (s *keySet) find(matches func(jwks.Key) bool) (jwks.Key, bool) {
+	if i := slices.IndexFunc(s.usable, matches); i >= 0 {
 		return s.usable[i], true
 	}
 	return jwks.Key{}, false
@@ -44,10 +55,15 @@ func (s *keySet) algorithms() []string {
 	return slices.Compact(algorithms)
 }
 
-// positionOf returns that of the entry with the ID, or else of the first whose key matches, or 0.
+// positionOf returns the position of the entry with the ID, or else of the first whose key matches, or else 0.
 func (s *keySet) positionOf(id string, matches func(jwks.Key) bool) int {
-	if n := slices.IndexFunc(s.listed, func(l listedKey) bool { return matches(l.key) }); n >= 0 && s.positions[id] == 0 {
-		return s.listed[n].position
+	if position := s.positions[id]; position > 0 {
+		return position
 	}
-	return s.positions[id]
+	for _, listed := range s.listed {
+		if matches(listed.key) {
+			return listed.position
+		}
+	}
+	return 0
 }

@@ -8,12 +8,14 @@ import (
 
 	"github.com/go-jose/go-jose/v4/json"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 )
 
-func (e *exam) checkMetadata() bool {
+const algorithmsField = "id_token_signing_alg_values_supported"
+
+// checkMetadata reports on the discovery document. If that is readable, it sets e.metadata.
+func (e *exam) checkMetadata() (readable bool) {
 	metadata, err := relyingparty.ParseMetadata(e.discovery.Body)
 	if err != nil {
 		e.fail("metadata", "serve the discovery document here, with no login or default page in front of it", "the answer %v", err)
@@ -29,31 +31,44 @@ func (e *exam) checkMetadata() bool {
 		e.fail("issuer", e.fixIssuer(metadata), "the document %v", err)
 	}
 
-	_ = json.Unmarshal(e.discovery.Body, &e.fields) // ParseMetadata has read it.
+	_ = json.Unmarshal(e.discovery.Body, &e.discoveryFields) // ParseMetadata has read it.
+	e.checkFields()
+	return true
+}
+
+// checkFields reports the fields that strict relying parties would miss or refuse.
+func (e *exam) checkFields() {
 	before := e.faults()
-	for _, name := range slices.Sorted(maps.Keys(e.fields)) {
-		if render.BadList(name, e.fields[name]) {
+	for _, name := range slices.Sorted(maps.Keys(e.discoveryFields)) {
+		if render.BadList(name, e.discoveryFields[name]) {
 			e.warn("metadata", `write it as in ["a","b"]`, "%.100q is not a list of strings, so strict parties refuse the document", name)
 		}
 	}
-	if e.fields["authorization_endpoint"] != nil && e.fields.text("authorization_endpoint") == "" {
-		e.warn("metadata", "make it a URL, or remove it", "authorization_endpoint is empty or not a string, so strict parties refuse the document")
+	if e.discoveryFields["authorization_endpoint"] != nil && e.discoveryFields.text("authorization_endpoint") == "" {
+		e.warn("metadata", "make it a URL, or remove it",
+			"authorization_endpoint is empty or not a string, so strict parties refuse the document")
 	}
-	if algorithms := e.fields.list("id_token_signing_alg_values_supported"); algorithms != nil && len(algorithms) == 0 {
-		e.warn("metadata", "publish the discovery document again, with the keys' algorithms", "id_token_signing_alg_values_supported is empty, which OpenID Connect forbids; go-oidc then assumes RS256")
+	if algorithms := e.discoveryFields.list(algorithmsField); algorithms != nil && len(algorithms) == 0 {
+		e.warn("metadata", "publish the discovery document again, with the keys' algorithms",
+			"id_token_signing_alg_values_supported is empty, which OpenID Connect forbids; go-oidc then assumes RS256")
 	}
-	missing := slices.DeleteFunc([]string{"id_token_signing_alg_values_supported", "response_types_supported", "subject_types_supported"},
-		func(name string) bool { return e.fields[name] != nil })
+	var missing []string
+	for _, name := range []string{algorithmsField, "response_types_supported", "subject_types_supported"} {
+		if e.discoveryFields[name] == nil {
+			missing = append(missing, name)
+		}
+	}
 	switch {
 	case len(missing) > 0:
-		e.warn("metadata", "publish all of kube-apiserver's fields", "the document lacks %s, which OpenID Connect requires", strings.Join(missing, " and "))
+		e.warn("metadata", "publish all of kube-apiserver's fields",
+			"the document lacks %s, which OpenID Connect requires", strings.Join(missing, " and "))
 	case e.faults() > before:
-	case e.fields["authorization_endpoint"] == nil:
+		// The warnings above take the place of an ok.
+	case e.discoveryFields["authorization_endpoint"] == nil:
 		e.ok("metadata", "has Kubernetes' fields; for a client that also wants authorization_endpoint, use --extra-metadata")
 	default:
 		e.ok("metadata", "has Kubernetes' fields, and authorization_endpoint")
 	}
-	return true
 }
 
 const fixQuotes = "remove the quotes from --service-account-issuer: in a manifest no shell does, so they become part of the issuer"
@@ -66,15 +81,17 @@ func (e *exam) fixIssuer(metadata relyingparty.Metadata) string {
 		return "give doctor the entry's url exactly; if you did, this is another entry's document, so check publishTo and any proxy's paths"
 	case strings.HasPrefix(difference, "quotes"):
 		return fixQuotes
-	case strings.HasPrefix(difference, "the host") && e.Client.Config().DiscoveryURL == route.Join(e.issuer, route.ConfigurationPath):
-		return fmt.Sprintf("this address, such as a Service's, only serves that issuer's documents; give relying parties the issuer %.300s, and check it with doctor %.300s --discovery-url %s", named, named, e.Client.Config().DiscoveryURL)
+	case strings.HasPrefix(difference, "the host") && e.discoversUnderIssuer():
+		return fmt.Sprintf("this address, such as a Service's, only serves that issuer's documents; "+
+			"give relying parties the issuer %.300s, and check it with doctor %.300s --discovery-url %s",
+			named, named, e.Client.Config().DiscoveryURL)
 	}
 	return "use one spelling in the first --service-account-issuer, in the document and at every relying party"
 }
 
 // checkAlgorithms follows go-oidc, which accepts the listed algorithms alone, or RS256 without a list.
 func (e *exam) checkAlgorithms() {
-	listed := e.fields.list("id_token_signing_alg_values_supported")
+	listed := e.discoveryFields.list(algorithmsField)
 	if len(listed) == 0 {
 		listed = []string{"RS256"}
 	}

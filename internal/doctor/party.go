@@ -13,8 +13,10 @@ import (
 
 // Party is a relying party and its limits. A zero limit is not checked.
 type Party struct {
-	name, title string
-	// cloud parties fetch from the internet, and under the issuer alone.
+	// name is what --relying-party takes, and title is what findings call the party.
+	name  string
+	title string
+	// cloud parties fetch from the internet, and look for the discovery document only under the token's iss.
 	cloud bool
 	// takesUpload is set for a cloud that can be given a copy of the keys instead.
 	takesUpload bool
@@ -22,27 +24,57 @@ type Party struct {
 	anonymous  bool
 	algorithms []string
 	timeout    time.Duration
-	// audience is in the one that the party wants, unless it is set up for another.
+	// audience is a part of the audience that the party wants by default.
 	audience string
 	// rotation says how the party learns of a new key.
 	rotation string
-	// more makes the party's own checks, once the keys are known.
-	more func(e *exam, check string)
+	// checkLimits makes the checks that only this party needs, once the keys are known.
+	checkLimits func(e *exam, check string)
 }
 
+// parties lists every relying party that --relying-party takes.
 func parties() []Party {
 	const refetches = "it fetches again for an unknown key"
 	return []Party{
-		{name: "aws", title: "AWS IAM", cloud: true, anonymous: true, timeout: 5 * time.Second, audience: "sts.amazonaws.com", more: (*exam).checkAWS},
-		{name: "azure", title: "Microsoft Entra", cloud: true, anonymous: true, algorithms: []string{"RS256"}, audience: "api://AzureADTokenExchange", more: (*exam).checkAzure},
-		{name: "gcp", title: "Google Cloud", cloud: true, takesUpload: true, anonymous: true,
-			algorithms: []string{"RS256", "ES256"}, audience: "iam.googleapis.com/", more: (*exam).checkGoogle},
-		{name: "kubernetes", title: "kube-apiserver's JWT authenticator", anonymous: true, more: (*exam).checkKubernetes,
-			rotation: "it learns of a new key only as max-age ends"},
+		{
+			name:        "aws",
+			title:       "AWS IAM",
+			cloud:       true,
+			anonymous:   true,
+			timeout:     5 * time.Second,
+			audience:    "sts.amazonaws.com",
+			checkLimits: (*exam).checkAWS,
+		},
+		{
+			name:        "azure",
+			title:       "Microsoft Entra",
+			cloud:       true,
+			anonymous:   true,
+			algorithms:  []string{"RS256"},
+			audience:    "api://AzureADTokenExchange",
+			checkLimits: (*exam).checkAzure,
+		},
+		{
+			name:        "gcp",
+			title:       "Google Cloud",
+			cloud:       true,
+			takesUpload: true,
+			anonymous:   true,
+			algorithms:  []string{"RS256", "ES256"},
+			audience:    "iam.googleapis.com/",
+			checkLimits: (*exam).checkGoogle,
+		},
+		{
+			name:        "kubernetes",
+			title:       "kube-apiserver's JWT authenticator",
+			anonymous:   true,
+			checkLimits: (*exam).checkKubernetes,
+			rotation:    "it learns of a new key only as max-age ends",
+		},
 		{name: "istio", title: "Istio", anonymous: true, timeout: 5 * time.Second, rotation: "it learns of a new key only every 20 minutes"},
 		{name: "envoy", title: "Envoy", anonymous: true, rotation: "it learns of a new key only every 10 minutes"},
-		{name: "nimbus", title: "Nimbus", timeout: 500 * time.Millisecond, more: (*exam).checkNimbus, rotation: refetches},
-		{name: "jose", title: "panva/jose", more: (*exam).checkJose, rotation: refetches},
+		{name: "nimbus", title: "Nimbus", timeout: 500 * time.Millisecond, checkLimits: (*exam).checkNimbus, rotation: refetches},
+		{name: "jose", title: "panva/jose", checkLimits: (*exam).checkJose, rotation: refetches},
 		{name: "go-oidc", title: "go-oidc", rotation: refetches + ", but needs a restart for a new algorithm"},
 		{name: "vault", title: "Vault", anonymous: true, rotation: refetches},
 		{name: "pyjwt", title: "PyJWT", rotation: refetches},
@@ -81,34 +113,54 @@ func (e *exam) checkParty(ctx context.Context, party Party) {
 	case party.cloud:
 		e.checkReach(party)
 	}
-	if e.token != nil && e.Audience == "" && !strings.Contains(strings.Join(e.token.Claims.Audience, " "), party.audience) {
-		e.warn(check, "request the token for the audience that is set up there, and give that as --audience",
-			"the token is for %.100q, and %s usually wants %q", []string(e.token.Claims.Audience), party.title, party.audience)
-	}
+	e.checkPartyAudience(party)
 	if e.keys == nil {
 		e.skipWithoutKeys(check)
 		return
 	}
 	if party.anonymous && e.Client.Config().BearerTokenFile != "" {
-		for _, d := range []*document{e.discovery, e.jwks} {
-			if _, err := fetch.Get(ctx, e.Client.Anonymous(), d.address.String()); err != nil {
-				e.fail(check, "run doctor without --bearer-token-file to see how to open it",
-					"%s sends no credentials, and without them %s %v", party.title, relyingparty.Shown(d.address.String()), err)
-				break
-			}
-		}
+		e.checkAnonymousAccess(ctx, party)
 	}
 	if party.algorithms != nil {
 		e.checkPartyAlgorithms(party)
 	}
-	if slowest := max(e.discovery.elapsed, e.jwks.elapsed); party.timeout > 0 && slowest > party.timeout {
-		e.warn(check, "serve the documents from nearer, or from a cache", "a fetch took %s from here, and %s gives up after %s", slowest.Round(time.Millisecond), party.title, party.timeout)
+	slowest := max(e.discovery.elapsed, e.jwks.elapsed)
+	if party.timeout > 0 && slowest > party.timeout {
+		e.warn(check, "serve the documents from nearer, or from a cache",
+			"a fetch took %s from here, and %s gives up after %s", slowest.Round(time.Millisecond), party.title, party.timeout)
 	}
-	if party.more != nil {
-		party.more(e, check)
+	if party.checkLimits != nil {
+		party.checkLimits(e, check)
 	}
-	if e.faults() == before {
-		e.ok(check, "%s", strings.TrimSuffix("within the known limits of "+party.title+"; "+party.rotation, "; "))
+	switch {
+	case e.faults() > before:
+	case party.rotation == "":
+		e.ok(check, "within the known limits of %s", party.title)
+	default:
+		e.ok(check, "within the known limits of %s; %s", party.title, party.rotation)
+	}
+}
+
+// checkPartyAudience warns if the token lacks the party's default audience, unless the user has said which one is wanted.
+func (e *exam) checkPartyAudience(party Party) {
+	if e.token == nil || e.Audience != "" {
+		return
+	}
+	audiences := []string(e.token.Claims.Audience)
+	if !strings.Contains(strings.Join(audiences, " "), party.audience) {
+		e.warn(party.name, "request the token for the audience that is set up there, and give that as --audience",
+			"the token is for %.100q, and %s usually wants %q", audiences, party.title, party.audience)
+	}
+}
+
+// checkAnonymousAccess fetches both documents again, without the bearer token.
+func (e *exam) checkAnonymousAccess(ctx context.Context, party Party) {
+	for _, d := range []*document{e.discovery, e.jwks} {
+		if _, err := fetch.Get(ctx, e.Client.Anonymous(), d.address.String()); err != nil {
+			e.fail(party.name, "run doctor without --bearer-token-file to see how to open it",
+				"%s sends no credentials, and without them %s %v", party.title, relyingparty.Shown(d.address.String()), err)
+			return
+		}
 	}
 }
 

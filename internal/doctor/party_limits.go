@@ -7,14 +7,15 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 )
 
-// checkAWS only warns of what is advice in AWS's documentation, or comes from its users.
+// checkAWS fails what breaks a documented limit. It only warns of what AWS advises against, or its users have reported.
 func (e *exam) checkAWS(check string) {
 	const longestIssuer = 255
 	if len(e.issuer) > longestIssuer {
 		e.fail(check, "use a shorter issuer", "the issuer has %d characters, and AWS IAM takes %d", len(e.issuer), longestIssuer)
 	}
 	if e.token != nil && len(e.token.Claims.Audience) > 1 && e.token.Claims.AuthorizedParty == nil {
-		e.fail(check, "request the token for AWS's audience alone", "the token has %d audiences and no azp claim to choose among them, which AWS refuses", len(e.token.Claims.Audience))
+		e.fail(check, "request the token for AWS's audience alone",
+			"the token has %d audiences and no azp claim to choose among them, which AWS refuses", len(e.token.Claims.Audience))
 	}
 	if e.issuerURL().Port() != "" {
 		e.warn(check, "serve the issuer on port 443, and leave the port out of it", "the issuer has a port, which AWS says it should not")
@@ -28,20 +29,23 @@ func (e *exam) checkAWS(check string) {
 	if most := max(rsaKeys, len(e.keys.usable)-rsaKeys); most > cloudKeys {
 		e.warn(check, "remove the keys that no longer sign", "%d keys are of one type, and AWS is reported to take %d", most, cloudKeys)
 	}
-	if e.keys.keyOps {
+	if e.keys.hasKeyOps {
 		e.warn(check, fixRepublish, "a key has key_ops, which AWS is reported to refuse")
 	}
 	if freshness := relyingparty.ParseFreshness(e.jwks.Header); freshness.Stated && freshness.MaxAge == 0 {
 		e.warn(check, "serve the JWKS with a max-age", "the JWKS may not be cached, which is reported to make AWS fail under load")
 	}
-	if e.fields.text("authorization_endpoint") == "" || e.fields.list("claims_supported") == nil {
-		e.warn(check, `if AWS refuses the provider, add --extra-metadata authorization_endpoint=urn:kubernetes:programmatic_authorization --extra-metadata 'claims_supported=["sub","iss"]'`,
+	if e.discoveryFields.text("authorization_endpoint") == "" || e.discoveryFields.list("claims_supported") == nil {
+		const fix = "if AWS refuses the provider, add --extra-metadata authorization_endpoint=urn:kubernetes:programmatic_authorization " +
+			`--extra-metadata 'claims_supported=["sub","iss"]'`
+		e.warn(check, fix,
 			"the document lacks authorization_endpoint or claims_supported, which AWS's sample has")
 	}
 	for _, d := range e.perHost() {
 		// AWS wants the top certificate that the server sends, not the root that it leads to.
 		top := d.tls.PeerCertificates[len(d.tls.PeerCertificates)-1]
-		e.ok(check, "the thumbprint of %s is %x; AWS uses it if the CA is not in its store", d.address.Host, sha1.Sum(top.Raw)) //nolint:gosec // As above.
+		thumbprint := sha1.Sum(top.Raw) //nolint:gosec // AWS defines the thumbprint so.
+		e.ok(check, "the thumbprint of %s is %x; AWS uses it if the CA is not in its store", d.address.Host, thumbprint)
 	}
 }
 
@@ -62,13 +66,15 @@ func (e *exam) checkAzure(check string) {
 		e.fail(check, "remove the keys that no longer sign", "there are %d keys, and Microsoft Entra reads the first %d", e.keys.total, cloudKeys)
 	}
 	if e.token != nil && len(e.token.Claims.Audience) != 1 {
-		e.fail(check, "request the token for the federated credential's audience alone", "the token has %d audiences, and Microsoft Entra takes one", len(e.token.Claims.Audience))
+		e.fail(check, "request the token for the federated credential's audience alone",
+			"the token has %d audiences, and Microsoft Entra takes one", len(e.token.Claims.Audience))
 	}
 	e.checkPublicCA(check)
 }
 
 func (e *exam) checkGoogle(check string) {
-	const longestSubject, longestLifetime = 127, 24 * time.Hour
+	const longestSubject = 127
+	const longestLifetime = 24 * time.Hour
 	if e.tokenIssuer == "" {
 		e.checkPublicCA(check)
 	}
@@ -80,7 +86,8 @@ func (e *exam) checkGoogle(check string) {
 		e.fail(check, "use a shorter namespace or account name, or map google.subject to the account's UID",
 			"the token's subject has %d bytes, and google.subject takes %d", len(claims.Subject), longestSubject)
 	}
-	if lifetime := claims.Expiry.Time().Sub(claims.IssuedAt.Time()); claims.IssuedAt != nil && lifetime > longestLifetime {
+	lifetime := claims.Expiry.Time().Sub(claims.IssuedAt.Time())
+	if claims.IssuedAt != nil && lifetime > longestLifetime {
 		e.fail(check, "use a projected token of its own with expirationSeconds of 86400 or less; a pod's default token lives for a year",
 			"the token lives for %s, and Google Cloud takes %s at most", lifetime, longestLifetime)
 	}
@@ -90,13 +97,14 @@ func (e *exam) checkGoogle(check string) {
 func (e *exam) checkPublicCA(check string) {
 	for _, d := range e.perHost() {
 		if verifyChain(d.tls.PeerCertificates, nil) != nil {
-			e.warn(check, "get a certificate from a public CA", "the certificate of %s is trusted only through --certificate-authority, which a cloud doesn't have", d.address.Host)
+			e.warn(check, "get a certificate from a public CA",
+				"the certificate of %s is trusted only through --certificate-authority, which a cloud doesn't have", d.address.Host)
 		}
 	}
 }
 
 func (e *exam) checkKubernetes(check string) {
-	if e.keys.unknownType {
+	if e.keys.hasUnknownType {
 		e.fail(check, "remove that key", "a key is of an unknown type, which makes kube-apiserver refuse the whole set")
 	}
 }
@@ -104,12 +112,13 @@ func (e *exam) checkKubernetes(check string) {
 func (e *exam) checkNimbus(check string) {
 	const largest = 51_200
 	if len(e.jwks.Body) > largest {
-		e.fail(check, "remove the keys that no longer sign, or raise Nimbus's size limit", "the JWKS has %d bytes, and by default Nimbus reads %d", len(e.jwks.Body), largest)
+		e.fail(check, "remove the keys that no longer sign, or raise Nimbus's size limit",
+			"the JWKS has %d bytes, and by default Nimbus reads %d", len(e.jwks.Body), largest)
 	}
 }
 
 func (e *exam) checkJose(check string) {
-	if e.keys.shortRSA {
+	if e.keys.hasShortRSA {
 		e.fail(check, "rotate to a key of 2048 bits or more", "panva/jose refuses the tokens of an RSA key under 2048 bits")
 	}
 }

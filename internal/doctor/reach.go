@@ -15,28 +15,31 @@ import (
 
 const fixJWKSURI = "set --service-account-jwks-uri to an https address that relying parties can reach"
 
+// checkJWKSURI fails a private jwks_uri if relying parties come from the internet.
 func (e *exam) checkJWKSURI(address *url.URL) {
 	shown := relyingparty.Shown(address.String())
-	private := e.private(address.Hostname())
-	cloud := slices.IndexFunc(e.Parties, func(party Party) bool { return party.cloud && e.tokenIssuer == "" })
+	private := e.whyPrivate(address.Hostname())
+	cloud := slices.IndexFunc(e.Parties, func(party Party) bool { return party.cloud })
 	switch {
 	case private == "":
 		e.ok("jwks_uri", "%s", shown)
-	case cloud >= 0:
+	case cloud >= 0 && e.tokenIssuer == "":
 		e.fail("jwks_uri", fixJWKSURI, "%s %s, out of %s's reach", shown, private, e.Parties[cloud].title)
-	case e.private(e.issuerURL().Hostname()) == "":
+	case e.whyPrivate(e.issuerURL().Hostname()) == "":
 		e.fail("jwks_uri", fixJWKSURI, "%s %s, but the issuer is public", shown, private)
 	default:
 		e.ok("jwks_uri", "%s %s, and the issuer is private too", shown, private)
 	}
 }
 
+// checkReach reports whether a cloud can fetch the discovery document from the internet.
 func (e *exam) checkReach(party Party) {
-	if private := e.private(e.issuerURL().Hostname()); private != "" {
+	if private := e.whyPrivate(e.issuerURL().Hostname()); private != "" {
 		e.fail(party.name, "make a public https URL the first --service-account-issuer, and publish the documents there",
 			"the issuer %s, out of %s's reach", private, party.title)
 	} else if !e.discoversUnderIssuer() {
-		e.warn(party.name, "run doctor again without --discovery-url", "%s reads %s, which was not checked", party.title, route.Join(e.issuer, route.ConfigurationPath))
+		e.warn(party.name, "run doctor again without --discovery-url",
+			"%s reads %s, which was not checked", party.title, route.Join(e.issuer, route.ConfigurationPath))
 	}
 }
 
@@ -45,18 +48,18 @@ func (e *exam) discoversUnderIssuer() bool {
 	return e.Client.Config().DiscoveryURL == route.Join(e.issuer, route.ConfigurationPath)
 }
 
-// private says why the internet can't reach host, or returns "".
-func (e *exam) private(host string) string {
+// whyPrivate says why the internet can't reach host, or returns "".
+func (e *exam) whyPrivate(host string) string {
 	if issuerurl.IsPrivate(host) {
 		return "is private"
 	}
-	if ip := e.resolved[host]; ip != "" {
+	if ip := e.privateIPs[host]; ip != "" {
 		return "resolves here to the private address " + ip
 	}
 	return ""
 }
 
-// watchDNS notes an address of host if the request resolves it, and only to private ones.
+// watchDNS traces the requests made with the returned context. If host resolves only to private addresses, it stores the first.
 func watchDNS(ctx context.Context, host string) (context.Context, *atomic.Pointer[string]) {
 	var private atomic.Pointer[string]
 	// Behind a proxy, it is the proxy's name that is resolved.

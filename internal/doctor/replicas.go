@@ -11,17 +11,18 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 )
 
-// replicaSamples is how many more connections are asked for each document. Two equal replicas that
-// differ go unnoticed once in 4,000 runs.
+// replicaSamples is how many more connections are asked for each document. If two replicas share the load
+// equally and disagree, that goes unnoticed once in 4,000 runs.
 const replicaSamples = 12
 
-// checkReplicas looks for a balancer whose backends disagree. The documents are sampled one after the
-// other, because by turns each would always reach the same one of two backends.
+// checkReplicas looks for a balancer whose backends disagree. It samples one document and then the other:
+// if it took them in turn, a round-robin over two backends would give each document always from the same one.
 func (e *exam) checkReplicas(ctx context.Context) {
 	before := e.faults()
 	bodies := e.sample(ctx, e.jwks, "the keys")
 	if disputed := disputedIDs(bodies); len(disputed) > 0 {
-		e.fail("replicas", "give every replica the same keys under the same IDs, or serve their union with issuer-discovery serve --from-apiserver",
+		e.fail("replicas",
+			"give every replica the same keys under the same IDs, or serve their union with issuer-discovery serve --from-apiserver",
 			"only some of %d connections list %.100q with the same key, so those keys' tokens fail at random", len(bodies), disputed)
 	}
 	for _, body := range e.sample(ctx, e.discovery, "the discovery document") {
@@ -50,7 +51,8 @@ func (e *exam) sample(ctx context.Context, first *document, what string) [][]byt
 		response, err := fetch.Get(ctx, e.Client, first.address.String())
 		if err != nil {
 			if ctx.Err() == nil || len(bodies) == 1 {
-				e.warn("replicas", "check each backend behind this address, and any rate limit", "connection %d didn't get %s: %v", len(bodies)+1, what, err)
+				e.warn("replicas", "check each backend behind this address, and any rate limit",
+					"connection %d didn't get %s: %v", len(bodies)+1, what, err)
 			}
 			break
 		}
@@ -64,7 +66,7 @@ func (e *exam) sample(ctx context.Context, first *document, what string) [][]byt
 func disputedIDs(bodies [][]byte) []string {
 	type identity struct {
 		id       string
-		material [4]string
+		material material
 	}
 	listed := map[identity]int{}
 	for _, body := range bodies {
@@ -75,7 +77,7 @@ func disputedIDs(bodies [][]byte) []string {
 			if json.Unmarshal(raw, &jwk) != nil {
 				continue
 			}
-			key := identity{jwk.text("kid"), jwk.material()}
+			key := identity{id: jwk.text("kid"), material: jwk.material()}
 			if !seen[key] {
 				seen[key] = true
 				listed[key]++

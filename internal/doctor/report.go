@@ -29,7 +29,7 @@ type Finding struct {
 // Report is the findings in the order of a relying party's steps.
 type Report struct {
 	Issuer string `json:"issuer"`
-	// TokenIssuer is set if Issuer is the url of an entry that has one.
+	// TokenIssuer is set if Issuer is the url of an entry that has a tokenIssuer.
 	TokenIssuer string    `json:"tokenIssuer,omitempty"`
 	Failures    int       `json:"failures"`
 	Warnings    int       `json:"warnings"`
@@ -41,36 +41,41 @@ func (r Report) Summary() string {
 	return count(r.Failures, "failure") + ", " + count(r.Warnings, "warning")
 }
 
+// ok reports what is sound.
 func (e *exam) ok(check, format string, args ...any) {
-	e.add(Finding{check, OK, fmt.Sprintf(format, args...), ""})
+	e.add(Finding{Check: check, Status: OK, Detail: fmt.Sprintf(format, args...)})
 }
 
+// warn reports what troubles only some relying parties.
 func (e *exam) warn(check, fix, format string, args ...any) {
 	e.report.Warnings++
-	e.add(Finding{check, Warn, fmt.Sprintf(format, args...), fix})
+	e.add(Finding{Check: check, Status: Warn, Detail: fmt.Sprintf(format, args...), Fix: fix})
 }
 
+// fail reports what keeps tokens from verifying.
 func (e *exam) fail(check, fix, format string, args ...any) {
 	e.report.Failures++
-	e.add(Finding{check, Fail, fmt.Sprintf(format, args...), fix})
+	e.add(Finding{Check: check, Status: Fail, Detail: fmt.Sprintf(format, args...), Fix: fix})
 }
 
 func (e *exam) skipWithoutKeys(check string) {
-	e.add(Finding{check, Skip, "the rest needs the published keys", ""})
+	e.add(Finding{Check: check, Status: Skip, Detail: "the rest needs the published keys"})
 }
 
-// faults counts what has been found wrong, so that a check can tell whether it added to that.
+// faults counts the failures and warnings so far. A check compares it before and after, to report ok only if it found none.
 func (e *exam) faults() int { return e.report.Failures + e.report.Warnings }
 
 // add is the one way into the findings, so all their text is safe.
 func (e *exam) add(finding Finding) {
-	finding.Detail, finding.Fix = safe(finding.Detail), safe(finding.Fix)
+	finding.Detail = printable(finding.Detail)
+	finding.Fix = printable(finding.Fix)
 	e.report.Findings = append(e.report.Findings, finding)
 }
 
-// safe escapes and bounds remote text.
-func safe(s string) string { return sanitize.Escape(sanitize.Redact(fmt.Sprintf("%.2000s", s))) }
+// printable shortens remote text, and takes secrets and control characters out of it.
+func printable(s string) string { return sanitize.Escape(sanitize.Redact(fmt.Sprintf("%.2000s", s))) }
 
+// count gives "1 key" or "2 keys".
 func count(n int, noun string) string {
 	if n != 1 {
 		noun += "s"

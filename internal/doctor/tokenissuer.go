@@ -8,8 +8,8 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 )
 
-// name is the iss that tokens should have.
-func (e *exam) name() string { return cmp.Or(e.tokenIssuer, e.issuer) }
+// expectedIss is the iss that tokens should have.
+func (e *exam) expectedIss() string { return cmp.Or(e.tokenIssuer, e.issuer) }
 
 // adoptTokenIssuer is for a document that names its entry's tokenIssuer. That is no fault, but it changes what
 // relying parties need.

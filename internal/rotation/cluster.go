@@ -23,15 +23,21 @@ import (
 const (
 	// A replica that takes a fifth of the connections is missed by all of these about once in 70,000 times.
 	tokenSamples = 50
-	// No service accepts this audience, and no lifetime is shorter.
-	tokenAudience, tokenSeconds = "issuer-discovery/can-remove", 600
-	secretsPerPage, maxPage     = 100, 32 << 20
+	// No service accepts this audience.
+	tokenAudience = "issuer-discovery/can-remove"
+	// kube-apiserver allows no shorter lifetime.
+	tokenSeconds = 600
+
+	secretsPerPage = 100
+	maxPageBytes   = 32 << 20
+	pageTimeout    = 6 * fetch.Timeout
 )
 
 type cluster struct {
-	config             *rest.Config
-	core               corev1client.CoreV1Interface
-	namespace, account string
+	config    *rest.Config
+	core      corev1client.CoreV1Interface
+	namespace string
+	account   string
 }
 
 // NewCluster returns a Cluster that asks for tokens of one service account. It connects to nothing.
@@ -46,12 +52,12 @@ func NewCluster(config *rest.Config, namespace, account string) (Cluster, error)
 			return next.RoundTrip(request)
 		})
 	})
-	fresh, client, err := kube.NewClient(fresh, maxPage)
+	fresh, client, err := kube.NewClient(fresh, maxPageBytes)
 	if err != nil {
 		return nil, err
 	}
 	core, err := corev1client.NewForConfigAndClient(fresh, client)
-	return cluster{config, core, namespace, account}, err
+	return cluster{config: config, core: core, namespace: namespace, account: account}, err
 }
 
 func (c cluster) Keys(ctx context.Context) (jwks.Set, error) {
@@ -67,15 +73,19 @@ func (c cluster) Keys(ctx context.Context) (jwks.Set, error) {
 }
 
 func (c cluster) NewTokens(ctx context.Context) (tokens []string, _ error) {
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{Audiences: []string{tokenAudience}, ExpirationSeconds: new(int64(tokenSeconds))}}
+	spec := authenticationv1.TokenRequestSpec{Audiences: []string{tokenAudience}, ExpirationSeconds: new(int64(tokenSeconds))}
+	request := &authenticationv1.TokenRequest{Spec: spec}
 	for range tokenSamples {
 		ctx, cancel := context.WithTimeout(ctx, fetch.Timeout)
 		issued, err := c.core.ServiceAccounts(c.namespace).CreateToken(ctx, c.account, request, metav1.CreateOptions{})
-		switch cancel(); {
+		cancel()
+		switch {
 		case apierrors.IsForbidden(err):
-			return tokens, Refused{fmt.Errorf("can't see which key signs: that takes the permission to create serviceaccounts/token for %s/%s", c.namespace, c.account)}
+			const format = "can't see which key signs: that takes the permission to create serviceaccounts/token for %s/%s"
+			return tokens, Refused{fmt.Errorf(format, c.namespace, c.account)}
 		case apierrors.IsNotFound(err):
-			return tokens, Refused{fmt.Errorf("can't see which key signs: there is no service account %s/%s; name one with --service-account", c.namespace, c.account)}
+			const format = "can't see which key signs: there is no service account %s/%s; name one with --service-account"
+			return tokens, Refused{fmt.Errorf(format, c.namespace, c.account)}
 		case err != nil:
 			return tokens, fmt.Errorf("can't see which key signs: %w", err)
 		}
@@ -97,10 +107,12 @@ func (c cluster) OwnToken() string {
 }
 
 func (c cluster) LegacyTokens(ctx context.Context, visit func(secret, token string)) error {
-	for options := (metav1.ListOptions{FieldSelector: "type=" + string(corev1.SecretTypeServiceAccountToken), Limit: secretsPerPage}); ; {
-		ctx, cancel := context.WithTimeout(ctx, 6*fetch.Timeout)
+	options := metav1.ListOptions{FieldSelector: "type=" + string(corev1.SecretTypeServiceAccountToken), Limit: secretsPerPage}
+	for {
+		ctx, cancel := context.WithTimeout(ctx, pageTimeout)
 		page, err := c.core.Secrets(metav1.NamespaceAll).List(ctx, options)
-		switch cancel(); {
+		cancel()
+		switch {
 		case apierrors.IsForbidden(err):
 			return Refused{errors.New("can't see the legacy tokens: that takes the permission to list secrets in all namespaces")}
 		case err != nil:
@@ -109,9 +121,9 @@ func (c cluster) LegacyTokens(ctx context.Context, visit func(secret, token stri
 		for _, secret := range page.Items {
 			visit(secret.Namespace+"/"+secret.Name, string(secret.Data[corev1.ServiceAccountTokenKey]))
 		}
-		options.Continue = page.Continue
 		if page.Continue == "" {
 			return nil
 		}
+		options.Continue = page.Continue
 	}
 }

@@ -14,12 +14,14 @@ type Display struct {
 	Out      io.Writer
 	Terminal bool
 
-	last    Progress
+	last Progress
+	// started is set once last is.
 	started bool
-	drawn   bool
+	// drawn is set while the cursor is at the end of the bar.
+	drawn bool
 }
 
-// Show fits Wait.Report.
+// Show prints what has changed since its last call. Use it as the Report of a [Wait] or a [Removal].
 func (d *Display) Show(p Progress) {
 	last := d.last
 	started := d.started
@@ -33,9 +35,11 @@ func (d *Display) Show(p Progress) {
 		}
 	case p.Gap != nil && wasRunning:
 		d.line("gap after %s, so the clock restarts: %s", round(last.Held), p.Gap)
-	case p.Gap != nil && (!started || p.Gap.Error() != last.Gap.Error()):
-		d.line("waiting: %s", p.Gap)
 	case p.Gap != nil:
+		// A line isn't printed twice in a row.
+		if !started || p.Gap.Error() != last.Gap.Error() {
+			d.line("waiting: %s", p.Gap)
+		}
 	case wasRunning && p.Held < last.Held:
 		d.line("the key changed, or went unwatched for too long, so the clock restarts")
 	case d.Terminal:
@@ -43,13 +47,18 @@ func (d *Display) Show(p Progress) {
 		if !wasRunning {
 			d.line("waiting until %s for %s", p.State, p.Needed)
 		}
-		const width = 30
-		filled := p.share(width)
-		fmt.Fprintf(d.Out, "\r[%s%s] %s\x1b[K", strings.Repeat("#", filled), strings.Repeat("-", width-filled), p.left())
-		d.drawn = true
+		d.drawBar(p)
 	case !wasRunning || p.share(10) != last.share(10):
 		d.line("%s", p)
 	}
+}
+
+func (d *Display) drawBar(p Progress) {
+	const width = 30
+	filled := p.share(width)
+	bar := strings.Repeat("#", filled) + strings.Repeat("-", width-filled)
+	fmt.Fprintf(d.Out, "\r[%s] %s\x1b[K", bar, p.left())
+	d.drawn = true
 }
 
 // End leaves the cursor at the start of a line.
@@ -71,7 +80,7 @@ func (p Progress) String() string {
 
 func (p Progress) left() string { return round(max(p.Needed-p.Held, 0)).String() + " left" }
 
-// share returns how many of so many parts of the wait are over.
+// share divides the wait into equal parts, and returns how many of them are over.
 func (p Progress) share(parts int) int {
 	if p.Held >= p.Needed {
 		return parts

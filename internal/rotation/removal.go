@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
@@ -13,11 +12,11 @@ import (
 
 const (
 	longestRemovalPause = 5 * time.Minute
-	// A failed look, as while a replica restarts, is made up for by a good one within this time.
-	longestRemovalBlindness = 3 * longestRemovalPause
+	// A look may fail, as while a replica restarts. The check goes on if a good look follows within this time of the last.
+	longestRemovalUnwatched = 3 * longestRemovalPause
 )
 
-// Unseen is what a yes can't vouch for.
+// Unseen lists the uses of a key that a [Removal] can't detect.
 var Unseen = []string{
 	"a workload that read its token once, and still uses it",
 	"tokens from TokenRequest that live longer than the wait, such as one in a mirror's kubeconfig",
@@ -25,15 +24,15 @@ var Unseen = []string{
 	"a replica that the balancer never sent this client to",
 }
 
-// Cluster is what a removal looks at. An error that no retry can mend is a [Refused].
+// Cluster is what a removal looks at. Its methods return a [Refused] for an error that no retry can mend.
 type Cluster interface {
-	// Keys returns those that any replica lists.
+	// Keys returns the keys that any replica lists.
 	Keys(context.Context) (jwks.Set, error)
-	// NewTokens returns one from each of many connections.
+	// NewTokens requests a token on each of many connections, so as to reach every replica.
 	NewTokens(context.Context) ([]string, error)
 	// OwnToken returns the bearer token of this very client, or nothing.
 	OwnToken() string
-	// LegacyTokens visits each, with its Secret's namespace and name.
+	// LegacyTokens visits each token that is kept in a Secret, with that Secret's namespace and name.
 	LegacyTokens(_ context.Context, visit func(secret, token string)) error
 }
 
@@ -50,31 +49,41 @@ type Removal struct {
 	Report func(Progress)
 }
 
-// Run returns no reasons once the key has been unused for long enough, and otherwise all that the first bad look found.
+// Run watches the cluster until the key has been unused for long enough, and then returns no reasons. It stops at the first
+// look that finds a reason to keep the key, and returns all the reasons of that look.
 func (r Removal) Run(ctx context.Context) (progress Progress, reasons []error) {
-	// These go by the wall clock, which also runs while the machine sleeps.
-	var since, lastGood time.Time
+	var since, lastGood time.Time // The first and the last look that found the key unused.
 	for {
-		started := time.Now().Round(0)
-		keys, uses, failures := r.look(ctx)
-		blind := !since.IsZero() && time.Now().Round(0).Sub(lastGood) > longestRemovalBlindness
+		started := wallClock(time.Now())
+		found := r.look(ctx)
+		now := wallClock(time.Now())
+		firstLook := since.IsZero()
+		unwatched := !firstLook && now.Sub(lastGood) > longestRemovalUnwatched
+		failed := len(found.failures) > 0
+		mayRetry := !firstLook && !slices.ContainsFunc(found.failures, isRefused)
 		pause := min(r.For/fewestPolls, longestRemovalPause)
 		switch {
 		case ctx.Err() != nil:
 			return progress, []error{fmt.Errorf("the check was interrupted after %s of %s", round(progress.Held), r.For)}
-		case blind:
-			return progress, slices.Concat(uses, failures, []error{fmt.Errorf("the cluster went unwatched for more than %s; run the check again", longestRemovalBlindness)})
-		case len(uses) > 0 || len(failures) > 0 && since.IsZero() || slices.ContainsFunc(failures, isRefused):
-			return progress, append(uses, failures...)
-		case len(failures) > 0:
-			progress.Failure = errors.Join(failures...)
+		case unwatched:
+			gap := fmt.Errorf("the cluster went unwatched for more than %s; run the check again", longestRemovalUnwatched)
+			return progress, append(found.reasons(), gap)
+		case len(found.uses) > 0, failed && !mayRetry:
+			return progress, found.reasons()
+		case failed:
+			progress.Failure = errors.Join(found.failures...)
 			pause = longestPause
 		default:
-			lastGood = time.Now().Round(0)
-			if since.IsZero() {
-				since = lastGood
+			lastGood = now
+			if firstLook {
+				since = now
 			}
-			progress = Progress{Keys: keys, State: "the key " + strings.Join(r.IDs(), ", ") + " has been unused", Held: max(started.Sub(since), 0), Needed: r.For}
+			progress = Progress{
+				Keys:   found.keys,
+				State:  r.describe() + " has been unused",
+				Held:   max(started.Sub(since), 0),
+				Needed: r.For,
+			}
 			pause = min(pause, r.For-progress.Held)
 		}
 		r.Report(progress)

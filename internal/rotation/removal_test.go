@@ -51,13 +51,22 @@ func TestAKeyMayGoOnlyAfterItWasSeenUnusedForTheWholeTime(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			start := time.Now()
-			_, reasons := Removal{Subject: Subject{KeyID: "old"}, For: 24 * time.Hour, Report: func(Progress) {}, Cluster: scripted{keys: named(t, "old", old), tokens: func() (string, error) {
+			tokens := func() (string, error) {
 				if now := time.Since(start); now >= c.from && now < c.to {
 					return c.token, c.err
 				}
 				return byNew, nil
-			}}}.Run(t.Context())
-			if took := time.Since(start); (reasons == nil) != (c.reason == "") || !strings.Contains(fmt.Sprint(reasons), c.reason) || took < c.takes || took > c.takes+time.Minute {
+			}
+			removal := Removal{
+				Subject: Subject{KeyID: "old"},
+				Cluster: scripted{keys: named(t, "old", old), tokens: tokens},
+				For:     24 * time.Hour,
+				Report:  func(Progress) {},
+			}
+			_, reasons := removal.Run(t.Context())
+			took := time.Since(start)
+			rightReason := (reasons == nil) == (c.reason == "") && strings.Contains(fmt.Sprint(reasons), c.reason)
+			if !rightReason || took < c.takes || took > c.takes+time.Minute {
 				t.Errorf("%s: %v after %v", name, reasons, took)
 			}
 		})

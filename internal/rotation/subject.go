@@ -2,6 +2,7 @@ package rotation
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
@@ -14,7 +15,7 @@ type Subject struct {
 	Keys  jwks.Set
 }
 
-// IDs returns the subject's own.
+// IDs returns the key IDs that the user gave.
 func (s Subject) IDs() []string {
 	if s.KeyID != "" {
 		return []string{s.KeyID}
@@ -22,7 +23,10 @@ func (s Subject) IDs() []string {
 	return IDs(s.Keys.Keys())
 }
 
-// IDs returns those of the keys.
+// describe names the subject in a sentence.
+func (s Subject) describe() string { return "the key " + strings.Join(s.IDs(), ", ") }
+
+// IDs returns the ID of each key.
 func IDs(keys []jwks.Key) []string {
 	ids := []string{}
 	for _, key := range keys {
@@ -31,8 +35,8 @@ func IDs(keys []jwks.Key) []string {
 	return ids
 }
 
-// in returns the subject's keys among others, under every ID that they have there. KeyID is read as in a revocation list.
-func (s Subject) in(keys []jwks.Key) []jwks.Key {
+// among picks the subject's keys from keys, under every ID that they have there. KeyID is matched as in a revocation list.
+func (s Subject) among(keys []jwks.Key) []jwks.Key {
 	wanted := revocation.Refs(s.Keys.Keys())
 	if s.KeyID != "" {
 		wanted = revocation.Named(s.KeyID).Match(revocation.Refs(keys))
@@ -42,6 +46,7 @@ func (s Subject) in(keys []jwks.Key) []jwks.Key {
 	})
 }
 
+// sameMaterial picks from keys those with key's public key, whatever their IDs.
 func sameMaterial(keys []jwks.Key, key jwks.Key) []jwks.Key {
 	return slices.DeleteFunc(slices.Clone(keys), func(other jwks.Key) bool { return other.Fingerprint() != key.Fingerprint() })
 }

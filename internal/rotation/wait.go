@@ -5,7 +5,6 @@ package rotation
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
@@ -15,25 +14,28 @@ import (
 )
 
 const (
-	// A stretch is polled this many times after the poll that starts it, or more.
+	// fewestPolls is how many polls must confirm the wanted state, after the one that first sees it.
 	fewestPolls = 5
-	// The longest pauses between polls, with the key in sight and without.
+	// longestPause is the longest time between polls while the wanted state holds, and searchPause while it doesn't.
 	longestPause = 15 * time.Second
 	searchPause  = time.Second
-	// A key must be gone for at least this long by default, and for the longer time if the JWKS states no max-age.
-	shortestAbsence, unstatedMaxAge = 5 * time.Second, 5 * time.Minute
-	// A longer time between two polls, as on a laptop that slept, could hide a gap.
-	longestBlindness = longestPause + 4*fetch.Timeout
+	// shortestAbsence is how long a key must be gone by default, however short the JWKS's max-age is.
+	shortestAbsence = 5 * time.Second
+	// unstatedMaxAge takes the place of max-age for a key that must be gone, if the JWKS states none.
+	unstatedMaxAge = 5 * time.Minute
+	// longestUnwatched is the time between two polls that restarts the clock. On a laptop that slept, it could hide a gap.
+	longestUnwatched = longestPause + 4*fetch.Timeout
 )
 
 // Wait says what to wait for.
 type Wait struct {
 	Subject
-	// Gone waits for the key to be out of sight, and not in sight.
+	// Gone waits until the key is no longer published. Without it, the wait is until the key is published.
 	Gone bool
 	// For is how long that must last. Nil means the served max-age, plus status.RelyingPartyLag unless Gone is set.
 	For *time.Duration
 
+	// Issuer fetches the published documents.
 	Issuer func(context.Context) (relyingparty.Published, error)
 	// Replicas, if set, reads what the cluster's apiservers list.
 	Replicas func(context.Context) (jwks.Reading, error)
@@ -45,54 +47,60 @@ type Wait struct {
 type Progress struct {
 	// Keys are those waited for, as they are published.
 	Keys []jwks.Key
-	// State is what has held for Held, and must for Needed.
-	State        string
-	Held, Needed time.Duration
+	// State is the wanted state in words, such as "the key K has been visible".
+	State string
+	// Held is how long the state has lasted, and Needed how long it must.
+	Held   time.Duration
+	Needed time.Duration
 	// Gap says why the clock isn't running.
 	Gap error
-	// Failure is that of a look which a later one may make up for.
+	// Failure says why the last check failed, if that leaves the clock running and the check is tried again.
 	Failure error
 }
 
 // Run returns once the wanted state has lasted without a gap for long enough, or with ctx's error.
-func (c Wait) Run(ctx context.Context) (Progress, error) {
-	state := "visible"
-	lag := status.RelyingPartyLag
-	if c.Gone {
-		state = "gone"
-		lag = 0
-	}
-	state = "the key " + strings.Join(c.IDs(), ", ") + " has been " + state
-	var progress Progress
-	var since, lastPoll time.Time
-	var maxAge time.Duration
-	for polls := 0; ; {
+func (w Wait) Run(ctx context.Context) (Progress, error) {
+	var (
+		progress Progress
+		since    time.Time // When the wanted state was first seen.
+		polls    int       // How many have confirmed it.
+		lastPoll time.Time
+		maxAge   time.Duration // The longest that any poll has seen.
+	)
+	for {
 		started := time.Now()
 		var keys []jwks.Key
-		published, gap := c.Issuer(ctx)
+		published, gap := w.Issuer(ctx)
 		if gap == nil {
-			keys, gap = c.look(ctx, published)
+			keys, gap = w.look(ctx, published)
 		}
 		if ctx.Err() != nil {
 			return progress, ctx.Err()
 		}
-		// The monotonic clock stops while the machine sleeps, and Round strips it.
+
 		now := time.Now()
-		blind := now.Round(0).Sub(lastPoll.Round(0)) > longestBlindness
-		polls++
-		if gap != nil || blind || !slices.Equal(keys, progress.Keys) {
+		unwatched := wallClock(now).Sub(wallClock(lastPoll)) > longestUnwatched
+		keysChanged := !slices.Equal(keys, progress.Keys)
+		if gap != nil || unwatched || keysChanged {
 			since = now
 			polls = 0
+		} else {
+			polls++
 		}
 		lastPoll = now
-		maxAge = max(maxAge, c.cacheTime(published))
-		// The poll that ends a stretch vouches only for the moment that it began.
-		progress = Progress{Keys: keys, State: state, Held: max(started.Sub(since), 0), Needed: maxAge + lag, Gap: gap}
-		if c.For != nil {
-			progress.Needed = *c.For
+		maxAge = max(maxAge, w.cacheTime(published))
+
+		progress = Progress{
+			Keys:  keys,
+			State: w.wantedState(),
+			// A poll proves the state only up to the moment that the poll began.
+			Held:   max(started.Sub(since), 0),
+			Needed: w.needed(maxAge),
+			Gap:    gap,
 		}
-		c.Report(progress)
-		if gap == nil && progress.Held >= progress.Needed && (polls >= fewestPolls || progress.Needed == 0) {
+		w.Report(progress)
+		confirmed := polls >= fewestPolls || progress.Needed == 0
+		if gap == nil && confirmed && progress.Held >= progress.Needed {
 			return progress, nil
 		}
 		select {
@@ -103,11 +111,32 @@ func (c Wait) Run(ctx context.Context) (Progress, error) {
 	}
 }
 
+// wallClock strips t's monotonic reading, since that clock stops while the machine sleeps.
+func wallClock(t time.Time) time.Time { return t.Round(0) }
+
+func (w Wait) wantedState() string {
+	if w.Gone {
+		return w.describe() + " has been gone"
+	}
+	return w.describe() + " has been visible"
+}
+
+// needed is how long the wanted state must last, if the JWKS may be cached for maxAge.
+func (w Wait) needed(maxAge time.Duration) time.Duration {
+	switch {
+	case w.For != nil:
+		return *w.For
+	case w.Gone:
+		return maxAge
+	}
+	return maxAge + status.RelyingPartyLag
+}
+
 // cacheTime is how long anyone may go on using a JWKS that was just served. A failed poll has none.
-func (c Wait) cacheTime(published relyingparty.Published) time.Duration {
+func (w Wait) cacheTime(published relyingparty.Published) time.Duration {
 	longest := max(published.MaxAge, published.SharedMaxAge)
 	switch {
-	case !c.Gone || published.JWKS == nil:
+	case !w.Gone || published.JWKS == nil:
 		return longest
 	case !published.Stated:
 		return max(longest, unstatedMaxAge)
@@ -115,6 +144,7 @@ func (c Wait) cacheTime(published relyingparty.Published) time.Duration {
 	return max(longest, shortestAbsence)
 }
 
+// pause is the time from the start of one poll to the start of the next.
 func (p Progress) pause() time.Duration {
 	if p.Gap != nil {
 		return min(max(p.Needed/fewestPolls, searchPause/10), searchPause)

@@ -29,7 +29,8 @@ func TestTheWaitEndsOnlyAfterAnUnbrokenStretch(t *testing.T) {
 	key := named(t, "k", pair)
 	impostor := named(t, "k", harness.ECKey(t))
 	renamed := named(t, "other", pair)
-	const minute, never = time.Minute, 2 * time.Hour
+	const minute = time.Minute
+	const never = 2 * time.Hour
 	always := func(set jwks.Set) func(time.Duration) (jwks.Reading, error) {
 		return func(time.Duration) (jwks.Reading, error) { return jwks.Reading{Keys: set}, nil }
 	}
@@ -47,29 +48,77 @@ func TestTheWaitEndsOnlyAfterAnUnbrokenStretch(t *testing.T) {
 		issuer, replicas func(now time.Duration) (jwks.Reading, error)
 		want             time.Duration
 	}{
-		"by default, max-age plus 20 minutes":      {config: Wait{Subject: Subject{KeyID: "k"}}, issuer: always(key), want: 25 * minute},
-		"for a given time":                         {config: Wait{Subject: Subject{KeyID: "k"}, For: new(minute)}, issuer: always(key), want: minute},
-		"for no time":                              {config: Wait{Subject: Subject{KeyID: "k"}, For: new(0 * minute)}, issuer: always(key), want: 0},
-		"from when the key appears":                {config: Wait{Subject: Subject{KeyID: "k"}}, issuer: except(0, 5*minute, jwks.Reading{}, nil), want: 30 * minute},
-		"from the end of a gap":                    {config: Wait{Subject: Subject{KeyID: "k"}}, issuer: except(10*minute, 11*minute, jwks.Reading{}, nil), want: 36 * minute},
-		"from the end of an outage":                {config: Wait{Subject: Subject{KeyID: "k"}}, issuer: except(10*minute, 11*minute, jwks.Reading{}, errors.New("down")), want: 36 * minute},
-		"from a change of the key's material":      {config: Wait{Subject: Subject{KeyID: "k"}}, issuer: except(0, 10*minute, jwks.Reading{Keys: impostor}, nil), want: 35 * minute},
-		"a key file under another ID":              {config: Wait{Subject: Subject{Keys: renamed}}, issuer: always(key), want: never},
-		"a key file that the cluster names so too": {config: Wait{Subject: Subject{Keys: renamed}}, issuer: always(key), replicas: always(key), want: 25 * minute},
-		"gone for max-age":                         {config: Wait{Subject: Subject{KeyID: "k"}, Gone: true}, issuer: except(10*minute, never, jwks.Reading{}, nil), want: 15 * minute},
-		"not gone in an outage":                    {config: Wait{Subject: Subject{KeyID: "k"}, Gone: true}, issuer: except(minute, 2*never, jwks.Reading{}, errors.New("down")), want: never},
-		"not gone under another ID":                {config: Wait{Subject: Subject{Keys: renamed}, Gone: true}, issuer: always(key), want: never},
-		"not gone from the cluster":                {config: Wait{Subject: Subject{KeyID: "k"}, Gone: true}, issuer: always(jwks.Set{}), replicas: always(key), want: never},
-		"a key file whose ID another key has":      {config: Wait{Subject: Subject{Keys: impostor}}, issuer: always(key), want: never},
-		"once replicas agree":                      {config: Wait{Subject: Subject{KeyID: "k"}}, issuer: always(key), replicas: except(0, 5*minute, jwks.Reading{Keys: key, Disputed: []string{"k"}}, nil), want: 30 * minute},
-		"replicas that lack the key":               {config: Wait{Subject: Subject{KeyID: "k"}}, issuer: always(key), replicas: always(impostor), want: never},
-		"replicas that name it otherwise":          {config: Wait{Subject: Subject{Keys: key}}, issuer: always(key), replicas: always(renamed), want: never},
-		"from the end of a long pause": {config: Wait{Subject: Subject{KeyID: "k"}}, want: 40 * minute, issuer: func(now time.Duration) (jwks.Reading, error) {
-			if now == 10*minute {
-				time.Sleep(5 * minute)
-			}
-			return jwks.Reading{Keys: key}, nil
-		}},
+		"by default, max-age plus 20 minutes": {config: Wait{Subject: Subject{KeyID: "k"}}, issuer: always(key), want: 25 * minute},
+		"for a given time":                    {config: Wait{Subject: Subject{KeyID: "k"}, For: new(minute)}, issuer: always(key), want: minute},
+		"for no time":                         {config: Wait{Subject: Subject{KeyID: "k"}, For: new(0 * minute)}, issuer: always(key), want: 0},
+		"from when the key appears": {
+			config: Wait{Subject: Subject{KeyID: "k"}},
+			issuer: except(0, 5*minute, jwks.Reading{}, nil),
+			want:   30 * minute,
+		},
+		"from the end of a gap": {
+			config: Wait{Subject: Subject{KeyID: "k"}},
+			issuer: except(10*minute, 11*minute, jwks.Reading{}, nil),
+			want:   36 * minute,
+		},
+		"from the end of an outage": {
+			config: Wait{Subject: Subject{KeyID: "k"}},
+			issuer: except(10*minute, 11*minute, jwks.Reading{}, errors.New("down")),
+			want:   36 * minute,
+		},
+		"from a change of the key's material": {
+			config: Wait{Subject: Subject{KeyID: "k"}},
+			issuer: except(0, 10*minute, jwks.Reading{Keys: impostor}, nil),
+			want:   35 * minute,
+		},
+		"a key file under another ID": {config: Wait{Subject: Subject{Keys: renamed}}, issuer: always(key), want: never},
+		"a key file that the cluster names so too": {
+			config:   Wait{Subject: Subject{Keys: renamed}},
+			issuer:   always(key),
+			replicas: always(key),
+			want:     25 * minute,
+		},
+		"gone for max-age": {
+			config: Wait{Subject: Subject{KeyID: "k"}, Gone: true},
+			issuer: except(10*minute, never, jwks.Reading{}, nil),
+			want:   15 * minute,
+		},
+		"not gone in an outage": {
+			config: Wait{Subject: Subject{KeyID: "k"}, Gone: true},
+			issuer: except(minute, 2*never, jwks.Reading{}, errors.New("down")),
+			want:   never,
+		},
+		"not gone under another ID": {config: Wait{Subject: Subject{Keys: renamed}, Gone: true}, issuer: always(key), want: never},
+		"not gone from the cluster": {
+			config:   Wait{Subject: Subject{KeyID: "k"}, Gone: true},
+			issuer:   always(jwks.Set{}),
+			replicas: always(key),
+			want:     never,
+		},
+		"a key file whose ID another key has": {config: Wait{Subject: Subject{Keys: impostor}}, issuer: always(key), want: never},
+		"once replicas agree": {
+			config:   Wait{Subject: Subject{KeyID: "k"}},
+			issuer:   always(key),
+			replicas: except(0, 5*minute, jwks.Reading{Keys: key, Disputed: []string{"k"}}, nil),
+			want:     30 * minute,
+		},
+		"replicas that lack the key": {config: Wait{Subject: Subject{KeyID: "k"}}, issuer: always(key), replicas: always(impostor), want: never},
+		"replicas that name it otherwise": {
+			config:   Wait{Subject: Subject{Keys: key}},
+			issuer:   always(key),
+			replicas: always(renamed),
+			want:     never,
+		},
+		"from the end of a long pause": {
+			config: Wait{Subject: Subject{KeyID: "k"}},
+			want:   40 * minute,
+			issuer: func(now time.Duration) (jwks.Reading, error) {
+				if now == 10*minute {
+					time.Sleep(5 * minute)
+				}
+				return jwks.Reading{Keys: key}, nil
+			},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -79,7 +128,8 @@ func TestTheWaitEndsOnlyAfterAnUnbrokenStretch(t *testing.T) {
 				config.Report = func(Progress) { polls++ }
 				config.Issuer = func(context.Context) (relyingparty.Published, error) {
 					reading, err := test.issuer(time.Since(start))
-					return relyingparty.Published{Reading: reading, JWKS: render.JWKS(reading.Keys), Freshness: relyingparty.Freshness{Stated: true, MaxAge: 5 * minute}}, err
+					freshness := relyingparty.Freshness{Stated: true, MaxAge: 5 * minute}
+					return relyingparty.Published{Reading: reading, JWKS: render.JWKS(reading.Keys), Freshness: freshness}, err
 				}
 				if test.replicas != nil {
 					config.Replicas = func(context.Context) (jwks.Reading, error) { return test.replicas(time.Since(start)) }
@@ -107,9 +157,11 @@ func TestAKeyIsGoneOnlyOnceEveryCacheMayHaveDroppedIt(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			start := time.Now()
 			polls := 0
-			_, err := Wait{Subject: Subject{KeyID: "k"}, Gone: true, Report: func(Progress) { polls++ }, Issuer: func(context.Context) (relyingparty.Published, error) {
+			wait := Wait{Subject: Subject{KeyID: "k"}, Gone: true, Report: func(Progress) { polls++ }}
+			wait.Issuer = func(context.Context) (relyingparty.Published, error) {
 				return relyingparty.Published{JWKS: render.JWKS(jwks.Set{}), Freshness: freshness}, nil
-			}}.Run(t.Context())
+			}
+			_, err := wait.Run(t.Context())
 			if took := time.Since(start); err != nil || took != want || polls <= fewestPolls {
 				t.Errorf("%+v: gone after %s and %d polls with %v, want %s", freshness, took, polls, err, want)
 			}
@@ -119,16 +171,21 @@ func TestAKeyIsGoneOnlyOnceEveryCacheMayHaveDroppedIt(t *testing.T) {
 
 func TestProgressIsABarOnlyOnATerminal(t *testing.T) {
 	steps := []Progress{
-		{Gap: errors.New("no \x1b[2Jkey")}, {Gap: errors.New("no \x1b[2Jkey")},
-		{State: "k is up", Needed: time.Minute}, {State: "k is up", Held: time.Second, Needed: time.Minute}, {State: "k is up", Held: 30 * time.Second, Needed: time.Minute},
+		{Gap: errors.New("no \x1b[2Jkey")},
+		{Gap: errors.New("no \x1b[2Jkey")},
+		{State: "k is up", Needed: time.Minute},
+		{State: "k is up", Held: time.Second, Needed: time.Minute},
+		{State: "k is up", Held: 30 * time.Second, Needed: time.Minute},
 		{Gap: errors.New("down")},
 	}
-	const waiting, gap = "waiting: no \\x1b[2Jkey\n", "gap after 30s, so the clock restarts: down\n"
+	const waiting = "waiting: no \\x1b[2Jkey\n"
+	const gap = "gap after 30s, so the clock restarts: down\n"
 	empty := strings.Repeat("-", 30)
 	half := strings.Repeat("#", 15) + strings.Repeat("-", 15)
 	for terminal, want := range map[bool]string{
 		false: waiting + "k is up for 0s of 1m0s; 1m0s left\nk is up for 30s of 1m0s; 30s left\n" + gap,
-		true:  waiting + "waiting until k is up for 1m0s\n\r[" + empty + "] 1m0s left\x1b[K\r[" + empty + "] 59s left\x1b[K\r[" + half + "] 30s left\x1b[K\n" + gap,
+		true: waiting + "waiting until k is up for 1m0s\n\r[" + empty + "] 1m0s left\x1b[K\r[" + empty + "] 59s left\x1b[K\r[" + half +
+			"] 30s left\x1b[K\n" + gap,
 	} {
 		var out strings.Builder
 		display := Display{Out: &out, Terminal: terminal}

@@ -17,7 +17,9 @@ func (r Report) Print(w io.Writer) error {
 	p := printer{table: tabwriter.NewWriter(w, 0, 0, 2, ' ', 0), now: r.Time}
 	var notes []string
 	if len(r.Issuers) == 1 {
-		notes = slices.Concat(p.keys(r.Issuers[0]), r.unlisted(r.Issuers[0]), p.troubles(r.Issuers[0]), warnings(r.Issuers[0]))
+		issuer := r.Issuers[0]
+		keyNotes := p.issuer(issuer)
+		notes = slices.Concat(keyNotes, r.unlisted(issuer), p.troubles(issuer), warningsOf(issuer))
 	} else {
 		p.fleet(r.Issuers)
 	}
@@ -44,28 +46,32 @@ func (p printer) row(cells ...string) {
 	fmt.Fprintln(p.table, strings.Join(cells, "\t"))
 }
 
-func (p printer) distance(t time.Time) string {
+// relative gives "5m ago" or "in 3h".
+func (p printer) relative(t time.Time) string {
 	switch {
 	case t.IsZero():
 		return "-"
 	case t.After(p.now):
-		return "in " + rough(t.Sub(p.now))
+		return "in " + roughDuration(t.Sub(p.now))
 	}
-	return rough(p.now.Sub(t)) + " ago"
+	return roughDuration(p.now.Sub(t)) + " ago"
 }
 
+// when gives a time to the minute, and how far off it is.
 func (p printer) when(t time.Time) string {
-	return fmt.Sprintf("%s (%s)", t.UTC().Format("2006-01-02 15:04Z"), p.distance(t))
+	return fmt.Sprintf("%s (%s)", t.UTC().Format("2006-01-02 15:04Z"), p.relative(t))
 }
 
-func rough(d time.Duration) string {
-	for _, unit := range []struct {
-		size time.Duration
-		name string
-	}{{24 * time.Hour, "d"}, {time.Hour, "h"}, {time.Minute, "m"}} {
-		if d >= 2*unit.size {
-			return fmt.Sprintf("%d%s", d.Round(unit.size)/unit.size, unit.name)
-		}
+// roughDuration rounds to the largest unit that d has at least two of.
+func roughDuration(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch {
+	case d >= 2*day:
+		return fmt.Sprintf("%dd", d.Round(day)/day)
+	case d >= 2*time.Hour:
+		return fmt.Sprintf("%dh", d.Round(time.Hour)/time.Hour)
+	case d >= 2*time.Minute:
+		return fmt.Sprintf("%dm", d.Round(time.Minute)/time.Minute)
 	}
 	return fmt.Sprintf("%ds", d.Round(time.Second)/time.Second)
 }
@@ -97,7 +103,7 @@ func (p printer) troubles(issuer Issuer) []string {
 	return troubles
 }
 
-func warnings(issuer Issuer) []string {
+func warningsOf(issuer Issuer) []string {
 	all := labelled("warning", issuer.Warnings)
 	for _, source := range issuer.Sources {
 		all = append(all, labelled("warning: "+source.Name, source.Warnings)...)

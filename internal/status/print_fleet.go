@@ -7,41 +7,71 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
+// health is the HEALTH column: an issuer's [State], with the healthy ones split by whether they have a warning.
+type health string
+
+const (
+	healthDown     health = "down"
+	healthDegraded health = "degraded"
+	healthWarning  health = "warning"
+	healthOK       health = "ok"
+)
+
+func healthOf(issuer Issuer) health {
+	switch state := issuer.State(); {
+	case state == Down:
+		return healthDown
+	case state == Degraded:
+		return healthDegraded
+	case len(warningsOf(issuer)) > 0:
+		return healthWarning
+	}
+	return healthOK
+}
+
+// fleet prints a summary and a line for each issuer, the least healthy first.
 func (p printer) fleet(issuers []Issuer) {
-	const down, degraded, warning, ok = 0, 1, 2, 3
-	names := [...]string{"down", "degraded", "warning", "ok"}
-	var rows [len(names)][][]string
-	for _, issuer := range issuers {
-		health := ok
-		note := "-"
-		if troubles := p.troubles(issuer); len(troubles) > 0 {
-			health = degraded
-			note = troubles[0]
-		} else if warnings := warnings(issuer); len(warnings) > 0 {
-			health = warning
-			note = warnings[0]
-		} else if slices.ContainsFunc(issuer.Revocations, func(r Revocation) bool { return !r.Listed }) {
-			note = "a revoked key is on no list; --issuer shows it"
-		}
-		if issuer.Down() {
-			health = down
-		}
-		rows[health] = append(rows[health], []string{
-			issuer.URL, issuer.Object.String(), names[health], fmt.Sprint(issuer.count(jwks.Active)), fmt.Sprint(issuer.count(jwks.Retained)), fmt.Sprint(issuer.count(jwks.Revoked)),
-			p.distance(issuer.LastRequest), note,
-		})
+	groups := map[health][]*Issuer{}
+	for n, issuer := range issuers {
+		group := healthOf(issuer)
+		groups[group] = append(groups[group], &issuers[n])
 	}
 	p.row(fmt.Sprintf("%d issuers: %d down, %d degraded, %d with warnings, %d ok. Use --issuer URL for one's keys.",
-		len(issuers), len(rows[down]), len(rows[degraded]), len(rows[warning]), len(rows[ok])))
+		len(issuers), len(groups[healthDown]), len(groups[healthDegraded]), len(groups[healthWarning]), len(groups[healthOK])))
 	if len(issuers) == 0 {
 		return
 	}
-	p.row()
+
 	hasObjects := slices.ContainsFunc(issuers, func(i Issuer) bool { return i.Object != nil })
-	for _, row := range slices.Concat([][]string{{"ISSUER", "OBJECT", "HEALTH", "ACTIVE", "RETAINED", "REVOKED", "LAST REQUEST", "NOTE"}}, slices.Concat(rows[:]...)) {
-		if !hasObjects {
-			row = slices.Delete(row, 1, 2)
+	row := func(url, object string, rest ...string) {
+		cells := []string{url}
+		if hasObjects {
+			cells = append(cells, object)
 		}
-		p.row(row...)
+		p.row(append(cells, rest...)...)
 	}
+	p.row()
+	row("ISSUER", "OBJECT", "HEALTH", "ACTIVE", "RETAINED", "REVOKED", "LAST REQUEST", "NOTE")
+	for _, group := range []health{healthDown, healthDegraded, healthWarning, healthOK} {
+		for _, issuer := range groups[group] {
+			active := fmt.Sprint(issuer.count(jwks.Active))
+			retained := fmt.Sprint(issuer.count(jwks.Retained))
+			revoked := fmt.Sprint(issuer.count(jwks.Revoked))
+			row(issuer.URL, issuer.Object.String(), string(group), active, retained, revoked, p.relative(issuer.LastRequest), p.noteCell(*issuer))
+		}
+	}
+}
+
+// noteCell gives the one thing about an issuer that most needs attention.
+func (p printer) noteCell(issuer Issuer) string {
+	if troubles := p.troubles(issuer); len(troubles) > 0 {
+		return troubles[0]
+	}
+	if warnings := warningsOf(issuer); len(warnings) > 0 {
+		return warnings[0]
+	}
+	if slices.ContainsFunc(issuer.Revocations, func(r Revocation) bool { return !r.Listed }) {
+		return "a revoked key is on no list; --issuer shows it"
+	}
+	return "-"
 }

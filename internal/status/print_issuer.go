@@ -11,9 +11,32 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
-// keys returns what the table has no room for.
-func (p printer) keys(issuer Issuer) (notes []string) {
-	title := "Issuer: " + strings.Join(append([]string{cmp.Or(issuer.URL, "not known yet")}, issuer.AdditionalURLs...), ", ")
+// issuer prints one issuer and its keys. It returns the notes on keys that the table has no room for.
+func (p printer) issuer(issuer Issuer) (notes []string) {
+	p.heading(issuer)
+	sources := p.sources(issuer)
+	p.row()
+	if len(issuer.Keys) == 0 {
+		p.row("No keys.")
+		return nil
+	}
+	p.row("KEY ID", "ALG", "STATE", "SOURCES", "PUBLISHED", "SAFE TO SIGN")
+	for _, key := range issuer.Keys {
+		safe, note := p.safeToSign(key)
+		p.row(key.ID, key.Algorithm, stateCell(issuer, key), sourcesCell(key, sources), p.publishedCell(key), safe)
+		if note != "" {
+			notes = append(notes, note)
+		}
+		if !key.RetainedUntil.IsZero() {
+			notes = append(notes, fmt.Sprintf("note: the key %s is retained until %s", key.ID, p.when(key.RetainedUntil)))
+		}
+	}
+	return notes
+}
+
+func (p printer) heading(issuer Issuer) {
+	urls := append([]string{cmp.Or(issuer.URL, "not known yet")}, issuer.AdditionalURLs...)
+	title := "Issuer: " + strings.Join(urls, ", ")
 	if issuer.Adopted {
 		title += " (adopted from the cluster)"
 	}
@@ -30,6 +53,10 @@ func (p printer) keys(issuer Issuer) (notes []string) {
 	for _, r := range issuer.Requests {
 		p.row("Last request for " + r.URL + ": " + p.lastRequest(issuer, r.LastRequest))
 	}
+}
+
+// sources prints a numbered list, and returns its names. It ends with former sources that a key still names.
+func (p printer) sources(issuer Issuer) []string {
 	var sources []string
 	for n, source := range issuer.Sources {
 		p.row(fmt.Sprintf("Source %d: %s", n+1, source.Name))
@@ -43,49 +70,55 @@ func (p printer) keys(issuer Issuer) (notes []string) {
 			}
 		}
 	}
-	p.row()
-	if len(issuer.Keys) == 0 {
-		p.row("No keys.")
-		return nil
+	return sources
+}
+
+func stateCell(issuer Issuer, key Key) string {
+	for _, revoked := range issuer.Revocations {
+		if revoked.Fingerprint == key.Fingerprint && !revoked.Listed {
+			return key.State + " (on no list)"
+		}
 	}
-	p.row("KEY ID", "ALG", "STATE", "SOURCES", "PUBLISHED", "SAFE TO SIGN")
-	for _, key := range issuer.Keys {
-		var numbers []string
-		for _, name := range key.Sources {
-			numbers = append(numbers, fmt.Sprint(slices.Index(sources, name)+1))
-		}
-		published := p.distance(key.PublishedSince)
-		safe := p.distance(key.SafeToSignFrom)
-		if key.MayBeOlder {
-			published = strings.Replace(published, " ago", "+ ago", 1)
-		}
-		switch {
-		case key.Disputed && key.State == string(jwks.Active):
-			safe = "no: disputed"
-		case key.SafeToSignFrom.IsZero():
-		case !key.SafeToSignFrom.After(p.now):
-			safe = "now"
-		case key.MayBeOlder:
-			notes = append(notes, fmt.Sprintf("note: the key %s was in its source when the server started, so it may be signing already. If it is new, it is safe %s", key.ID, safe))
-			safe = "unknown"
-		}
-		if !key.RetainedUntil.IsZero() {
-			notes = append(notes, fmt.Sprintf("note: the key %s is retained until %s", key.ID, p.when(key.RetainedUntil)))
-		}
-		state := key.State
-		if slices.ContainsFunc(issuer.Revocations, func(r Revocation) bool { return r.Fingerprint == key.Fingerprint && !r.Listed }) {
-			state += " (on no list)"
-		}
-		p.row(key.ID, key.Algorithm, state, cmp.Or(strings.Join(numbers, ","), "-"), published, safe)
+	return key.State
+}
+
+// sourcesCell gives the numbers that the key's sources have in the list above the table.
+func sourcesCell(key Key, sources []string) string {
+	var numbers []string
+	for _, name := range key.Sources {
+		numbers = append(numbers, fmt.Sprint(slices.Index(sources, name)+1))
 	}
-	return notes
+	return cmp.Or(strings.Join(numbers, ","), "-")
+}
+
+func (p printer) publishedCell(key Key) string {
+	if key.MayBeOlder && !key.PublishedSince.IsZero() && !key.PublishedSince.After(p.now) {
+		return roughDuration(p.now.Sub(key.PublishedSince)) + "+ ago"
+	}
+	return p.relative(key.PublishedSince)
+}
+
+// safeToSign says when the key may start to sign. The note is empty unless the cell needs explaining.
+func (p printer) safeToSign(key Key) (cell, note string) {
+	switch {
+	case key.Disputed && key.State == string(jwks.Active):
+		return "no: disputed", ""
+	case key.SafeToSignFrom.IsZero():
+		return "-", ""
+	case !key.SafeToSignFrom.After(p.now):
+		return "now", ""
+	case key.MayBeOlder:
+		return "unknown", fmt.Sprintf("note: the key %s was in its source when the server started, so it may be signing already. "+
+			"If it is new, it is safe %s", key.ID, p.relative(key.SafeToSignFrom))
+	}
+	return p.relative(key.SafeToSignFrom), ""
 }
 
 func (p printer) lastRequest(issuer Issuer, last time.Time) string {
 	if last.IsZero() {
-		return "none in the last " + rough(p.now.Sub(issuer.ServedSince))
+		return "none in the last " + roughDuration(p.now.Sub(issuer.ServedSince))
 	}
-	return p.distance(last)
+	return p.relative(last)
 }
 
 // unlisted has a note for each revocation that only the state holds, with the way to undo it.

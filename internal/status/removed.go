@@ -3,6 +3,8 @@ package status
 import (
 	"cmp"
 	"time"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/timestamp"
 )
 
 // Removed is a URL that no issuer has any more.
@@ -26,7 +28,7 @@ func (r Removed) String() string { return r.URL + " " + r.Fate() }
 
 // Fate is String without its subject.
 func (r Removed) Fate() string {
-	endsAt := r.EndsAt.UTC().Format(time.RFC3339)
+	endsAt := timestamp.Format(r.EndsAt)
 	switch {
 	case r.Ended:
 		return "ended at " + endsAt + ", and has no keys"

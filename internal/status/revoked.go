@@ -15,18 +15,7 @@ func (r Report) CheckRevoked(kid string) (urls []string, _ error) {
 	named := revocation.Named(kid)
 	var errs []error
 	for _, issuer := range r.Issuers {
-		var revoked, published []publickey.Ref
-		for _, key := range issuer.Revocations {
-			revoked = append(revoked, publickey.Ref{ID: key.ID, Fingerprint: key.Fingerprint})
-		}
-		for _, key := range issuer.Keys {
-			ref := publickey.Ref{ID: key.ID, Fingerprint: key.Fingerprint}
-			if key.State == string(jwks.Revoked) {
-				revoked = append(revoked, ref)
-			} else {
-				published = append(published, ref)
-			}
-		}
+		revoked, published := issuer.refs()
 		matches := named.Match(slices.Concat(revoked, published))
 		if n := slices.IndexFunc(matches, func(key publickey.Ref) bool { return slices.Contains(published, key) }); n >= 0 {
 			errs = append(errs, fmt.Errorf("not revoked: %s publishes the key %s", issuer.URL, matches[n].ID))
@@ -38,4 +27,20 @@ func (r Report) CheckRevoked(kid string) (urls []string, _ error) {
 		return nil, fmt.Errorf("not revoked: the server knows no key %.100q; check the ID against those that issuer-discovery keys shows", kid)
 	}
 	return urls, errors.Join(errs...)
+}
+
+// refs sorts all keys that the report has for the issuer into the revoked and the published.
+func (i Issuer) refs() (revoked, published []publickey.Ref) {
+	for _, key := range i.Revocations {
+		revoked = append(revoked, publickey.Ref{ID: key.ID, Fingerprint: key.Fingerprint})
+	}
+	for _, key := range i.Keys {
+		ref := publickey.Ref{ID: key.ID, Fingerprint: key.Fingerprint}
+		if key.State == string(jwks.Revoked) {
+			revoked = append(revoked, ref)
+		} else {
+			published = append(published, ref)
+		}
+	}
+	return revoked, published
 }

@@ -20,8 +20,10 @@ func (s Signers) Add(url string, keys jwks.Set) {
 // Warnings names each of an issuer's keys that another issuer has too.
 func (s Signers) Warnings(url string, keys jwks.Set) (warnings []string) {
 	for _, key := range keys.Keys() {
-		if n := slices.IndexFunc(s[key.Fingerprint()], func(other string) bool { return other != url }); n >= 0 {
-			warnings = append(warnings, fmt.Sprintf("the key %s is also a key of %s, so either cluster can sign for the other; check that each has its own cluster's key", key.ID(), s[key.Fingerprint()][n]))
+		urls := s[key.Fingerprint()]
+		if n := slices.IndexFunc(urls, func(other string) bool { return other != url }); n >= 0 {
+			warnings = append(warnings, fmt.Sprintf("the key %s is also a key of %s, so either cluster can sign for the other; "+
+				"check that each has its own cluster's key", key.ID(), urls[n]))
 		}
 	}
 	return warnings

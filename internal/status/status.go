@@ -1,4 +1,6 @@
 // Package status builds and prints the report that /status serves and that the keys command shows.
+//
+// A server calls [Describe] for each issuer of a [Report]. A client calls [Fetch], and then [Report.Print] or [Report.OK].
 package status
 
 import (
@@ -20,7 +22,7 @@ type Report struct {
 	APIVersion string    `json:"apiVersion"`
 	Kind       string    `json:"kind"`
 	Time       time.Time `json:"time"`
-	// Problems and Warnings are those of no one issuer.
+	// Problems and Warnings here are about the server as a whole. Each issuer has its own.
 	Problems []string `json:"problems,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
 	Issuers  []Issuer `json:"issuers"`
@@ -42,7 +44,7 @@ type Issuer struct {
 	TokenIssuer string `json:"tokenIssuer,omitempty"`
 	Adopted     bool   `json:"adopted,omitempty"`
 	Ready       bool   `json:"ready"`
-	// LastRequest is the last for a document that this process has had since ServedSince.
+	// LastRequest is when this process was last asked for one of the documents. It has been counting since ServedSince.
 	LastRequest time.Time `json:"lastRequest,omitzero"`
 	ServedSince time.Time `json:"servedSince,omitzero"`
 	// Requests has the same for each URL, if there are several.
@@ -92,10 +94,11 @@ const (
 
 // State sums up the issuer. Warnings don't count.
 func (i Issuer) State() State {
+	disputed := slices.ContainsFunc(i.Keys, func(k Key) bool { return k.Disputed })
 	switch {
 	case i.Down():
 		return Down
-	case len(i.Problems) > 0 || slices.ContainsFunc(i.Sources, Source.Stale) || slices.ContainsFunc(i.Keys, func(k Key) bool { return k.Disputed }):
+	case len(i.Problems) > 0 || disputed || slices.ContainsFunc(i.Sources, Source.Stale):
 		return Degraded
 	}
 	return Healthy
@@ -104,10 +107,16 @@ func (i Issuer) State() State {
 // OK reports whether no issuer is down and nothing has a problem. A source that fails, and so keeps its last
 // good keys, doesn't count. The issuers at mayBeEmpty need no key, as after the revocation of their only one.
 func (r Report) OK(mayBeEmpty ...string) bool {
-	return len(r.Problems) == 0 && !slices.ContainsFunc(r.Issuers, func(i Issuer) bool {
-		expected := i.Ready && slices.Contains(mayBeEmpty, i.URL)
-		return i.Down() && !expected || len(i.Problems) > 0
-	})
+	for _, issuer := range r.Issuers {
+		excused := issuer.Ready && slices.Contains(mayBeEmpty, issuer.URL)
+		if issuer.Down() && !excused {
+			return false
+		}
+		if len(issuer.Problems) > 0 {
+			return false
+		}
+	}
+	return len(r.Problems) == 0
 }
 
 // Key describes one key. Times that don't apply are left out.
@@ -133,7 +142,7 @@ type Revocation struct {
 	ID          string    `json:"kid"`
 	Fingerprint string    `json:"fingerprint"`
 	RevokedAt   time.Time `json:"revokedAt"`
-	// URLs are those of the issuer's for which it is remembered.
+	// URLs lists the issuer's URLs under which the key is remembered.
 	URLs []string `json:"urls"`
 	// Listed is false if no list names the key any more, so that only the state holds it.
 	Listed bool `json:"listed"`

@@ -1,6 +1,6 @@
 // Package loglimit keeps one issuer or tenant from flooding the log, as one whose source flaps would.
 //
-// Call [Limiter.Logger] for each.
+// Call [Limiter.Logger] for each of them, and log through the result.
 package loglimit
 
 import (
@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/timestamp"
 )
 
 // The limits count for each subject and message, within one window.
@@ -17,9 +19,11 @@ const (
 	window = time.Hour
 	// freeLines are logged whatever they say.
 	freeLines = 20
-	// maxRepeats bounds the later lines that are alike in every field. So a source that flaps between two keys hides no third.
+	// maxRepeats is how often a later line may repeat with the same fields. A source that flaps between two keys is thus
+	// silenced, and a line about a third key is still logged.
 	maxRepeats = 10
-	maxLines   = 300
+	// maxLines bounds them all.
+	maxLines = 300
 )
 
 // Limiter counts lines. The zero value is ready, and it is safe for concurrent use.
@@ -27,23 +31,23 @@ type Limiter struct {
 	mu   sync.Mutex
 	ends time.Time
 	seed maphash.Seed
-	// messages and repeats are by a hash, which is smaller than what it stands for.
+	// messages counts by subject and message, and repeats by those and the fields. The keys are hashes, to save memory.
 	messages map[uint64]tally
 	repeats  map[uint64]int
 }
 
 type tally struct {
 	lines int32
-	// leftOut is set once a line has been.
+	// leftOut is set once a line has been left out.
 	leftOut bool
 }
 
-// Logger returns one whose lines count for a subject, such as an issuer's URL. Debug lines have no limit.
+// Logger returns a logger whose lines count for a subject, such as an issuer's URL. Debug lines have no limit.
 func (l *Limiter) Logger(base *slog.Logger, subject string) *slog.Logger {
 	return slog.New(handler{Handler: base.Handler(), limiter: l, subject: subject})
 }
 
-// admit reports whether a line is to be logged. For the first of its message that isn't, it also says when the limit ends.
+// admit reports whether a line is to be logged. When it first leaves out a message, it also says when the limit ends.
 func (l *Limiter) admit(subject string, line slog.Record) (admitted bool, limitedUntil time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -55,7 +59,12 @@ func (l *Limiter) admit(subject string, line slog.Record) (admitted bool, limite
 	}
 	message := maphash.Comparable(l.seed, [2]string{subject, line.Message})
 	t := l.messages[message]
-	admitted = t.lines < freeLines || t.lines < maxLines && l.countRepeat(subject, line) <= maxRepeats
+	switch {
+	case t.lines < freeLines:
+		admitted = true
+	case t.lines < maxLines:
+		admitted = l.countRepeat(subject, line) <= maxRepeats
+	}
 	if admitted {
 		t.lines++
 	} else if !t.leftOut {
@@ -103,7 +112,7 @@ func (h handler) Handle(ctx context.Context, line slog.Record) error {
 		return nil
 	}
 	notice := slog.NewRecord(line.Time, slog.LevelWarn, "a line is logged so often that some like it will be left out", line.PC)
-	notice.AddAttrs(slog.String("line", line.Message), slog.String("until", limitedUntil.UTC().Format(time.RFC3339)))
+	notice.AddAttrs(slog.String("line", line.Message), slog.String("until", timestamp.Format(limitedUntil)))
 	return h.next().Handle(ctx, notice)
 }
 

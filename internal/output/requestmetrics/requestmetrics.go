@@ -1,4 +1,6 @@
 // Package requestmetrics counts and times requests for the documents, without allocating.
+//
+// Call [For] once, and then [Metrics.Start] and [Metrics.Observe] around each request.
 package requestmetrics
 
 import (
@@ -21,14 +23,14 @@ type Metrics struct {
 	configuration, jwks, other series
 }
 
-// series are one document's, with the common ones looked up ahead.
+// series holds one document's most used metrics, so that a request needn't look them up by label.
 type series struct {
 	document        string
 	ok, notModified prometheus.Counter
 	duration        prometheus.Observer
 }
 
-// Registered is a Registerer that is known to have Metrics. It spares [For] the making of 8 kB of metrics only to find that out.
+// Registered is a Registerer that is known to have Metrics. Given any other, [For] builds 8 kB of metrics to find that out.
 type Registered struct {
 	prometheus.Registerer
 	Metrics *Metrics
@@ -54,7 +56,9 @@ func For(registerer prometheus.Registerer) (*Metrics, error) {
 		}, []string{"document"}),
 		epoch: time.Now(),
 	}
-	m.configuration, m.jwks, m.other = m.series("discovery"), m.series("jwks"), m.series("other")
+	m.configuration = m.series("discovery")
+	m.jwks = m.series("jwks")
+	m.other = m.series("other")
 	err := registerer.Register(m)
 	if already, ok := errors.AsType[prometheus.AlreadyRegisteredError](err); ok {
 		if existing, ok := already.ExistingCollector.(*Metrics); ok {

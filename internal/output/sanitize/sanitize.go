@@ -37,13 +37,29 @@ const (
 	moreLines = `(?:(?:\s|\\[rn])+[\w+/]{16,})*(?:(?:[\r\n]|\\[rn])+[\w+/]+| [\w+/]*=)?=*`
 )
 
+// The forms of a secret.
+const (
+	plainJWT = `eyJ[\w-]{8,}\.[\w-]{8,}[\w.-]*`
+	wholePEM = `-----BEGIN .*-----END [A-Z0-9 ]+-----`
+	// cutPEM has lost its last line, so it runs to the end of the text.
+	cutPEM = `-----BEGIN [A-Z0-9 ]+-----.*`
+
+	base64JWT = jwtStart + `[\w+/-]*`
+	// base64KeyFile starts with "-----BEGIN" or "openssh-k" in base64.
+	base64KeyFile = `(?:LS0tLS1CRUdJT|b3BlbnNzaC1r)[\w+/]*`
+	// base64DER is the body of a PEM block.
+	base64DER = derStart + `[A-Za-z0-9+/]{54,}`
+	inBase64  = `(?:` + base64JWT + `|` + base64KeyFile + `|` + base64DER + `)` + moreLines
+
+	// privateJWK runs from a JWK's first private member to the end of the text.
+	privateJWK = `\\?"(?:[dpqk]|d[pq]|qi)\\?" *:.*`
+)
+
 var (
-	// A JWT or a PEM block, plain or in base64; a PEM block's body; a JWK from its first private member on.
-	secret = regexp.MustCompile(`(?s)eyJ[\w-]{8,}\.[\w-]{8,}[\w.-]*|-----BEGIN .*-----END [A-Z0-9 ]+-----|-----BEGIN [A-Z0-9 ]+-----.*|` +
-		`(?:` + jwtStart + `[\w+/-]*|(?:LS0tLS1CRUdJT|b3BlbnNzaC1r)[\w+/]*|` + derStart + `[A-Za-z0-9+/]{54,})` + moreLines + `|\\?"(?:[dpqk]|d[pq]|qi)\\?" *:.*`)
+	secret    = regexp.MustCompile(`(?s)` + plainJWT + `|` + wholePEM + `|` + cutPEM + `|` + inBase64 + `|` + privateJWK)
 	jsonStart = regexp.MustCompile(`eyJ[\w-]{8,13}`)
 	userinfo  = regexp.MustCompile(`(://)[^/\s"]+@`)
-	// Each match of either holds one of these. Looking for them spares a polled path the expressions.
+	// Every match of secret or userinfo holds one of the hints. Most text holds none, and is spared the slow expressions.
 	hints = []string{"eyJ", "-----BEGIN ", "ZXlK", "LS0t", "b3Bl", "MC", "MD", "ME", "MF", "MG", "MH", "MI", `"`, "@"}
 )
 
@@ -53,7 +69,8 @@ func Redact(s string) string {
 	if !slices.ContainsFunc(hints, func(hint string) bool { return strings.Contains(s, hint) }) {
 		return s
 	}
-	return userinfo.ReplaceAllString(secret.ReplaceAllStringFunc(s, redactMatch), "$1[redacted]@")
+	s = secret.ReplaceAllStringFunc(s, redactMatch)
+	return userinfo.ReplaceAllString(s, "$1[redacted]@")
 }
 
 // Name is Redact for a path that identifies something. It adds a digest if it removes anything, so that two paths
@@ -73,9 +90,12 @@ func redactMatch(match string) string {
 	}
 	for _, start := range jsonStart.FindAllString(match, -1) {
 		decoded, _ := base64.RawURLEncoding.DecodeString(start[:len(start)/4*4])
-		if !slices.ContainsFunc(decoded, func(b byte) bool { return b > '~' || b < ' ' && !unicode.IsSpace(rune(b)) }) {
+		if !slices.ContainsFunc(decoded, isBinary) {
 			return "[redacted]"
 		}
 	}
 	return match
 }
+
+// isBinary reports whether b is neither printable ASCII nor white space.
+func isBinary(b byte) bool { return b > '~' || (b < ' ' && !unicode.IsSpace(rune(b))) }

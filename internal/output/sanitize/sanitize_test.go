@@ -19,7 +19,11 @@ const token = "eyJhbGciOiJSUzI1NiJ9.eyJzdWIiOiJzb21lb25lIn0.c2lnbmF0dXJl"
 
 func TestEscape(t *testing.T) {
 	for s, want := range map[string]string{
-		`it's "é" \ 鍵`: `it's "é" \ 鍵`, "a\r\nb\t": `a\r\nb\t`, "\x1b[2J\u009b": `\x1b[2J\u009b`, "\u202eab\u2028": `\u202eab\u2028`, "\x9b": "\ufffd",
+		`it's "é" \ 鍵`:   `it's "é" \ 鍵`,
+		"a\r\nb\t":       `a\r\nb\t`,
+		"\x1b[2J\u009b":  `\x1b[2J\u009b`,
+		"\u202eab\u2028": `\u202eab\u2028`,
+		"\x9b":           "\ufffd",
 	} {
 		if got := Escape(s); got != want {
 			t.Errorf("Escape(%q) = %q, want %q", s, got, want)

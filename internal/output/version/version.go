@@ -1,4 +1,4 @@
-// Package version says which build this is.
+// Package version says which build this is. Call [Get].
 package version
 
 import (
@@ -35,6 +35,7 @@ func Get() Info {
 	if revision, err := module.PseudoVersionRev(info.Version); err == nil {
 		info.Commit = cmp.Or(info.Commit, revision)
 	}
-	info.Version, info.Commit = cmp.Or(info.Version, "(devel)"), cmp.Or(info.Commit, "unknown")
+	info.Version = cmp.Or(info.Version, "(devel)")
+	info.Commit = cmp.Or(info.Commit, "unknown")
 	return info
 }
