@@ -76,6 +76,8 @@ func TestAFindingNamesTheRealCauseAndOnlyThat(t *testing.T) {
 			p.Metadata["issuer"] = harness.Issuer
 			p.options.Token = fakeissuer.Token(t, p.key, harness.Issuer, nil)
 		}, "fail issuer: doctor "+harness.Issuer+" --discovery-url "+public),
+		row("another port is not another host", func(p *patient) { p.Metadata["issuer"] = public + ":8443" }, "fail issuer: use one spelling"),
+		row("nor is .cluster.local", func(p *patient) { p.Metadata["issuer"] = public + ".cluster.local" }, "fail issuer: use one spelling"),
 		row("quotes in iss", func(p *patient) { p.token(object{"iss": fmt.Sprintf("%q", public)}) }, "fail token: remove the quotes"),
 		row("quotes in the document", func(p *patient) { p.Metadata["issuer"] = fmt.Sprintf("%q", public) }, "fail issuer: remove the quotes"),
 		row("no algorithms", func(p *patient) { p.Metadata["id_token_signing_alg_values_supported"] = []string{} },

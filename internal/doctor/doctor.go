@@ -22,6 +22,8 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/go-jose/go-jose/v4/json"
+
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 	"github.com/issuerdiscovery/issuer-discovery/internal/token"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
@@ -49,7 +51,7 @@ type exam struct {
 	// The checks fill in the rest as they go. Each stays empty if it couldn't be fetched or parsed.
 	discovery       *document
 	metadata        *relyingparty.Metadata
-	discoveryFields members
+	discoveryFields map[string]json.RawMessage
 	// tokenIssuer is the issuer that the discovery document names, if its entry has a tokenIssuer apart from its url.
 	tokenIssuer string
 	jwks        *document

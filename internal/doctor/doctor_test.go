@@ -307,6 +307,7 @@ func TestEachFaultOfTheKeysHasItsFinding(t *testing.T) {
 		row("a zero byte", second("n", base64.RawURLEncoding.EncodeToString(append([]byte{0}, modulus...))), "warn key 2: zero byte"),
 		row("a cut modulus", second("n", "AQAB"), "fail key 2: 17 bits"),
 		row("another RSA algorithm", second("alg", "PS256"), "warn key 2: PS256"),
+		row("the parser's words follow the key's ID", second("n", ""), `fail key 2: "rsa" is a corrupt RSA key`),
 		row("the wrong alg", func(p *patient) { p.Keys[0]["alg"] = "ES384" }, "fail key 1: ES384"),
 		row("for encryption, without a kid", func(p *patient) {
 			second("use", "enc")(p)

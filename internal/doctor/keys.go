@@ -1,9 +1,11 @@
 package doctor
 
 import (
+	"cmp"
 	"crypto/rsa"
 	"crypto/x509"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -36,9 +38,9 @@ func (e *exam) checkKeys() (readable bool) {
 	}
 	e.keys = &keySet{total: len(keys), positions: map[string]int{}, idOf: map[material]string{}}
 	for _, raw := range keys {
-		var jwk members
-		if json.Unmarshal(raw, &jwk) == nil && jwk.text("kid") != "" {
-			e.keys.idOf[jwk.material()] = jwk.text("kid")
+		var jwk publickey.Members
+		if json.Unmarshal(raw, &jwk) == nil && textOf(jwk, "kid") != "" {
+			e.keys.idOf[materialOf(jwk)] = textOf(jwk, "kid")
 		}
 	}
 	before := e.report.Failures
@@ -62,7 +64,7 @@ func (e *exam) checkKeys() (readable bool) {
 type entry struct {
 	position int
 	raw      []byte
-	jwk      members
+	jwk      publickey.Members
 	// check is the name of its findings, such as "key 2".
 	check string
 	// name is the subject of its findings: its quoted ID, or "it".
@@ -78,19 +80,19 @@ func (e *exam) checkKey(position int, raw []byte) {
 		e.keys.hasUnreadable = true
 		return
 	}
-	id := k.jwk.text("kid")
+	id := textOf(k.jwk, "kid")
 	if id != "" {
 		k.name = fmt.Sprintf("%.100q", id)
 		e.checkUniqueID(k, id)
 	}
-	if private := publickey.Members(k.jwk).Private(); len(private) > 0 {
+	if private := k.jwk.Private(); len(private) > 0 {
 		e.fail(k.check, "revoke the key now, sign with a new one, and publish public halves alone",
 			"%s has the private members %s, so anyone can sign tokens", k.name, strings.Join(private, ", "))
 	}
 	if k.jwk["key_ops"] != nil {
 		e.keys.hasKeyOps = true
 	}
-	if key, ok := k.jwk.bareKey(); ok {
+	if key, ok := bareKey(k.jwk); ok {
 		e.keys.listed = append(e.keys.listed, listedKey{position: position, key: key})
 	}
 
@@ -98,7 +100,7 @@ func (e *exam) checkKey(position int, raw []byte) {
 	if !usable {
 		return
 	}
-	switch twin := e.keys.idOf[k.jwk.material()]; {
+	switch twin := e.keys.idOf[materialOf(k.jwk)]; {
 	case id != "":
 		e.keys.usable = append(e.keys.usable, key)
 	case twin != "":
@@ -131,10 +133,10 @@ func (e *exam) checkUniqueID(k entry, id string) {
 
 // checkPurpose warns of an entry that may be sound, but is no key for Kubernetes' tokens.
 func (e *exam) checkPurpose(k entry) (forTokens bool) {
-	kind := k.jwk.text("kty")
-	use := k.jwk.text("use")
-	operations := k.jwk.list("key_ops")
-	algorithm := k.jwk.text("alg")
+	kind := textOf(k.jwk, "kty")
+	use := textOf(k.jwk, "use")
+	operations := listOf(k.jwk, "key_ops")
+	algorithm := textOf(k.jwk, "alg")
 	switch {
 	case kind != "" && kind != "RSA" && kind != "EC":
 		if kind != "OKP" && kind != "oct" {
@@ -161,17 +163,18 @@ func (e *exam) decodeKey(k entry) (key jwks.Key, usable bool) {
 		return jwks.Key{}, false
 	}
 	for _, member := range []string{"n", "e", "x", "y"} {
-		if strings.ContainsAny(k.jwk.text(member), "=+/") {
+		if strings.ContainsAny(textOf(k.jwk, member), "=+/") {
 			e.fail(k.check, fixRepublish, "%s has its %s in padded or standard base64, not in unpadded base64url", k.name, member)
 			return jwks.Key{}, false
 		}
 	}
-	if modulus, _ := base64.RawURLEncoding.DecodeString(k.jwk.text("n")); len(modulus) > 0 && modulus[0] == 0 {
+	if modulus, _ := base64.RawURLEncoding.DecodeString(textOf(k.jwk, "n")); len(modulus) > 0 && modulus[0] == 0 {
 		e.warn(k.check, fixRepublish, "%s has a modulus padded with a zero byte, which RFC 7518 forbids and strict parties refuse", k.name)
 	}
 	reading, err := jwks.Parse(k.raw)
 	if err != nil {
-		e.fail(k.check, fixRepublish, "%s %s", k.name, strings.TrimPrefix(err.Error(), "key 1 "))
+		// Parse wraps a key's fault in its position, which is always 1 here.
+		e.fail(k.check, fixRepublish, "%s %v", k.name, cmp.Or(errors.Unwrap(err), err))
 		return jwks.Key{}, false
 	}
 	e.checkX5C(k)
@@ -181,7 +184,7 @@ func (e *exam) decodeKey(k entry) (key jwks.Key, usable bool) {
 // checkX5C reports the faults in an entry's certificates that this program forgives and others don't.
 func (e *exam) checkX5C(k entry) {
 	const fix = "remove x5c, which no relying party needs"
-	for _, encoded := range k.jwk.list("x5c") {
+	for _, encoded := range listOf(k.jwk, "x5c") {
 		if strings.ContainsAny(encoded, " \t") {
 			e.fail(k.check, fix, "%s has blanks in its x5c, which makes go-oidc, Vault and kube-apiserver refuse the whole set", k.name)
 			return

@@ -3,6 +3,7 @@ package doctor
 import (
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -44,11 +45,11 @@ func (e *exam) checkFields() {
 			e.warn("metadata", `write it as in ["a","b"]`, "%.100q is not a list of strings, so strict parties refuse the document", name)
 		}
 	}
-	if e.discoveryFields["authorization_endpoint"] != nil && e.discoveryFields.text("authorization_endpoint") == "" {
+	if e.discoveryFields["authorization_endpoint"] != nil && textOf(e.discoveryFields, "authorization_endpoint") == "" {
 		e.warn("metadata", "make it a URL, or remove it",
 			"authorization_endpoint is empty or not a string, so strict parties refuse the document")
 	}
-	if algorithms := e.discoveryFields.list(algorithmsField); algorithms != nil && len(algorithms) == 0 {
+	if algorithms := listOf(e.discoveryFields, algorithmsField); algorithms != nil && len(algorithms) == 0 {
 		e.warn("metadata", "publish the discovery document again, with the keys' algorithms",
 			"id_token_signing_alg_values_supported is empty, which OpenID Connect forbids; go-oidc then assumes RS256")
 	}
@@ -76,12 +77,12 @@ const fixQuotes = "remove the quotes from --service-account-issuer: in a manifes
 // fixIssuer is for a document that names another issuer than the one that was given.
 func (e *exam) fixIssuer(metadata relyingparty.Metadata) string {
 	named := metadata.Issuer
-	switch difference := relyingparty.Difference(e.issuer, named); {
+	switch {
 	case metadata.Address != "":
 		return "give doctor the entry's url exactly; if you did, this is another entry's document, so check publishTo and any proxy's paths"
-	case strings.HasPrefix(difference, "quotes"):
+	case strings.Trim(named, `"'`) == strings.Trim(e.issuer, `"'`):
 		return fixQuotes
-	case strings.HasPrefix(difference, "the host") && e.discoversUnderIssuer():
+	case isOnAnotherHost(e.issuerURL(), named) && e.discoversUnderIssuer():
 		return fmt.Sprintf("this address, such as a Service's, only serves that issuer's documents; "+
 			"give relying parties the issuer %.300s, and check it with doctor %.300s --discovery-url %s",
 			named, named, e.Client.Config().DiscoveryURL)
@@ -89,9 +90,20 @@ func (e *exam) fixIssuer(metadata relyingparty.Metadata) string {
 	return "use one spelling in the first --service-account-issuer, in the document and at every relying party"
 }
 
+// isOnAnotherHost reports whether named has the issuer's scheme and another host. A Service's name is the same host with
+// and without .cluster.local.
+func isOnAnotherHost(issuer *url.URL, named string) bool {
+	other, err := url.Parse(named)
+	if err != nil || other.Host == "" || other.Scheme != issuer.Scheme {
+		return false
+	}
+	host := func(u *url.URL) string { return strings.TrimSuffix(strings.ToLower(u.Hostname()), ".cluster.local") }
+	return host(other) != host(issuer)
+}
+
 // checkAlgorithms follows go-oidc, which accepts the listed algorithms alone, or RS256 without a list.
 func (e *exam) checkAlgorithms() {
-	listed := e.discoveryFields.list(algorithmsField)
+	listed := listOf(e.discoveryFields, algorithmsField)
 	if len(listed) == 0 {
 		listed = []string{"RS256"}
 	}

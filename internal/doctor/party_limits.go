@@ -35,7 +35,7 @@ func (e *exam) checkAWS(check string) {
 	if freshness := relyingparty.ParseFreshness(e.jwks.Header); freshness.Stated && freshness.MaxAge == 0 {
 		e.warn(check, "serve the JWKS with a max-age", "the JWKS may not be cached, which is reported to make AWS fail under load")
 	}
-	if e.discoveryFields.text("authorization_endpoint") == "" || e.discoveryFields.list("claims_supported") == nil {
+	if textOf(e.discoveryFields, "authorization_endpoint") == "" || listOf(e.discoveryFields, "claims_supported") == nil {
 		const fix = "if AWS refuses the provider, add --extra-metadata authorization_endpoint=urn:kubernetes:programmatic_authorization " +
 			`--extra-metadata 'claims_supported=["sub","iss"]'`
 		e.warn(check, fix,

@@ -7,6 +7,7 @@ import (
 	"github.com/go-jose/go-jose/v4/json"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
+	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 )
@@ -73,11 +74,11 @@ func disputedIDs(bodies [][]byte) []string {
 		seen := map[identity]bool{}
 		keys, _ := splitKeys(body)
 		for _, raw := range keys {
-			var jwk members
+			var jwk publickey.Members
 			if json.Unmarshal(raw, &jwk) != nil {
 				continue
 			}
-			key := identity{id: jwk.text("kid"), material: jwk.material()}
+			key := identity{id: textOf(jwk, "kid"), material: materialOf(jwk)}
 			if !seen[key] {
 				seen[key] = true
 				listed[key]++
