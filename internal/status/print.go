@@ -6,15 +6,14 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/table"
 )
 
 // Print renders one issuer as a table of keys, and several as a line each.
 func (r Report) Print(w io.Writer) error {
-	p := printer{table: tabwriter.NewWriter(w, 0, 0, 2, ' ', 0), now: r.Time}
+	p := printer{table: table.New(w), now: r.Time}
 	var notes []string
 	if len(r.Issuers) == 1 {
 		issuer := r.Issuers[0]
@@ -24,26 +23,16 @@ func (r Report) Print(w io.Writer) error {
 		p.fleet(r.Issuers)
 	}
 	notes = slices.Concat(labelled("problem", r.Problems), notes, labelled("warning", r.Warnings))
-	if len(notes) > 0 {
-		p.row()
+	for n, note := range notes {
+		notes[n] = strings.ReplaceAll(note, "\n", "; ")
 	}
-	for _, note := range notes {
-		p.row(strings.ReplaceAll(note, "\n", "; "))
-	}
-	return p.table.Flush()
+	return p.table.Finish(notes)
 }
 
 // printer takes the time from the report, so that the server's clock is compared only with itself.
 type printer struct {
-	table *tabwriter.Writer
+	table *table.Writer
 	now   time.Time
-}
-
-func (p printer) row(cells ...string) {
-	for i := range cells {
-		cells[i] = sanitize.Escape(cells[i])
-	}
-	fmt.Fprintln(p.table, strings.Join(cells, "\t"))
 }
 
 // relative gives "5m ago" or "in 3h".

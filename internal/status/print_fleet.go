@@ -36,7 +36,7 @@ func (p printer) fleet(issuers []Issuer) {
 		group := healthOf(issuer)
 		groups[group] = append(groups[group], &issuers[n])
 	}
-	p.row(fmt.Sprintf("%d issuers: %d down, %d degraded, %d with warnings, %d ok. Use --issuer URL for one's keys.",
+	p.table.Row(fmt.Sprintf("%d issuers: %d down, %d degraded, %d with warnings, %d ok. Use --issuer URL for one's keys.",
 		len(issuers), len(groups[healthDown]), len(groups[healthDegraded]), len(groups[healthWarning]), len(groups[healthOK])))
 	if len(issuers) == 0 {
 		return
@@ -48,9 +48,9 @@ func (p printer) fleet(issuers []Issuer) {
 		if hasObjects {
 			cells = append(cells, object)
 		}
-		p.row(append(cells, rest...)...)
+		p.table.Row(append(cells, rest...)...)
 	}
-	p.row()
+	p.table.Row()
 	row("ISSUER", "OBJECT", "HEALTH", "ACTIVE", "RETAINED", "REVOKED", "LAST REQUEST", "NOTE")
 	for _, group := range []health{healthDown, healthDegraded, healthWarning, healthOK} {
 		for _, issuer := range groups[group] {

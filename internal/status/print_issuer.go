@@ -15,15 +15,15 @@ import (
 func (p printer) issuer(issuer Issuer) (notes []string) {
 	p.heading(issuer)
 	sources := p.sources(issuer)
-	p.row()
+	p.table.Row()
 	if len(issuer.Keys) == 0 {
-		p.row("No keys.")
+		p.table.Row("No keys.")
 		return nil
 	}
-	p.row("KEY ID", "ALG", "STATE", "SOURCES", "PUBLISHED", "SAFE TO SIGN")
+	p.table.Row("KEY ID", "ALG", "STATE", "SOURCES", "PUBLISHED", "SAFE TO SIGN")
 	for _, key := range issuer.Keys {
 		safe, note := p.safeToSign(key)
-		p.row(key.ID, key.Algorithm, stateCell(issuer, key), sourcesCell(key, sources), p.publishedCell(key), safe)
+		p.table.Row(key.ID, key.Algorithm, stateCell(issuer, key), sourcesCell(key, sources), p.publishedCell(key), safe)
 		if note != "" {
 			notes = append(notes, note)
 		}
@@ -40,18 +40,18 @@ func (p printer) heading(issuer Issuer) {
 	if issuer.Adopted {
 		title += " (adopted from the cluster)"
 	}
-	p.row(title)
+	p.table.Row(title)
 	if issuer.TokenIssuer != "" {
-		p.row("Token issuer: " + issuer.TokenIssuer)
+		p.table.Row("Token issuer: " + issuer.TokenIssuer)
 	}
 	if issuer.Object != nil {
-		p.row(fmt.Sprintf("Object: %s, with the UID %s", issuer.Object, issuer.ID))
+		p.table.Row(fmt.Sprintf("Object: %s, with the UID %s", issuer.Object, issuer.ID))
 	}
 	if len(issuer.Requests) == 0 && !issuer.ServedSince.IsZero() {
-		p.row("Last request: " + p.lastRequest(issuer, issuer.LastRequest))
+		p.table.Row("Last request: " + p.lastRequest(issuer, issuer.LastRequest))
 	}
 	for _, r := range issuer.Requests {
-		p.row("Last request for " + r.URL + ": " + p.lastRequest(issuer, r.LastRequest))
+		p.table.Row("Last request for " + r.URL + ": " + p.lastRequest(issuer, r.LastRequest))
 	}
 }
 
@@ -59,14 +59,14 @@ func (p printer) heading(issuer Issuer) {
 func (p printer) sources(issuer Issuer) []string {
 	var sources []string
 	for n, source := range issuer.Sources {
-		p.row(fmt.Sprintf("Source %d: %s", n+1, source.Name))
+		p.table.Row(fmt.Sprintf("Source %d: %s", n+1, source.Name))
 		sources = append(sources, source.Name)
 	}
 	for _, key := range issuer.Keys {
 		for _, name := range key.Sources {
 			if !slices.Contains(sources, name) {
 				sources = append(sources, name)
-				p.row(fmt.Sprintf("Source %d: %s (replaced)", len(sources), name))
+				p.table.Row(fmt.Sprintf("Source %d: %s (replaced)", len(sources), name))
 			}
 		}
 	}

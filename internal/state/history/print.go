@@ -2,14 +2,11 @@ package history
 
 import (
 	"cmp"
-	"fmt"
 	"io"
 	"slices"
-	"strings"
-	"text/tabwriter"
 	"time"
 
-	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/table"
 )
 
 const initialNote = "* It was already so when the history began, and this is when that was first seen."
@@ -19,51 +16,42 @@ func formatTime(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05
 
 // Print renders the report as one table, which has a column for the issuer if there are several.
 func (r Report) Print(w io.Writer) error {
-	t := &table{out: tabwriter.NewWriter(w, 0, 0, 2, ' ', 0), hasIssuers: len(r.Issuers) != 1}
-	if !t.hasIssuers {
-		t.line("Issuer: " + r.Issuers[0].URL)
+	p := &printer{table: table.New(w), hasIssuers: len(r.Issuers) != 1}
+	if !p.hasIssuers {
+		p.table.Row("Issuer: " + r.Issuers[0].URL)
 	}
 	if r.At.IsZero() {
-		t.events(r.Issuers)
+		p.events(r.Issuers)
 	} else {
-		t.keys(r.Issuers, r.At)
+		p.keys(r.Issuers, r.At)
 	}
-	if len(t.notes) > 0 {
-		t.line()
-	}
-	for _, note := range t.notes {
-		t.line(note)
-	}
-	return t.out.Flush()
+	return p.table.Finish(p.notes)
 }
 
-type table struct {
-	out        *tabwriter.Writer
+type printer struct {
+	table      *table.Writer
 	hasIssuers bool
 	notes      []string
 }
 
-func (t *table) line(cells ...string) {
-	for n, cell := range cells {
-		cells[n] = sanitize.Escape(cmp.Or(cell, "-"))
-	}
-	fmt.Fprintln(t.out, strings.Join(cells, "\t"))
-}
-
-func (t *table) row(issuer string, cells ...string) {
-	if t.hasIssuers {
+// row prints a dash for an empty cell, and the issuer only if the table has that column.
+func (p *printer) row(issuer string, cells ...string) {
+	if p.hasIssuers {
 		cells = append([]string{issuer}, cells...)
 	}
-	t.line(cells...)
+	for n, cell := range cells {
+		cells[n] = cmp.Or(cell, "-")
+	}
+	p.table.Row(cells...)
 }
 
 // time marks one that only says when the history began.
-func (t *table) time(when time.Time, initial bool) string {
+func (p *printer) time(when time.Time, initial bool) string {
 	if !initial {
 		return formatTime(when)
 	}
-	if !slices.Contains(t.notes, initialNote) {
-		t.notes = append(t.notes, initialNote)
+	if !slices.Contains(p.notes, initialNote) {
+		p.notes = append(p.notes, initialNote)
 	}
 	return formatTime(when) + "*"
 }
@@ -76,44 +64,44 @@ func key(id, fingerprint string) string {
 	return id + " (fingerprint " + fingerprint + ")"
 }
 
-func (t *table) events(issuers []Issuer) {
+func (p *printer) events(issuers []Issuer) {
 	var events []Event
 	for _, issuer := range issuers {
 		events = append(events, issuer.Events...)
 	}
-	if !t.hasIssuers && len(events) > 0 {
-		t.line("History since: " + formatTime(issuers[0].Since))
+	if !p.hasIssuers && len(events) > 0 {
+		p.table.Row("History since: " + formatTime(issuers[0].Since))
 	}
-	if !t.hasIssuers {
-		t.line()
+	if !p.hasIssuers {
+		p.table.Row()
 	}
 	if len(events) == 0 {
-		t.line("No events.")
+		p.table.Row("No events.")
 		return
 	}
 	slices.SortStableFunc(events, func(a, b Event) int { return a.Time.Compare(b.Time) })
-	t.row("ISSUER", "TIME", "CHANGE", "KEY ID", "SOURCE")
+	p.row("ISSUER", "TIME", "CHANGE", "KEY ID", "SOURCE")
 	for _, e := range events {
-		t.row(e.Issuer, t.time(e.Time, e.Initial), string(e.Change), key(e.ID, e.Fingerprint), e.Source)
+		p.row(e.Issuer, p.time(e.Time, e.Initial), string(e.Change), key(e.ID, e.Fingerprint), e.Source)
 	}
 }
 
-func (t *table) keys(issuers []Issuer, at time.Time) {
-	t.line("Published at: " + formatTime(at))
-	t.line()
+func (p *printer) keys(issuers []Issuer, at time.Time) {
+	p.table.Row("Published at: " + formatTime(at))
+	p.table.Row()
 	if slices.ContainsFunc(issuers, func(issuer Issuer) bool { return len(issuer.Keys) > 0 }) {
-		t.row("ISSUER", "KEY ID", "STATE", "SINCE", "SOURCE")
+		p.row("ISSUER", "KEY ID", "STATE", "SINCE", "SOURCE")
 	} else {
-		t.line("No keys are known.")
+		p.table.Row("No keys are known.")
 	}
 	for _, issuer := range issuers {
 		for _, k := range issuer.Keys {
-			t.row(issuer.URL, key(k.ID, k.Fingerprint), k.State, t.time(k.Since, k.Initial), k.Source)
+			p.row(issuer.URL, key(k.ID, k.Fingerprint), k.State, p.time(k.Since, k.Initial), k.Source)
 		}
 	}
 	for _, issuer := range issuers {
 		if remark := issuer.remark(); remark != "" {
-			t.notes = append(t.notes, "note: "+issuer.URL+" "+remark)
+			p.notes = append(p.notes, "note: "+issuer.URL+" "+remark)
 		}
 	}
 }
