@@ -52,7 +52,7 @@ type Publisher struct {
 
 // New returns a Publisher.
 func New(c Config) *Publisher {
-	clients := destination.NewClients(c.PathStyle)
+	clients := destination.NewClients(destination.Options{S3PathStyle: c.PathStyle})
 	return &Publisher{
 		Config:     c,
 		clients:    clients,

@@ -10,6 +10,7 @@ import (
 	"path"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
@@ -19,10 +20,33 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/bloberror"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 )
 
 const connectionString = "AZURE_STORAGE_CONNECTION_STRING"
+
+var azureAccount = regexp.MustCompile(`^[a-z0-9]{3,24}$`)
+
+// cutAzureContainer reads ACCOUNT/CONTAINER/PREFIX.
+func cutAzureContainer(_, location string) (bucket, prefix string, err error) {
+	const form = "write azblob://ACCOUNT/CONTAINER/PREFIX"
+	account, rest, _ := strings.Cut(location, "/")
+	name, prefix, _ := strings.Cut(rest, "/")
+	isContainer := name == "$web" || len(name) >= 3 && len(validation.IsDNS1123Label(name)) == 0
+	switch {
+	case name == "":
+		return "", "", errors.New("has no container; " + form + ", in single quotes if it is $web, which a shell would remove")
+	case !isContainer || !azureAccount.MatchString(account):
+		return "", "", errors.New("has no valid account and container; " + form + " in lower case, with the account's name and not its host")
+	}
+	return account + "/" + name, prefix, nil
+}
+
+func newAzureOpener(Options) opener {
+	credential := sync.OnceValues(newAzureCredential)
+	return func(d Address) (Store, error) { return newAzureStore(d, credential) }
+}
 
 // azureCredential marks its failures, which the SDK passes on among those of the store.
 type azureCredential struct{ azcore.TokenCredential }

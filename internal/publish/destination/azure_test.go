@@ -28,7 +28,7 @@ func TestAnIdentityGoesToTheStorageOfItsOwnCloudAndOnlyToAzure(t *testing.T) {
 		"https://login.microsoftonline.us.example.com/": "core.windows.net",
 	} {
 		t.Setenv("AZURE_AUTHORITY_HOST", authority)
-		s, err := newAzureStore(Address{schemeAzure, "account/oidc", ""}, identity)
+		s, err := newAzureStore(Address{"azblob", "account/oidc", ""}, identity)
 		must(t, err)
 		if got := s.client.URL(); got != "https://account.blob."+domain+"/oidc" {
 			t.Errorf("with %q, the container is %s", authority, got)

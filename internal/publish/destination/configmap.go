@@ -96,8 +96,8 @@ func (m *ConfigMap) ConfirmedAt() string {
 }
 
 func (m *ConfigMap) request(ctx context.Context, doing string, call func(context.Context, corev1client.ConfigMapInterface) error) error {
-	// client-go has its own retries.
-	return remote{Address: m.Address}.try(ctx, doing, "", func(ctx context.Context) error {
+	// No error is marked as transient, since client-go has its own retries.
+	return retry(ctx, doing, m.String(), func(ctx context.Context) error {
 		client, err := m.cluster.Connect()
 		if err != nil {
 			return err

@@ -3,19 +3,22 @@ package destination
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"maps"
+	"mime/multipart"
 	"net/http"
+	"net/textproto"
 	"net/url"
 	"os"
 	"path"
 	"strings"
+	"sync"
 
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/google"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
 	"github.com/issuerdiscovery/issuer-discovery/internal/publish/blocking"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
 )
@@ -30,6 +33,11 @@ type gcsClient struct {
 	tokenCalls *blocking.Calls
 	// tokens is nil until credentials have been found.
 	tokens oauth2.TokenSource
+}
+
+func newGCSOpener(Options) opener {
+	client := sync.OnceValue(newGCSClient)
+	return func(d Address) (Store, error) { return gcsStore{Address: d, client: client()}, nil }
 }
 
 func newGCSClient() *gcsClient {
@@ -131,10 +139,10 @@ type gcsObject struct {
 func (s gcsStore) Get(ctx context.Context, name string) (*Object, error) {
 	target := "/storage/v1/b/" + s.bucket + "/o/" + url.PathEscape(path.Join(s.path, name))
 	resource, code, err := s.client.do(ctx, http.MethodGet, target, nil, nil)
-	// Only the words tell a missing bucket from a missing object.
-	if code == http.StatusNotFound && !strings.Contains(err.Error(), "bucket does not exist") {
+	if code == http.StatusNotFound && !s.lacksBucket(ctx, name) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	var stored gcsObject
@@ -154,6 +162,17 @@ func (s gcsStore) Get(ctx context.Context, name string) (*Object, error) {
 	return &Object{body, &Headers{ContentType: stored.ContentType, CacheControl: stored.CacheControl, ContentEncoding: stored.ContentEncoding}, stored.Generation}, err
 }
 
+// lacksBucket follows a 404, which has the same reason for a missing bucket as for a missing object. A listing tells them apart. It
+// costs more than a read, and many copies lack some file for good, so it is made only for the discovery document, which is read first.
+func (s gcsStore) lacksBucket(ctx context.Context, name string) bool {
+	if "/"+name != route.ConfigurationPath {
+		return false
+	}
+	listing := "/storage/v1/b/" + s.bucket + "/o?maxResults=1&prefix=" + url.QueryEscape(path.Join(s.path, name))
+	_, code, _ := s.client.do(ctx, http.MethodGet, listing, nil, nil) // After any other failure, the write says what is wrong.
+	return code == http.StatusNotFound
+}
+
 // Put uses the multipart upload, since the simple one drops Cache-Control. It sends no ACL, which a bucket with
 // uniform access would refuse.
 func (s gcsStore) Put(ctx context.Context, name string, o Object, c Condition) error {
@@ -163,13 +182,39 @@ func (s gcsStore) Put(ctx context.Context, name string, o Object, c Condition) e
 	} else if c.Version != "" {
 		target += "&ifGenerationMatch=" + url.QueryEscape(c.Version)
 	}
-	resource, err := json.Marshal(gcsObject{Name: path.Join(s.path, name), ContentType: o.Headers.ContentType, CacheControl: o.Headers.CacheControl})
+	body, contentType, err := multipartUpload(path.Join(s.path, name), o)
 	if err != nil {
 		return err
 	}
-	const part = "--%s\r\nContent-Type: %s\r\n\r\n%s\r\n"
-	boundary := rand.Text()
-	parts := fmt.Appendf(nil, part+part+"--%s--\r\n", boundary, "application/json", resource, boundary, o.Headers.ContentType, o.Body, boundary)
-	_, _, err = s.client.do(ctx, http.MethodPost, target, http.Header{"Content-Type": {"multipart/related; boundary=" + boundary}}, parts)
+	_, _, err = s.client.do(ctx, http.MethodPost, target, http.Header{"Content-Type": {contentType}}, body)
+	return err
+}
+
+// multipartUpload returns a request's body, which has an object's resource and then its content.
+func multipartUpload(name string, o Object) (body []byte, contentType string, err error) {
+	resource, err := json.Marshal(gcsObject{Name: name, ContentType: o.Headers.ContentType, CacheControl: o.Headers.CacheControl})
+	if err != nil {
+		return nil, "", err
+	}
+	var buffer bytes.Buffer
+	parts := multipart.NewWriter(&buffer)
+	if err := writePart(parts, "application/json", resource); err != nil {
+		return nil, "", err
+	}
+	if err := writePart(parts, o.Headers.ContentType, o.Body); err != nil {
+		return nil, "", err
+	}
+	if err := parts.Close(); err != nil {
+		return nil, "", err
+	}
+	return buffer.Bytes(), "multipart/related; boundary=" + parts.Boundary(), nil
+}
+
+func writePart(parts *multipart.Writer, contentType string, content []byte) error {
+	part, err := parts.CreatePart(textproto.MIMEHeader{"Content-Type": {contentType}})
+	if err != nil {
+		return err
+	}
+	_, err = part.Write(content)
 	return err
 }

@@ -115,7 +115,7 @@ func TestPathsThatHangDelayTheConfigurationOnlyBriefly(t *testing.T) {
 		{"/mnt/nfs/*/openid", maxAbandonedLookups * lookupLimit, false},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			clients := NewClients(false)
+			clients := NewClients(Options{})
 			rule := func(e config.Entry) ([]config.Claim, error) {
 				d, err := Parse(e.PublishTo)
 				return clients.Claims(d, ".well-known/openid-configuration", "openid/v1/jwks"), err

@@ -45,7 +45,7 @@ func (c pathChecker) claims(d Address, name string) (claims []config.Claim) {
 
 // identities returns names for an object's place. Two spellings of one place have a name in common.
 func (c pathChecker) identities(d Address, name string) []string {
-	if d.bucket != "" {
+	if !d.isDirectory() {
 		return []string{d.scheme + ":" + path.Join(d.bucket, d.path, name)}
 	}
 	written := d.Locate(name)
@@ -92,7 +92,7 @@ func followLink(name string) string {
 
 // checkDirectory refuses a destination that is a file.
 func (c pathChecker) checkDirectory(d Address) error {
-	if d.bucket != "" {
+	if !d.isDirectory() {
 		return nil
 	}
 	info, err := blocking.CallInOrder(context.Background(), c.lookups, filepath.Dir(d.path), func(context.Context) (fs.FileInfo, error) {

@@ -1,8 +1,7 @@
 package destination
 
 import (
-	"bytes"
-	"compress/gzip"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,19 +9,22 @@ import (
 	"net/url"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
 )
 
-const retries = 2
+// retryBackoff makes three tries. Google allows one write of an object a second.
+var retryBackoff = wait.Backoff{Duration: time.Second, Steps: 3}
 
 // transient marks a failure that is worth a retry, and that the store's client hasn't retried itself.
 type transient struct{ error }
 
 func (e transient) Unwrap() error { return e.error }
 
-// download is ReadBody for an answer, whose connection may drop.
+// download is readBody for an answer, whose connection may drop.
 func download(body io.ReadCloser) ([]byte, error) {
-	data, err := ReadBody(body)
+	data, err := readBody(body)
 	if err != nil {
 		return nil, transient{err}
 	}
@@ -33,36 +35,27 @@ func download(body io.ReadCloser) ([]byte, error) {
 // The store returns an object's bytes and its Content-Encoding as they are stored.
 type remote struct {
 	Address
-	Store
+	store Store
 }
 
 func (r remote) Get(ctx context.Context, name string) (found *Object, err error) {
-	err = r.try(ctx, "reading", name, func(ctx context.Context) (err error) {
-		found, err = r.Store.Get(ctx, name)
+	err = retry(ctx, "reading", r.Locate(name), func(ctx context.Context) (err error) {
+		found, err = r.store.Get(ctx, name)
 		return err
 	})
-	if err == nil && found != nil && found.Headers.ContentEncoding != "" {
-		found.Body = unzip(found.Body)
+	if err != nil || found == nil || found.Headers.ContentEncoding == "" {
+		return found, err
 	}
-	return found, err
-}
-
-// unzip returns what a relying party would read. A body that isn't gzip stays as it is, so that it can still be repaired.
-func unzip(body []byte) []byte {
-	reader, err := gzip.NewReader(bytes.NewReader(body))
-	if err != nil {
-		return body
+	// A body that can't be unzipped stays as it is, so that it can still be repaired.
+	if plain, err := Unzip(found.Body); err == nil {
+		found.Body = plain
 	}
-	plain, err := ReadBody(reader)
-	if err != nil {
-		return body
-	}
-	return plain
+	return found, nil
 }
 
 // Put keeps its condition in each retry, so it can't undo what another has written meanwhile.
 func (r remote) Put(ctx context.Context, name string, o Object, c Condition) error {
-	err := r.try(ctx, "writing", name, func(ctx context.Context) error { return r.Store.Put(ctx, name, o, c) })
+	err := retry(ctx, "writing", r.Locate(name), func(ctx context.Context) error { return r.store.Put(ctx, name, o, c) })
 	if errors.Is(err, ErrChanged) {
 		// The change may be this very write, if it was retried because its answer was lost.
 		found, readErr := r.Get(ctx, name)
@@ -73,20 +66,17 @@ func (r remote) Put(ctx context.Context, name string, o Object, c Condition) err
 	return err
 }
 
-func (r remote) try(ctx context.Context, doing, name string, request func(context.Context) error) error {
+// retry repeats a request after a transient failure, within one time limit. Its error starts with what was being done to the target.
+func retry(ctx context.Context, doing, target string, request func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, fetch.Timeout)
 	defer cancel()
-	err := request(ctx)
-	for range retries {
-		if _, ok := errors.AsType[transient](err); !ok {
-			break
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Second): // Google allows one write of an object a second.
-			err = request(ctx)
-		}
-	}
+	var requestErr error
+	waitErr := wait.ExponentialBackoffWithContext(ctx, retryBackoff, func(ctx context.Context) (done bool, _ error) {
+		requestErr = request(ctx)
+		_, isTransient := errors.AsType[transient](requestErr)
+		return !isTransient, nil
+	})
+	err := cmp.Or(requestErr, waitErr)
 	// The URL's query may be a credential.
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		err = failed.Err
@@ -95,7 +85,7 @@ func (r remote) try(ctx context.Context, doing, name string, request func(contex
 	case err == nil:
 		return nil
 	case errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("%s %s: no answer within the limit of %s: %w", doing, r.Locate(name), fetch.Timeout, err)
+		return fmt.Errorf("%s %s: no answer within the limit of %s: %w", doing, target, fetch.Timeout, err)
 	}
-	return fmt.Errorf("%s %s: %w", doing, r.Locate(name), err)
+	return fmt.Errorf("%s %s: %w", doing, target, err)
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
@@ -16,6 +17,14 @@ import (
 // cacheControlNote is user metadata that repeats Cache-Control. Without it, a store that doesn't keep the
 // header would be rewritten at every look.
 const cacheControlNote = "written-cache-control"
+
+func newS3Opener(options Options) opener {
+	sharedClient := sync.OnceValues(func() (*s3.Client, error) { return newS3Client(options.S3PathStyle) })
+	return func(d Address) (Store, error) {
+		client, err := sharedClient()
+		return s3Store{Address: d, client: client}, err
+	}
+}
 
 // newS3Client reads the SDK's usual settings. Credentials aren't looked for until the first request.
 func newS3Client(pathStyle bool) (*s3.Client, error) {

@@ -2,6 +2,7 @@ package destination
 
 import (
 	"bytes"
+	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,12 @@ type Store interface {
 	Get(ctx context.Context, name string) (*Object, error)
 	// Put fails with ErrChanged unless the condition holds.
 	Put(ctx context.Context, name string, o Object, c Condition) error
+}
+
+// Sweeper is a Store in which a writer that was killed may have left temporary files.
+type Sweeper interface {
+	// Sweep removes those that are beside a file.
+	Sweep(ctx context.Context, name string)
 }
 
 // Object is a document in a copy.
@@ -49,8 +56,8 @@ func Unchanged(found *Object) Condition {
 	return Condition{Version: found.Version}
 }
 
-// ReadBody returns nothing for a body that is too large to be ours.
-func ReadBody(body io.ReadCloser) ([]byte, error) {
+// readBody returns nothing for a body that is too large to be ours.
+func readBody(body io.ReadCloser) ([]byte, error) {
 	defer body.Close()
 	data, err := io.ReadAll(io.LimitReader(body, MaxObjectSize+1))
 	if len(data) > MaxObjectSize {
@@ -59,16 +66,28 @@ func ReadBody(body io.ReadCloser) ([]byte, error) {
 	return data, err
 }
 
+// Unzip returns what a relying party would read from a body, which needn't be gzip. It returns nothing if that is too large to be ours.
+func Unzip(body []byte) ([]byte, error) {
+	reader, err := gzip.NewReader(bytes.NewReader(body))
+	if err != nil {
+		return body, nil
+	}
+	return readBody(reader)
+}
+
 // Whose fault a failure is. A store's error starts with one of these, if it can tell.
 var (
+	// ErrDenied is for a read that may have been refused only because the object is missing.
+	ErrDenied = errors.New("access is denied")
+	// ErrNoBucket is for a bucket that is missing, or in another region.
+	ErrNoBucket = errors.New("there is no such bucket or container")
+	// ErrChanged is for a write whose condition doesn't hold.
+	ErrChanged = errors.New("another writer has changed it since it was read")
+
 	errCredentials = errors.New("the credentials don't work")
 	errPermission  = errors.New("permission is denied")
-	// ErrDenied is for a read that may have been refused only because the object is missing.
-	ErrDenied      = errors.New("access is denied")
-	ErrNoBucket    = errors.New("there is no such bucket or container")
 	errThrottled   = errors.New("the store is throttling requests")
 	errUnavailable = errors.New("the store has failed")
-	ErrChanged     = errors.New("another writer has changed it since it was read")
 )
 
 // Fixes that are the same for every store.
@@ -79,7 +98,8 @@ const (
 	makeBucket = "create the bucket, or correct its name"
 )
 
-// refusal leaves out request IDs, so that a lasting fault stays one message.
+// refusal returns one of the errors above, with the store's own words and a fix. Leave request IDs out of the detail, so that a
+// lasting fault stays one message.
 func refusal(cause error, detail, fix string) error {
 	return fmt.Errorf("%w: %.400q; %s", cause, detail, fix)
 }
@@ -95,20 +115,14 @@ func Differences(found *Object, wanted Object) (all []string) {
 	if found.Headers == nil {
 		return all
 	}
-	for _, header := range [][3]string{
+	for _, header := range []struct{ name, found, wanted string }{
 		{"Content-Type", found.Headers.ContentType, wanted.Headers.ContentType},
 		{"Cache-Control", found.Headers.CacheControl, wanted.Headers.CacheControl},
 		{"Content-Encoding", found.Headers.ContentEncoding, wanted.Headers.ContentEncoding},
 	} {
-		if header[1] != header[2] {
-			all = append(all, fmt.Sprintf("%s %.80q, not %q", header[0], header[1], header[2]))
+		if header.found != header.wanted {
+			all = append(all, fmt.Sprintf("%s %.80q, not %q", header.name, header.found, header.wanted))
 		}
 	}
 	return all
-}
-
-// Sweeper is a Store in which a writer that was killed may have left temporary files.
-type Sweeper interface {
-	// Sweep removes those that are beside a file.
-	Sweep(ctx context.Context, name string)
 }

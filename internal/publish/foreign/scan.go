@@ -2,7 +2,6 @@ package foreign
 
 import (
 	"bytes"
-	"compress/gzip"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/ed25519"
@@ -97,17 +96,12 @@ func scanObjects(o *destination.Object, visit func(members)) (isWhole bool) {
 
 // plainText undoes the encodings that a relying party would.
 func plainText(o *destination.Object) (text []byte, isWhole bool) {
-	body := o.Body
-	unzipped, err := gzip.NewReader(bytes.NewReader(body))
-	switch {
-	case err == nil:
-		body, err = destination.ReadBody(unzipped)
-		if err != nil || body == nil {
-			return nil, false
-		}
-	case body == nil:
-		return nil, false // It is too large.
-	case o.Headers != nil && o.Headers.ContentEncoding != "" && !json.Valid(body):
+	body, err := destination.Unzip(o.Body)
+	if err != nil || body == nil {
+		return nil, false // It is corrupt, or too large.
+	}
+	isStillEncoded := o.Headers != nil && o.Headers.ContentEncoding != "" && bytes.Equal(body, o.Body)
+	if isStillEncoded && !json.Valid(body) {
 		return nil, false
 	}
 	text, _ = input.Decode(body)
