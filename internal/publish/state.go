@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/blocking"
 	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
@@ -42,18 +43,11 @@ func (c *copier) callState(ctx context.Context, call func(context.Context) error
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	done := make(chan error, 1)
-	go func() {
-		err := call(ctx)
-		<-c.stateCalls
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
+	_, err := blocking.Call(ctx, func(ctx context.Context) (struct{}, error) {
+		defer func() { <-c.stateCalls }()
+		return struct{}{}, call(ctx)
+	})
+	return err
 }
 
 // syncRevocations fails if another run may have revoked a key that this one doesn't know of.

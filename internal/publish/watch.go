@@ -2,7 +2,7 @@ package publish
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -217,7 +217,19 @@ func (w *Watcher) requeue(d destination.Address, result Result, retry bool) {
 	w.queue.AddAfter(d, wait.Jitter(interval*4/5, 0.25))
 }
 
-func isFailure(err error) bool { return err != nil && err.Error() != errNoKeys.Error() }
+// isFailure reports whether a pass's error has any cause but errNoKeys.
+func isFailure(err error) bool {
+	if joined, ok := errors.AsType[joinedError](err); ok {
+		return slices.ContainsFunc(joined.Unwrap(), isFailure)
+	}
+	return err != nil && !errors.Is(err, errNoKeys)
+}
+
+// joinedError is what errors.Join returns.
+type joinedError interface {
+	error
+	Unwrap() []error
+}
 
 // logPass logs what differs from the last pass, so that a lasting fault is one line.
 func (w *Watcher) logPass(before health, result Result, err error) health {
@@ -248,7 +260,8 @@ func (w *Watcher) logPass(before health, result Result, err error) health {
 		}
 	case isFailure(err):
 		now.failures++
-		if fmt.Sprint(before.err) != err.Error() {
+		isLogged := before.err != nil && before.err.Error() == err.Error()
+		if !isLogged {
 			logger.Error("publishing failed, and will be tried again", "err", err)
 		}
 	}

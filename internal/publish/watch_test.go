@@ -201,3 +201,22 @@ func TestAnEditThatDropsASourceDropsItsKeysWhileAnotherIsDown(t *testing.T) {
 		t.Error("a source that is only remembered counts as having answered")
 	}
 }
+
+func TestAPassThatOnlyWaitsForKeysHasNotFailed(t *testing.T) {
+	down := errors.New("down")
+	for name, c := range map[string]struct {
+		err  error
+		want bool
+	}{
+		"success":             {nil, false},
+		"no keys":             {errNoKeys, false},
+		"no keys, joined":     {errors.Join(errors.Join(errNoKeys), nil), false},
+		"a fault":             {down, true},
+		"no keys and a fault": {errors.Join(errNoKeys, errors.Join(down)), true},
+		"the same words":      {errors.New(errNoKeys.Error()), true},
+	} {
+		if isFailure(c.err) != c.want {
+			t.Errorf("%s: want %t", name, c.want)
+		}
+	}
+}

@@ -1,4 +1,6 @@
-// Package blocking puts a time limit on calls that nothing can interrupt, such as those to a dead NFS mount.
+// Package blocking stops waiting for calls that nothing can interrupt, such as those to a dead NFS mount.
+//
+// [Call] waits for one until a context is done. [CallInOrder] adds a time limit, and keeps retries from piling up behind a call that hangs.
 package blocking
 
 import (
@@ -8,7 +10,7 @@ import (
 	"time"
 )
 
-// Calls puts a time limit on calls that nothing can interrupt, such as those to a dead NFS mount.
+// Calls has the calls that [CallInOrder] has under way.
 //
 // A call that is abandoned goes on in the background, and holds a thread. Until it returns, no other call with its key
 // starts. So retries take no more threads, and calls with one key take effect in the order in which they were made.
@@ -40,8 +42,25 @@ type NotAnswered struct{ Err error }
 func (e NotAnswered) Error() string { return e.Err.Error() }
 func (e NotAnswered) Unwrap() error { return e.Err }
 
-// CallInOrder returns what call does, or else NotAnswered when the time is up or ctx is done. The context that call
-// gets is done once it has been abandoned.
+// Call returns what call does, or else a [NotAnswered] once ctx is done. The call then goes on in the background.
+func Call[T any](ctx context.Context, call func(context.Context) (T, error)) (none T, _ error) {
+	var answer T
+	var err error
+	returned := make(chan struct{})
+	go func() {
+		defer close(returned)
+		answer, err = call(ctx)
+	}()
+	select {
+	case <-returned:
+		return answer, err
+	case <-ctx.Done():
+		return none, NotAnswered{context.Cause(ctx)}
+	}
+}
+
+// CallInOrder is Call with b's time limit, after any earlier call with the key has returned. The context that call gets is done once
+// it has been abandoned.
 func CallInOrder[T any](ctx context.Context, b *Calls, key string, call func(context.Context) (T, error)) (none T, _ error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, b.limit, overdue(b.limit))
 	defer cancel()
@@ -49,19 +68,11 @@ func CallInOrder[T any](ctx context.Context, b *Calls, key string, call func(con
 	if err != nil {
 		return none, NotAnswered{err}
 	}
-	var answer T
-	var callErr error
-	go func() {
+	defer b.abandon(key, running)
+	return Call(ctx, func(ctx context.Context) (T, error) {
 		defer b.end(key, running)
-		answer, callErr = call(ctx)
-	}()
-	select {
-	case <-running.returned:
-		return answer, callErr
-	case <-ctx.Done():
-		b.abandon(key, running)
-		return none, NotAnswered{context.Cause(ctx)}
-	}
+		return call(ctx)
+	})
 }
 
 // overdue is also the error of the calls that follow one which hangs, so that a lasting fault stays one message.
@@ -101,6 +112,7 @@ func (b *Calls) register(key string) (call *blockingCall, isNew bool, _ error) {
 	return call, true, nil
 }
 
+// abandon does nothing to a call that has returned.
 func (b *Calls) abandon(key string, call *blockingCall) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
