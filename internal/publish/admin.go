@@ -64,7 +64,7 @@ func (w *Watcher) Status(url string) status.Report {
 	credentialWarnings := map[string]string{}
 	for issuer, h := range w.healths() {
 		copies[issuer.URL()] = h
-		credentialWarnings[issuer.URL()] = w.publisher.credentialWarning(issuer)
+		credentialWarnings[issuer.URL()] = w.reconciler.credentialWarning(issuer)
 	}
 	// This comes first, since it may remember a revocation.
 	byURL := w.foreignNotes()
@@ -110,7 +110,7 @@ func (w *Watcher) foreignNotes() map[string]notes {
 	w.mu.Unlock()
 	all := map[string]notes{}
 	for d, issuer := range copies {
-		confirmed, unconfirmed := w.publisher.openForeignKeys(w.fleet, d, issuer)
+		confirmed, unconfirmed := w.reconciler.openForeignKeys(d, issuer)
 		if len(confirmed)+len(unconfirmed) == 0 {
 			continue
 		}
@@ -173,5 +173,5 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 		ch <- prometheus.MustNewConstMetric(c.failures, prometheus.CounterValue, float64(h.failures), issuer.URL())
 	}
 	ch <- prometheus.MustNewConstMetric(c.failing, prometheus.GaugeValue, failing)
-	ch <- prometheus.MustNewConstMetric(c.foreignKeys, prometheus.CounterValue, float64(c.watcher.publisher.foreign.Count()))
+	ch <- prometheus.MustNewConstMetric(c.foreignKeys, prometheus.CounterValue, float64(c.watcher.reconciler.foreign.Count()))
 }

@@ -24,26 +24,19 @@ const (
 	withdrawOnly
 )
 
-// copier keeps one issuer's copy, one pass at a time: it reads the copy, makes a plan, and writes.
+// copier keeps one copy, one pass at a time. It has what must last from one pass to the next.
 type copier struct {
-	*Publisher
-	fleet       *fleet.Fleet
+	*reconciler
 	destination destination.Address
-	// Either store or configMap is set.
-	store     destination.Store
-	configMap *destination.ConfigMap
-	mode      mode
+	// store is nil for a ConfigMap, which each pass opens for itself.
+	store destination.Store
+	mode  mode
 	// record is what recordName returns, once it has been called.
 	record string
 
 	memory memory
 	// stateUnreadable is set while retained keys may be in stored state that couldn't be read.
 	stateUnreadable bool
-	// revoking is set during a pass that may have a revoked key to take out.
-	revoking bool
-	// hurried is set during a pass that has found a stranger's key. Once the state has failed with stateErr, it isn't asked again.
-	hurried  bool
-	stateErr error
 	// seen has the digest of each file as the last pass left it.
 	seen digests
 	// owesHeartbeat is set until a ConfigMap has been confirmed once.
@@ -53,30 +46,20 @@ type copier struct {
 }
 
 // newCopier comes before anything is stored, so a problem with the state is one of reading it.
-func (p *Publisher) newCopier(issuers *fleet.Fleet, issuer *fleet.Issuer, mode mode) *copier {
-	// Both have been checked.
+func (r *reconciler) newCopier(issuer *fleet.Issuer, mode mode) *copier {
+	// Rule has checked both the destination and its client.
 	d, _ := destination.Parse(issuer.Config().PublishTo)
-	c := &copier{Publisher: p, fleet: issuers, destination: d, mode: mode}
+	c := &copier{reconciler: r, destination: d, mode: mode, owesHeartbeat: d.IsConfigMap()}
 	_ = c.open()
-	c.owesHeartbeat = d.IsConfigMap()
 	c.stateUnreadable = issuer.Config().KeyRetention > 0 && c.hasStateProblem(issuer)
 	return c
 }
 
 func (c *copier) open() (err error) {
-	if c.destination.IsConfigMap() {
-		c.configMap = destination.NewConfigMap(c.destination, c.cluster)
-		return nil
+	if !c.destination.IsConfigMap() {
+		c.store, err = c.openStore(c.destination)
 	}
-	c.store, err = c.openStore(c.destination)
 	return err
-}
-
-func (c *copier) get(ctx context.Context, name string) (*destination.Object, error) {
-	if c.configMap != nil {
-		return c.configMap.Get(ctx, name)
-	}
-	return c.store.Get(ctx, name)
 }
 
 func (c *copier) hasStateProblem(issuer *fleet.Issuer) bool {
@@ -84,54 +67,77 @@ func (c *copier) hasStateProblem(issuer *fleet.Issuer) bool {
 }
 
 // sync compares the copy with what is known now, and corrects it as far as the mode allows.
-func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result, err error) {
-	defer func() {
-		result.Issuer = issuer.URL()
-		result.Destination = c.destination.String()
-		if err != nil {
-			result.State = Failed
-		}
-		warning := c.credentialWarning(issuer)
-		if warning != "" && warning != c.warned {
-			result.Warnings = append(result.Warnings, warning)
-		}
-		c.warned = warning
-	}()
-	if c.configMap != nil {
-		defer c.configMap.Forget()
+func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (Result, error) {
+	result, err := c.newPass().syncCopy(ctx, issuer)
+	result.Issuer = issuer.URL()
+	result.Destination = c.destination.String()
+	if err != nil {
+		result.State = Failed
 	}
+	warning := c.credentialWarning(issuer)
+	if warning != "" && warning != c.warned {
+		result.Warnings = append(result.Warnings, warning)
+	}
+	c.warned = warning
+	return result, err
+}
+
+// pass is one look at a copy: it reads the copy, makes a plan, and writes.
+type pass struct {
+	*copier
+	// configMap is set if the copier has no store.
+	configMap *destination.ConfigMap
+	// revoking is set if the pass may have a revoked key to take out.
+	revoking bool
+	// hurried is set if it has found a stranger's key. Once the state has failed with stateErr, it then isn't asked again.
+	hurried  bool
+	stateErr error
+}
+
+func (c *copier) newPass() *pass {
+	if c.store == nil {
+		return &pass{copier: c, configMap: destination.NewConfigMap(c.destination, c.cluster)}
+	}
+	return &pass{copier: c}
+}
+
+func (c *pass) syncCopy(ctx context.Context, issuer *fleet.Issuer) (Result, error) {
 	w, err := c.want(issuer)
-	if err != nil || w.layout.jwksName == "" && !issuer.MayRevoke() {
-		return Result{}, cmp.Or(err, errNoKeys)
+	if err != nil {
+		return Result{}, err
+	}
+	if w.layout.jwksName == "" && !issuer.MayRevoke() {
+		return Result{}, errNoKeys
 	}
 	c.revoking = c.mode == withdrawOnly || len(issuer.Revoked()) > 0
-	c.hurried = false
-	c.stateErr = nil
 	found, denied, readErr := c.read(ctx, &w)
 	if found == nil {
 		return Result{}, readErr
 	}
-	if dir, ok := c.store.(destination.Sweeper); ok && c.mode == update && !c.memory.owned {
-		for name := range found {
-			dir.Sweep(ctx, name)
-		}
-	}
+	c.sweep(ctx, found)
 	c.search(ctx, issuer, &w, found)
 	if w.savedByFleet && w.saved.Issuer != issuer.URL() {
 		w.revokedBefore = c.fleet.RevokedIn(w.saved, w.findings.keys)
 	}
 	w.saved = withUndigestedFiles(w.saved, found, issuer)
-	w.readKeys(issuer)
-	// Without its discovery document, nothing says whose copy this is.
-	blind := w.adopted && !c.memory.owned && slices.Contains(denied, configurationName)
-	p := newPlan(w, c.memory, found)
-	var inputErr, stateErr error
+	p, stateErr := c.planCopy(ctx, issuer, w, found)
+	writeErr := c.apply(ctx, p, denied, stateErr == nil)
+	return p.result, errors.Join(p.err, readErr, writeErr)
+}
+
+// planCopy makes a plan. If that would replace keys, it reads again what may have changed meanwhile, and makes another.
+func (c *pass) planCopy(
+	ctx context.Context, issuer *fleet.Issuer, w wanted, found map[string]*destination.Object,
+) (p *plan, stateErr error) {
+	c.readKeys(&w, issuer)
+	p = newPlan(w, c.memory, found)
+	var inputErr error
 	// Another publisher may have written newer keys since the sources were read. Keys that are read after the copy,
 	// and written only if that is unchanged, can't be the older ones.
 	if c.mode == update && c.replacesUnseenKeys(p) {
 		if w.informed && !hasFailed(w.keyring) && !w.findings.hasRefreshed {
 			_ = issuer.Keyring().Refresh(ctx) // The status has any failure.
-			w.readKeys(issuer)
+			c.readKeys(&w, issuer)
 			w.informed = !hasFailed(w.keyring)
 		}
 		if c.CheckInput != nil {
@@ -149,19 +155,27 @@ func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result,
 			inputErr = errors.Join(inputErr, stateErr)
 			w.outdated = true
 		}
-		w.readKeys(issuer)
+		c.readKeys(&w, issuer)
 		p = newPlan(w, c.memory, found)
 	}
 	p.err = cmp.Or(inputErr, p.err)
+	return p, stateErr
+}
+
+// apply records a plan, makes its writes, and records how they went. denied has the files that couldn't be read.
+func (c *pass) apply(ctx context.Context, p *plan, denied []string, stateAnswers bool) error {
 	before := c.memory
+	// Without its discovery document, nothing says whose copy this is.
+	blind := p.adopted && !before.owned && slices.Contains(denied, configurationName)
 	c.memory = p.memory
 	ahead := p.recordAhead()
-	c.saveAhead(ctx, ahead, len(p.writes) > 0 && stateErr == nil)
+	c.saveAhead(ctx, ahead, len(p.writes) > 0 && stateAnswers)
 	if c.mode == withdrawOnly {
 		p.err = nil
 	}
-	writeErr := c.write(ctx, p, denied, blind)
-	if !before.owned && writeErr != nil && !slices.ContainsFunc(p.result.Files, func(f File) bool { return f.Written }) {
+	err := c.write(ctx, p, denied, blind)
+	hasWritten := slices.ContainsFunc(p.result.Files, func(f File) bool { return f.Written })
+	if !before.owned && err != nil && !hasWritten {
 		// Another cluster may yet get there first, so the next pass must check whose the copy is.
 		c.memory = before
 	}
@@ -169,17 +183,17 @@ func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (result Result,
 		c.memory.owned = slices.ContainsFunc(p.result.Files, func(f File) bool { return f.Name == configurationName && f.Written })
 	}
 	p.owned = c.memory.owned
-	if writeErr == nil && p.err == nil {
+	if err == nil && p.err == nil {
 		c.save(p.noteCurrent(p.claim(ahead)))
 	}
-	return p.result, errors.Join(p.err, readErr, writeErr)
+	return err
 }
 
 // search brings what is wanted up to date, since it may have read the record and the sources again.
-func (c *copier) search(ctx context.Context, issuer *fleet.Issuer, w *wanted, found map[string]*destination.Object) {
+func (c *pass) search(ctx context.Context, issuer *fleet.Issuer, w *wanted, found map[string]*destination.Object) {
 	former := w.readLabel(found[configurationName])
 	w.findings = search{
-		copier:         c,
+		pass:           c,
 		url:            issuer.URL(),
 		issuer:         issuer,
 		found:          found,
@@ -226,7 +240,6 @@ func (c *copier) want(issuer *fleet.Issuer) (w wanted, err error) {
 		fleetID:       c.fleet.ID(),
 		replace:       c.Replace,
 		inConfigMap:   c.destination.IsConfigMap(),
-		heardSince:    c.heardSince(),
 	}
 	w.savedByFleet = c.fleet.Owns(w.saved.Fleet)
 	w.issuer.PublishTo = c.destination.String()
@@ -252,14 +265,33 @@ func (w *wanted) keepJWKSURI(configuration *destination.Object) {
 }
 
 // readKeys is called after the copy has been read, so that the plan has every revocation that was made until then.
-func (w *wanted) readKeys(issuer *fleet.Issuer) {
+func (p *Publisher) readKeys(w *wanted, issuer *fleet.Issuer) {
 	w.revoked = issuer.Revoked()
 	w.keyring = issuer.Keyring().Status()
+	w.sourcesAnswer = p.sourcesAnswer(w.issuer, w.keyring)
+}
+
+func (c *pass) get(ctx context.Context, name string) (*destination.Object, error) {
+	if c.configMap != nil {
+		return c.configMap.Get(ctx, name)
+	}
+	return c.store.Get(ctx, name)
+}
+
+// sweep clears away what a killed writer has left beside the files, at the first look at a copy.
+func (c *pass) sweep(ctx context.Context, found map[string]*destination.Object) {
+	sweeper, ok := c.store.(destination.Sweeper)
+	if !ok || c.mode != update || c.memory.owned {
+		return
+	}
+	for name := range found {
+		sweeper.Sweep(ctx, name)
+	}
 }
 
 // read returns nothing if the two documents can't be read. A refusal counts as a missing file where writing
 // that file can lose nothing, and denied has the names of those.
-func (c *copier) read(ctx context.Context, w *wanted) (found map[string]*destination.Object, denied []string, err error) {
+func (c *pass) read(ctx context.Context, w *wanted) (found map[string]*destination.Object, denied []string, err error) {
 	found = map[string]*destination.Object{}
 	readDocument := func(name string) (err error) {
 		found[name], err = c.get(ctx, name)
@@ -297,7 +329,7 @@ func (c *copier) read(ctx context.Context, w *wanted) (found map[string]*destina
 	return found, denied, errors.Join(errs...)
 }
 
-func (c *copier) write(ctx context.Context, p *plan, denied []string, blind bool) error {
+func (c *pass) write(ctx context.Context, p *plan, denied []string, blind bool) error {
 	var errs []error
 	p.result.State = Current
 	c.seen = c.seen[:0]
@@ -307,7 +339,7 @@ func (c *copier) write(ctx context.Context, p *plan, denied []string, blind bool
 		}
 	}
 	if c.configMap != nil {
-		return c.writeConfigMap(ctx, c.configMap, p)
+		return c.writeConfigMap(ctx, p)
 	}
 	for _, w := range p.writes {
 		var err error
@@ -333,7 +365,7 @@ func (c *copier) write(ctx context.Context, p *plan, denied []string, blind bool
 }
 
 // put replaces only what was found. With onlyCreate, what couldn't be read may be the copy of the cluster that was meant.
-func (c *copier) put(ctx context.Context, w write, found *destination.Object, denied, onlyCreate bool) error {
+func (c *pass) put(ctx context.Context, w write, found *destination.Object, denied, onlyCreate bool) error {
 	expected := destination.Unchanged(found)
 	if denied || onlyCreate {
 		expected = destination.Condition{Absent: onlyCreate}

@@ -22,7 +22,7 @@ const mirrorPatience = 2 * time.Minute
 
 // search looks for foreign keys in one pass over a copy. It gathers the [foreign.Evidence], and remembers the outcome.
 type search struct {
-	*copier
+	*pass
 	// url is what the copy is to stand for.
 	url string
 	// issuer is nil for the copy of one that is removed.
@@ -133,11 +133,10 @@ func (s search) askSources(ctx context.Context) (answeredFor time.Time, hasRefre
 		return time.Time{}, false
 	}
 	_ = s.issuer.Keyring().Refresh(ctx) // The status has any failure.
-	w := wanted{issuer: s.issuer.Config(), keyring: s.issuer.Keyring().Status(), informed: true, heardSince: s.heardSince()}
 	switch {
-	case !w.sourcesAnswer():
+	case !s.sourcesAnswer(s.issuer.Config(), s.issuer.Keyring().Status()):
 		return time.Time{}, true
-	case s.watcher != nil && slices.ContainsFunc(w.issuer.Sources, isMirror):
+	case s.isWatching && slices.ContainsFunc(s.issuer.Config().Sources, isMirror):
 		return now.Add(-mirrorPatience), true
 	}
 	return now, true
@@ -203,7 +202,7 @@ func (s search) uncarried(judged []record.ForeignKey) sets.Set[string] {
 func (s search) mayBeAnothers(name string) bool {
 	saved := s.saved()
 	presentName, _ := jwksName(saved.Issuer, saved.JWKSURI)
-	isDestination := s.issuer != nil && s.running(s.fleet)(s.destination) == s.issuer
+	isDestination := s.issuer != nil && s.issuerAt(s.destination) == s.issuer
 	if isDestination && (name == standardJWKSName || name == presentName) {
 		return false
 	}
@@ -232,19 +231,19 @@ func everListed(issuers *fleet.Fleet, issuer *fleet.Issuer, saved record.Copy) f
 
 // openForeignKeys reads nothing from the copy, so a destination that is down hides no problem and keeps none open.
 // issuer is nil if the copy's is removed.
-func (p *Publisher) openForeignKeys(issuers *fleet.Fleet, d destination.Address, issuer *fleet.Issuer) (confirmed, pending []record.ForeignKey) {
-	saved, _ := issuers.Copies().Get(recordName(d))
-	keys := p.foreign.Keys(saved, d)
+func (r *reconciler) openForeignKeys(d destination.Address, issuer *fleet.Issuer) (confirmed, pending []record.ForeignKey) {
+	saved, _ := r.fleet.Copies().Get(recordName(d))
+	keys := r.foreign.Keys(saved, d)
 	if len(keys) == 0 {
 		return nil, nil
 	}
-	e := foreign.Evidence{Remembered: keys, HasHad: everListed(issuers, issuer, saved)}
+	e := foreign.Evidence{Remembered: keys, HasHad: everListed(r.fleet, issuer, saved)}
 	if issuer != nil {
 		e.Revoked = issuer.Revoked()
 	}
 	if saved.Issuer != "" {
 		rest := slices.DeleteFunc(slices.Clone(keys), e.IsRevoked)
-		e.Revoked = record.Union(e.Revoked, issuers.RevokedIn(saved, foreign.RevocableNames(rest, nil)))
+		e.Revoked = record.Union(e.Revoked, r.fleet.RevokedIn(saved, foreign.RevocableNames(rest, nil)))
 	}
 	return e.Open()
 }

@@ -321,7 +321,7 @@ func TestAForeignKeyIsStoredBeforeTheRepair(t *testing.T) {
 		issuers := s.start(s.newFleet())
 		// The pass alone stands for a run that is killed before it stores its state.
 		issuer := issuers.Issuers()[0]
-		_, err := New(Config{}).newCopier(issuers, issuer, update).sync(t.Context(), issuer)
+		_, err := New(Config{}).singleRun(issuers).newCopier(issuer, update).sync(t.Context(), issuer)
 		must(t, err)
 		s.wantFile(standardJWKSName, ownKey)
 		s.wantForeign(s.run(), foreignKey)
@@ -380,7 +380,7 @@ func TestAWatcherGivesAMirrorTimeAndOutlastsAnotherPublishersRecord(t *testing.T
 		problems := w.Status("").Issuers[0].Problems
 		wantPhrase(t, problems, foreignKey.Fingerprint())
 		stored, _ := issuers.Copies().Get(name)
-		counted := w.publisher.foreign.Count()
+		counted := w.reconciler.foreign.Count()
 		if len(problems) != 1 || len(stored.Foreign) != 1 || counted != 1 {
 			t.Errorf("the problems are %q, the record has %+v, and %d were counted", problems, stored.Foreign, counted)
 		}
@@ -399,8 +399,8 @@ func TestAStrangerWhoKeepsWritingDoesNotFillTheLog(t *testing.T) {
 			s.plant(ownKey, foreignKey)
 			time.Sleep(3 * time.Second)
 		}
-		if lines := strings.Count(s.log.String(), "\n"); lines > 80 || w.publisher.foreign.Count() != 200 {
-			t.Errorf("the log has %d lines, and %d intrusions were counted", lines, w.publisher.foreign.Count())
+		if lines := strings.Count(s.log.String(), "\n"); lines > 80 || w.reconciler.foreign.Count() != 200 {
+			t.Errorf("the log has %d lines, and %d intrusions were counted", lines, w.reconciler.foreign.Count())
 		}
 	})
 }

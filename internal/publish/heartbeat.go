@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
@@ -16,24 +17,25 @@ const (
 	longestRead = 6 * time.Minute
 )
 
-func (p *Publisher) heardSince() time.Time { return time.Now().Add(-p.RefreshInterval - longestRead) }
-
-// sourcesAnswer reports whether the keys are what every source says now, and none is only remembered.
-func (w *wanted) sourcesAnswer() bool {
-	isSilent := func(s jwks.SourceStatus) bool { return s.Err != nil || !s.LastSuccess.After(w.heardSince) }
+// sourcesAnswer reports whether a keyring's keys are what every source says now, and none is only remembered.
+func (p *Publisher) sourcesAnswer(issuer *config.Issuer, keyring jwks.Status) bool {
+	now := time.Now()
+	oldestAnswer := now.Add(-p.RefreshInterval - longestRead)
+	isSilent := func(s jwks.SourceStatus) bool { return s.Err != nil || !s.LastSuccess.After(oldestAnswer) }
 	// The source may itself be a ConfigMap whose publisher is silent.
-	return w.informed && !slices.ContainsFunc(w.keyring.Sources, isSilent) && w.issuer.Heartbeat.Last().Check(time.Now()) == nil
+	return !slices.ContainsFunc(keyring.Sources, isSilent) && issuer.Heartbeat.Last().Check(now) == nil
 }
 
 // writeConfigMap makes a plan's writes all at once, with the heartbeat.
-func (c *copier) writeConfigMap(ctx context.Context, m *destination.ConfigMap, p *plan) (err error) {
-	confirmedAt := c.nextHeartbeat(p, m.ConfirmedAt())
+func (c *pass) writeConfigMap(ctx context.Context, p *plan) (err error) {
+	last := c.configMap.ConfirmedAt()
+	confirmedAt := c.nextHeartbeat(p, last)
 	documents := map[string][]byte{}
 	for _, w := range p.writes {
 		documents[w.Name] = w.Body
 	}
-	if c.mode != compareOnly && (len(p.writes) > 0 || confirmedAt != m.ConfirmedAt()) {
-		err = m.PutAll(ctx, documents, confirmedAt)
+	if c.mode != compareOnly && (len(p.writes) > 0 || confirmedAt != last) {
+		err = c.configMap.PutAll(ctx, documents, confirmedAt)
 	}
 	for _, w := range p.writes {
 		w.Written = c.mode != compareOnly && err == nil

@@ -14,94 +14,110 @@ import (
 
 // Once reads the sources of a started fleet, makes each copy current, and stores the state.
 func (p *Publisher) Once(ctx context.Context, issuers *fleet.Fleet) (Report, error) {
-	return p.once(ctx, issuers, update)
+	return p.singleRun(issuers).once(ctx, update)
 }
 
 // Compare is Once without any write, to a copy or to the state.
 func (p *Publisher) Compare(ctx context.Context, issuers *fleet.Fleet) (Report, error) {
-	return p.once(ctx, issuers, compareOnly)
+	return p.singleRun(issuers).once(ctx, compareOnly)
 }
 
-func (p *Publisher) once(ctx context.Context, issuers *fleet.Fleet, mode mode) (Report, error) {
-	report := Report{Copies: []Result{}}
+func (r *reconciler) once(ctx context.Context, mode mode) (Report, error) {
 	if mode == update {
-		p.handOverStrays(issuers, issuers.Copies().All)
+		r.handOverStrays(r.fleet.Copies().All)
 	}
-	strays := p.findStrays(issuers, issuers.Copies().All)
-	strayResults := make([]Result, len(strays))
-	var tending sync.WaitGroup
-	tend := func(n int) {
-		tending.Go(func() {
-			strayResults[n] = p.inTurn(ctx, func() (Result, error) { return p.tend(ctx, issuers, strays[n], mode) })
+	run := r.syncAll(ctx, mode)
+	// This comes before the state is stored, since a list may revoke a foreign key of a copy that couldn't be read.
+	for issuer, result := range run.results {
+		d, _ := destination.Parse(issuer.Config().PublishTo)
+		r.addForeignKeys(result, d, issuer)
+	}
+	for n, s := range run.strays {
+		r.addForeignKeys(&run.strayResults[n], s.destination, s.living())
+	}
+	report := Report{Skipped: run.skipped, Problems: status.Messages(r.fleet.ObjectErrors()...)}
+	if mode == update {
+		r.fleet.FlushRevocations(ctx)
+		r.fleet.Flush(ctx)
+	}
+	report.Copies = r.describeCopies(run)
+	return report, context.Cause(ctx)
+}
+
+// runResults has the result of each pass of a single run.
+type runResults struct {
+	// needed are the issuers that have a destination or a stray, in the fleet's order. skipped has the URLs of the others.
+	needed  []*fleet.Issuer
+	skipped []string
+	results map[*fleet.Issuer]*Result
+
+	strays       []stray
+	strayResults []Result
+}
+
+// syncAll makes one pass over each copy, as soon as the sources that it needs have been read.
+func (r *reconciler) syncAll(ctx context.Context, mode mode) runResults {
+	run := runResults{results: map[*fleet.Issuer]*Result{}, strays: r.findStrays(r.fleet.Copies().All)}
+	run.strayResults = make([]Result, len(run.strays))
+	var strayPasses sync.WaitGroup
+	startStray := func(n int) {
+		strayPasses.Go(func() {
+			run.strayResults[n] = r.inTurn(ctx, func() (Result, error) { return r.tend(ctx, run.strays[n], mode) })
 		})
 	}
 	// Only a stray that is kept current has to wait for a source.
 	straysOf := map[*fleet.Issuer][]int{}
-	for n, s := range strays {
+	for n, s := range run.strays {
 		if s.lives {
 			straysOf[s.issuer] = append(straysOf[s.issuer], n)
 		} else {
-			tend(n)
+			startStray(n)
 		}
 	}
-	var needed []*fleet.Issuer
-	results := map[*fleet.Issuer]*Result{}
-	for _, issuer := range issuers.Issuers() {
+	for _, issuer := range r.fleet.Issuers() {
 		if issuer.Config().PublishTo != "" {
-			results[issuer] = &Result{}
+			run.results[issuer] = &Result{}
 		} else if straysOf[issuer] == nil {
-			report.Skipped = append(report.Skipped, issuer.URL())
+			run.skipped = append(run.skipped, issuer.URL())
 			continue
 		}
-		needed = append(needed, issuer)
+		run.needed = append(run.needed, issuer)
 	}
-	issuers.RefreshEach(ctx, revokingFirst(needed), func(issuer *fleet.Issuer) {
+	r.fleet.RefreshEach(ctx, revokingFirst(run.needed), func(issuer *fleet.Issuer) {
 		for _, n := range straysOf[issuer] {
-			tend(n)
+			startStray(n)
 		}
-		if result := results[issuer]; result != nil {
-			*result = p.inTurn(ctx, func() (Result, error) { return p.newCopier(issuers, issuer, mode).sync(ctx, issuer) })
+		if result := run.results[issuer]; result != nil {
+			*result = r.inTurn(ctx, func() (Result, error) { return r.newCopier(issuer, mode).sync(ctx, issuer) })
 		}
 	})
-	tending.Wait()
+	strayPasses.Wait()
+	return run
+}
 
-	// This comes before the state is stored, since a list may revoke a foreign key of a copy that couldn't be read.
-	for issuer, result := range results {
-		d, _ := destination.Parse(issuer.Config().PublishTo)
-		p.addForeignKeys(result, issuers, d, issuer)
-	}
-	for n, s := range strays {
-		p.addForeignKeys(&strayResults[n], issuers, s.destination, s.living())
-	}
-	report.Problems = status.Messages(issuers.ObjectErrors()...)
-	if mode == update {
-		issuers.FlushRevocations(ctx)
-		issuers.Flush(ctx)
-	}
+// describeCopies returns the results, each with the problems of its issuer and of the state.
+func (r *reconciler) describeCopies(run runResults) []Result {
 	described := map[*fleet.Issuer]status.Issuer{}
-	whole := issuers.RunningStatus("")
-	for n, issuer := range issuers.Issuers() {
+	whole := r.fleet.RunningStatus("")
+	for n, issuer := range r.fleet.Issuers() {
 		described[issuer] = whole.Issuers[n]
 	}
-	// A removed issuer's warning goes with its copy.
+	copies := []Result{}
+	// The fleet's warnings go with the first copy. A removed issuer's warning goes with its own.
 	warnings := whole.Warnings
-	for _, issuer := range needed {
-		if result := results[issuer]; result != nil {
-			result.add(described[issuer], stateProblems(issuers, *result))
+	for _, issuer := range run.needed {
+		if result := run.results[issuer]; result != nil {
+			result.add(described[issuer], stateProblems(r.fleet, *result))
 			result.Warnings = append(result.Warnings, warnings...)
 			warnings = nil
-			report.Copies = append(report.Copies, *result)
+			copies = append(copies, *result)
 		}
 	}
-	for n, result := range strayResults {
-		var issuer status.Issuer
-		if strays[n].lives {
-			issuer = described[strays[n].issuer]
-		}
-		result.add(issuer, stateProblems(issuers, result))
-		report.Copies = append(report.Copies, result)
+	for n, result := range run.strayResults {
+		result.add(described[run.strays[n].living()], stateProblems(r.fleet, result))
+		copies = append(copies, result)
 	}
-	return report, context.Cause(ctx)
+	return copies
 }
 
 // inTurn makes a pass once the limiter allows it, and puts its error in the result.
@@ -116,11 +132,11 @@ func (p *Publisher) inTurn(ctx context.Context, pass func() (Result, error)) Res
 	return result
 }
 
-func (p *Publisher) addForeignKeys(r *Result, issuers *fleet.Fleet, d destination.Address, issuer *fleet.Issuer) {
-	keys, _ := p.openForeignKeys(issuers, d, issuer)
-	r.foreignProblems = foreign.DescribeAll(d, keys)
+func (r *reconciler) addForeignKeys(result *Result, d destination.Address, issuer *fleet.Issuer) {
+	keys, _ := r.openForeignKeys(d, issuer)
+	result.foreignProblems = foreign.DescribeAll(d, keys)
 	for _, key := range keys {
-		r.ForeignKeys = append(r.ForeignKeys, ForeignKey{ID: key.ID, Fingerprint: key.Fingerprint, FoundAt: key.FoundAt})
+		result.ForeignKeys = append(result.ForeignKeys, ForeignKey{ID: key.ID, Fingerprint: key.Fingerprint, FoundAt: key.FoundAt})
 	}
 }
 

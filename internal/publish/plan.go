@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
@@ -53,8 +52,8 @@ type wanted struct {
 	replace bool
 	// inConfigMap is set if the copy has only the standard JWKS, whatever its jwks_uri is.
 	inConfigMap bool
-	// heardSince is the oldest that a source's last answer can be while it still answers.
-	heardSince time.Time
+	// sourcesAnswer is set if every source's last answer is a recent success.
+	sourcesAnswer bool
 }
 
 // write is a file that differs from what it should hold.
@@ -79,7 +78,7 @@ type plan struct {
 	isConfirmed, isFinal bool
 }
 
-// newPlan does no I/O. found has each file that namesToRead gives, or nil for one that is missing.
+// newPlan does no I/O, and reads no clock. found has each file that namesToRead gives, or nil for one that is missing.
 func newPlan(w wanted, m memory, found map[string]*destination.Object) *plan {
 	p := &plan{wanted: w, memory: m, found: found, result: w.findings.result()}
 	if w.layout.jwksName == "" || w.outdated {
@@ -90,7 +89,7 @@ func newPlan(w wanted, m memory, found map[string]*destination.Object) *plan {
 	if p.err == nil {
 		p.err = p.makeCurrent()
 	}
-	p.isConfirmed = p.err == nil && p.sourcesAnswer()
+	p.isConfirmed = p.err == nil && p.informed && p.sourcesAnswer
 	if !p.owned {
 		p.revoked = record.Union(p.revoked, p.revokedBefore)
 	}

@@ -39,13 +39,10 @@ type Publisher struct {
 	Config
 	clients *destination.Clients
 	// openStore is clients.Open, except in tests.
-	openStore    func(destination.Address) (destination.Store, error)
-	cluster      cluster
-	limiter      *worklimit.Limiter
-	destinations destinations
-	foreign      *foreign.Tracker
-	// watcher is nil in a single run, where no later pass can decide what one leaves open.
-	watcher *Watcher
+	openStore func(destination.Address) (destination.Store, error)
+	cluster   cluster
+	limiter   *worklimit.Limiter
+	foreign   *foreign.Tracker
 	// stateCalls has a slot for each call to the state that is under way.
 	stateCalls chan struct{}
 }

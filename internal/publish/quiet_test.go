@@ -61,7 +61,7 @@ func watchMetered(t *testing.T, interval time.Duration, publishTo, keyFile strin
 	}}.Update())
 	s := &meteredStore{objects: map[string]*destination.Object{}}
 	for d, k := range w.workers {
-		k.copier = &copier{Publisher: w.publisher, fleet: issuers, destination: d, store: s}
+		k.copier = &copier{reconciler: w.reconciler, destination: d, store: s}
 	}
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)

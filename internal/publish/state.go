@@ -20,7 +20,7 @@ const (
 )
 
 // askState stops waiting for a call that takes too long, even if that ignores its context.
-func (c *copier) askState(ctx context.Context, call func(context.Context) error) error {
+func (c *pass) askState(ctx context.Context, call func(context.Context) error) error {
 	if !c.fleet.HasStores() {
 		return nil
 	}
@@ -31,7 +31,7 @@ func (c *copier) askState(ctx context.Context, call func(context.Context) error)
 	return c.stateErr
 }
 
-func (c *copier) callState(ctx context.Context, call func(context.Context) error) error {
+func (c *pass) callState(ctx context.Context, call func(context.Context) error) error {
 	patience := statePatience
 	if c.revoking {
 		patience = urgentStatePatience
@@ -51,7 +51,7 @@ func (c *copier) callState(ctx context.Context, call func(context.Context) error
 }
 
 // syncRevocations fails if another run may have revoked a key that this one doesn't know of.
-func (c *copier) syncRevocations(ctx context.Context, issuer *fleet.Issuer) error {
+func (c *pass) syncRevocations(ctx context.Context, issuer *fleet.Issuer) error {
 	err := c.askState(ctx, issuer.SyncRevocations)
 	if err != nil {
 		return fmt.Errorf("no key is added until the stored revocations can be read: %w", err)
@@ -91,13 +91,13 @@ func (c *copier) save(r record.Copy) (changed bool) {
 
 // saveAhead stores a record before the writes that it describes, so that the next run knows them for its own even if this one
 // is interrupted. wait is unset if there are none, or the state has just failed. The fleet stores the record later, or reports why not.
-func (c *copier) saveAhead(ctx context.Context, r record.Copy, wait bool) {
+func (c *pass) saveAhead(ctx context.Context, r record.Copy, wait bool) {
 	if c.save(r) && wait {
 		_ = c.syncRecord(ctx)
 	}
 }
 
-func (c *copier) syncRecord(ctx context.Context) error {
+func (c *pass) syncRecord(ctx context.Context) error {
 	name := c.recordName()
 	return c.askState(ctx, func(ctx context.Context) error { return c.fleet.Copies().Sync(ctx, name) })
 }

@@ -41,27 +41,25 @@ func (s stray) living() *fleet.Issuer {
 }
 
 // handOverStrays gives the copies of a URL that has gone to another fleet to that one, which alone knows its keys and its end.
-func (p *Publisher) handOverStrays(issuers *fleet.Fleet, copies iter.Seq2[string, record.Copy]) {
-	running := p.running(issuers)
+func (r *reconciler) handOverStrays(copies iter.Seq2[string, record.Copy]) {
 	for name, saved := range copies {
-		heir, found := issuers.Heir(saved.Issuer)
-		if !found || !issuers.Owns(saved.Fleet) {
+		heir, found := r.fleet.Heir(saved.Issuer)
+		if !found || !r.fleet.Owns(saved.Fleet) {
 			continue
 		}
 		d, err := destination.Parse(saved.Destination)
-		if err == nil && running(d) == nil {
+		if err == nil && r.issuerAt(d) == nil {
 			saved.Fleet = heir
-			issuers.Copies().Put(name, saved)
+			r.fleet.Copies().Put(name, saved)
 		}
 	}
 }
 
 // findStrays leaves out the copies that have been emptied, which cost no further read.
-func (p *Publisher) findStrays(issuers *fleet.Fleet, copies iter.Seq2[string, record.Copy]) (strays []stray) {
-	running := p.running(issuers)
+func (r *reconciler) findStrays(copies iter.Seq2[string, record.Copy]) (strays []stray) {
 	for _, saved := range copies {
-		s, isStray := strayOf(issuers, saved)
-		if isStray && running(s.destination) == nil {
+		s, isStray := strayOf(r.fleet, saved)
+		if isStray && r.issuerAt(s.destination) == nil {
 			strays = append(strays, s)
 		}
 	}
@@ -86,7 +84,7 @@ func strayOf(issuers *fleet.Fleet, saved record.Copy) (_ stray, isStray bool) {
 
 // HasStrays reports whether a started fleet has copies to look after that are no issuer's destination.
 func (p *Publisher) HasStrays(issuers *fleet.Fleet) bool {
-	return len(p.findStrays(issuers, issuers.Copies().All)) > 0
+	return len(p.singleRun(issuers).findStrays(issuers.Copies().All)) > 0
 }
 
 // NoteGone has the copy of an object that goes looked after even if an older release, which kept no record, has written it.
@@ -112,11 +110,11 @@ func NoteGone(issuers *fleet.Fleet) {
 }
 
 // tend makes one pass over a stray, as far as the mode allows.
-func (p *Publisher) tend(ctx context.Context, issuers *fleet.Fleet, s stray, mode mode) (result Result, err error) {
-	c := &copier{Publisher: p, fleet: issuers, destination: s.destination, mode: mode}
+func (r *reconciler) tend(ctx context.Context, s stray, mode mode) (result Result, err error) {
+	c := &copier{reconciler: r, destination: s.destination, mode: mode}
 	err = c.open()
 	if err == nil {
-		result, err = c.syncStray(ctx, s)
+		result, err = c.newPass().syncStray(ctx, s)
 	}
 	result.Issuer = s.url
 	result.Destination = s.destination.String()
@@ -127,7 +125,7 @@ func (p *Publisher) tend(ctx context.Context, issuers *fleet.Fleet, s stray, mod
 	return result, err
 }
 
-func (c *copier) syncStray(ctx context.Context, s stray) (Result, error) {
+func (c *pass) syncStray(ctx context.Context, s stray) (Result, error) {
 	found, err := c.readStray(ctx)
 	if err != nil {
 		return Result{}, err
@@ -158,7 +156,7 @@ func (c *copier) syncStray(ctx context.Context, s stray) (Result, error) {
 	ahead.Missing = p.isMissing
 	c.saveAhead(ctx, ahead, len(p.writes) > 0 && inputErr == nil)
 	err = errors.Join(inputErr, p.err, c.write(ctx, p.plan, nil, false))
-	confirmed, unconfirmed := c.openForeignKeys(c.fleet, c.destination, s.living())
+	confirmed, unconfirmed := c.openForeignKeys(c.destination, s.living())
 	switch {
 	case c.mode == compareOnly && p.result.Removed != nil && !s.removed.Ended:
 		p.result.State = Drifted
@@ -175,11 +173,11 @@ func (c *copier) syncStray(ctx context.Context, s stray) (Result, error) {
 	return p.result, err
 }
 
-func (c *copier) searchStray(ctx context.Context, s stray, found map[string]*destination.Object) findings {
+func (c *pass) searchStray(ctx context.Context, s stray, found map[string]*destination.Object) findings {
 	w := c.wantOfStray()
 	named := w.readLabel(found[configurationName]).url
 	return search{
-		copier:         c,
+		pass:           c,
 		url:            s.url,
 		issuer:         s.living(),
 		found:          found,
@@ -189,7 +187,7 @@ func (c *copier) searchStray(ctx context.Context, s stray, found map[string]*des
 }
 
 // catchUp is for a copy that another run may have written since this one read the state, and so with newer keys.
-func (c *copier) catchUp(ctx context.Context, issuer *fleet.Issuer, found map[string]*destination.Object) {
+func (c *pass) catchUp(ctx context.Context, issuer *fleet.Issuer, found map[string]*destination.Object) {
 	// After a failure the copy only loses revoked keys, and the fleet reports the cause.
 	if c.syncRecord(ctx) == nil && holdsOwnFile(c.saved(), found) {
 		_ = issuer.Keyring().Refresh(ctx)
@@ -197,7 +195,7 @@ func (c *copier) catchUp(ctx context.Context, issuer *fleet.Issuer, found map[st
 }
 
 // readStray fails unless it can tell whose the copy is, and what its JWKS holds.
-func (c *copier) readStray(ctx context.Context) (map[string]*destination.Object, error) {
+func (c *pass) readStray(ctx context.Context) (map[string]*destination.Object, error) {
 	configuration, err := c.get(ctx, configurationName)
 	if errors.Is(err, destination.ErrNoBucket) {
 		return nil, nil
@@ -221,16 +219,15 @@ func (c *copier) readStray(ctx context.Context) (map[string]*destination.Object,
 	return found, nil
 }
 
-func (c *copier) wantOfStray() wanted {
+func (c *pass) wantOfStray() wanted {
 	return wanted{
 		saved:        c.saved(),
 		cacheControl: render.CacheControl(c.fleet.MaxAge(), true),
 		inConfigMap:  c.destination.IsConfigMap(),
-		heardSince:   c.heardSince(),
 	}
 }
 
-func (c *copier) planStray(s stray, found map[string]*destination.Object, findings findings) strayPlan {
+func (c *pass) planStray(s stray, found map[string]*destination.Object, findings findings) strayPlan {
 	w := c.wantOfStray()
 	w.findings = findings
 	w.revoked = c.fleet.RevokedIn(w.saved, findings.keys)
@@ -238,6 +235,7 @@ func (c *copier) planStray(s stray, found map[string]*destination.Object, findin
 		w.issuer = s.issuer.Config()
 		w.hasHad = s.issuer.HasHad
 		w.keyring = s.issuer.Keyring().Status()
+		w.sourcesAnswer = c.sourcesAnswer(w.issuer, w.keyring)
 		mayLackRetained := w.issuer.KeyRetention > 0 && c.hasStateProblem(s.issuer)
 		w.informed = c.mode != withdrawOnly && c.memory.isInformed(w.keyring) && !c.fleet.AwaitsStores() && !mayLackRetained
 	}

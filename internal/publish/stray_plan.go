@@ -18,7 +18,7 @@ type strayPlan struct {
 	isTakenOver, isMissing bool
 }
 
-// newStrayPlan does no I/O.
+// newStrayPlan does no I/O, and reads no clock.
 func newStrayPlan(w wanted, s stray, found map[string]*destination.Object) strayPlan {
 	p := strayPlan{plan: &plan{wanted: w, found: found, result: w.findings.result()}}
 	due, err := jwks.NewSet(published(w.keyring)...)
@@ -110,7 +110,7 @@ func (p strayPlan) keepCurrent(former label, s stray) {
 			p.writeKeys(name, set)
 		}
 	}
-	p.isConfirmed = p.sourcesAnswer()
+	p.isConfirmed = p.sourcesAnswer
 	// The discovery document lists the keys' algorithms.
 	described := config.Issuer{
 		URLs:          []string{s.url},

@@ -28,9 +28,9 @@ const (
 
 // Watcher keeps a fleet's copies current.
 type Watcher struct {
-	publisher *Publisher
-	fleet     *fleet.Fleet
-	interval  time.Duration
+	reconciler *reconciler
+	fleet      *fleet.Fleet
+	interval   time.Duration
 	// urgent bounds the passes that have a revocation to write, so that they wait behind no ordinary one.
 	urgent   *worklimit.Limiter
 	ordinary *worklimit.Limiter
@@ -80,17 +80,16 @@ type health struct {
 // quiet buckets.
 func (p *Publisher) Watch(issuers *fleet.Fleet, interval time.Duration) *Watcher {
 	w := &Watcher{
-		publisher: p,
-		fleet:     issuers,
-		interval:  interval,
-		urgent:    worklimit.ForPasses(),
-		ordinary:  worklimit.ForBackgroundPasses(),
-		workers:   map[destination.Address]*worker{},
-		rescan:    make(chan struct{}, 1),
-		waiting:   sets.New[destination.Address](),
-		lines:     newLines(),
+		fleet:    issuers,
+		interval: interval,
+		urgent:   worklimit.ForPasses(),
+		ordinary: worklimit.ForBackgroundPasses(),
+		workers:  map[destination.Address]*worker{},
+		rescan:   make(chan struct{}, 1),
+		waiting:  sets.New[destination.Address](),
+		lines:    newLines(),
 	}
-	p.watcher = w
+	w.reconciler = &reconciler{Publisher: p, fleet: issuers, issuerAt: w.issuerAt, isWatching: true}
 	issuers.Copies().Subscribe(w.unclaimed.add)
 	issuers.Subscribe(w.syncWorkers)
 	issuers.SubscribeToRemovals(w.rescanSoon)
@@ -180,7 +179,7 @@ func (w *Watcher) work(ctx context.Context, d destination.Address) {
 	before := k.health
 	w.mu.Unlock()
 	if k.copier == nil {
-		k.copier = w.publisher.newCopier(w.fleet, issuer, update)
+		k.copier = w.reconciler.newCopier(issuer, update)
 	}
 	revoked := issuer.Revoked()
 	result, err := k.copier.sync(ctx, issuer)

@@ -100,8 +100,8 @@ func (w *Watcher) followStrays(ctx context.Context) {
 		before := revocations
 		revocations = w.fleet.RevocationEdits()
 		copies := w.unclaimedCopies()
-		w.publisher.handOverStrays(w.fleet, copies)
-		w.setStrays(w.publisher.findStrays(w.fleet, copies), revocations != before)
+		w.reconciler.handOverStrays(copies)
+		w.setStrays(w.reconciler.findStrays(copies), revocations != before)
 		select {
 		case <-ctx.Done():
 		case <-time.After(max(shortestRescan, 4*time.Since(start))):
@@ -155,7 +155,7 @@ func (w *Watcher) workOnStray(ctx context.Context, d destination.Address) {
 	if s.issuer != nil {
 		revoked = s.issuer.Revoked()
 	}
-	result, err := w.publisher.tend(ctx, w.fleet, s, update)
+	result, err := w.reconciler.tend(ctx, s, update)
 	if ctx.Err() != nil {
 		return
 	}

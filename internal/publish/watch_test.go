@@ -78,7 +78,7 @@ func (f storeFunc) Put(ctx context.Context, _ string, _ destination.Object, _ de
 // startWorkers runs the Watcher with every copy in one store, and without the fleet's own background work.
 func startWorkers(t *testing.T, w *Watcher, s destination.Store) {
 	for _, k := range w.workers {
-		k.copier = &copier{Publisher: w.publisher, fleet: w.fleet, store: s}
+		k.copier = &copier{reconciler: w.reconciler, store: s}
 	}
 	runWatcher(t, w)
 }

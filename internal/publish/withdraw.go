@@ -24,12 +24,13 @@ func (p *Publisher) Withdraw(ctx context.Context, issuers *fleet.Fleet) (Report,
 	chosen := slices.DeleteFunc(slices.Clone(issuers.Issuers()), func(issuer *fleet.Issuer) bool {
 		return issuer.Config().PublishTo == "" || !issuer.MayRevoke()
 	})
+	r := p.singleRun(issuers)
 	var passes []func() (Result, error)
 	for _, issuer := range revokingFirst(chosen) {
-		passes = append(passes, func() (Result, error) { return p.newCopier(issuers, issuer, withdrawOnly).sync(ctx, issuer) })
+		passes = append(passes, func() (Result, error) { return r.newCopier(issuer, withdrawOnly).sync(ctx, issuer) })
 	}
-	for _, s := range p.findStrays(issuers, issuers.Copies().All) {
-		passes = append(passes, func() (Result, error) { return p.tend(ctx, issuers, s, withdrawOnly) })
+	for _, s := range r.findStrays(issuers.Copies().All) {
+		passes = append(passes, func() (Result, error) { return r.tend(ctx, s, withdrawOnly) })
 	}
 	results := make([]Result, len(passes))
 	errs := make([]error, len(passes))

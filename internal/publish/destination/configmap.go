@@ -24,7 +24,7 @@ var dataKeys = map[string]string{route.ConfigurationPath[1:]: "openid-configurat
 // maxConflicts is how often a write is tried again because something else in the object has changed.
 const maxConflicts = 3
 
-// ConfigMap keeps a copy in one object. A pass reads the object once, and a write replaces only what was read then.
+// ConfigMap is a copy in one object, for one pass. It reads the object once, and a write replaces only what was read then.
 type ConfigMap struct {
 	Address
 	cluster Connector
@@ -57,12 +57,6 @@ func (m *ConfigMap) Get(ctx context.Context, name string) (*Object, error) {
 		m.isRead = true
 	}
 	return documentIn(m.found, name), nil
-}
-
-// Forget ends a pass.
-func (m *ConfigMap) Forget() {
-	m.isRead = false
-	m.found = nil
 }
 
 // PutAll makes the writes in one request, and sets the heartbeat's annotation, or removes it if confirmedAt is empty.
