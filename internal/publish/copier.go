@@ -26,7 +26,7 @@ type copier struct {
 	// record is what recordName returns, once it has been called.
 	record string
 
-	memory memory
+	copyState copyState
 	// stateUnreadable is set while retained keys may be in stored state that couldn't be read.
 	stateUnreadable bool
 	// seen has the digest of each file as the last pass left it.

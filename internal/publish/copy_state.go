@@ -10,16 +10,16 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
-// memory is what one plan leaves for the next. It decides which keys belong in a copy.
+// copyState is what one plan leaves for the next. It decides which keys belong in a copy.
 //
 // Once every source has answered this process, they are the keyring's and no others: it keeps a failed
 // source's last good keys itself. Until then, any key that the copy had may be a silent source's, even if
 // stored state says otherwise, since that may be older than the copy. So those keys are carried along.
 // They are read once, and a key that is slipped into the copy later is not among them.
-type memory struct {
-	// heard has the sources' names as of the last time that all had answered. It outlasts an edit of
+type copyState struct {
+	// answeredSources has the sources' names as of the last time that all had answered. It outlasts an edit of
 	// the configuration, which starts a new keyring with the old one's last good keys.
-	heard []string
+	answeredSources []string
 	// carried is what the copy held at the first look, or when all sources had last answered.
 	carried []jwks.Key
 	// removed has the fingerprints of carried keys that were revoked. Only a source can bring them back.
@@ -34,35 +34,38 @@ type memory struct {
 }
 
 // isInformed reports whether the keyring's keys are all that the copy should hold.
-func (m *memory) isInformed(keyring jwks.Status) bool {
-	silent := func(s jwks.SourceStatus) bool {
-		return s.LastSuccess.IsZero() && (!s.Known || !slices.Contains(m.heard, s.Name))
+func (s *copyState) isInformed(keyring jwks.Status) bool {
+	silent := func(source jwks.SourceStatus) bool {
+		hasAnsweredBefore := source.Known && slices.Contains(s.answeredSources, source.Name)
+		return source.LastSuccess.IsZero() && !hasAnsweredBefore
 	}
 	// A new keyring leaves out both keys of a conflict, and the copy may have the right one.
-	return !slices.ContainsFunc(keyring.Sources, silent) && (m.heard != nil && keyring.Ready || len(keyring.Conflicts) == 0)
+	isContinued := s.answeredSources != nil && keyring.Ready
+	mayLackKeys := len(keyring.Conflicts) > 0 && !isContinued
+	return !slices.ContainsFunc(keyring.Sources, silent) && !mayLackKeys
 }
 
 // confirm returns the keys of a keyring that is informed.
-func (m *memory) confirm(keyring jwks.Status) []jwks.Key {
-	m.heard = sourceNames(keyring)
-	m.carried = published(keyring)
-	m.removed = nil
-	return m.carried
+func (s *copyState) confirm(keyring jwks.Status) []jwks.Key {
+	s.answeredSources = sourceNames(keyring)
+	s.carried = published(keyring)
+	s.removed = nil
+	return s.carried
 }
 
 // carry returns the keyring's keys and the carried ones, without those revoked or leaked. Where two have one ID,
 // a source's word counts for more than the copy's.
-func (m *memory) carry(keyring jwks.Status, revoked []string) (keys []jwks.Key) {
+func (s *copyState) carry(keyring jwks.Status, revoked []string) (keys []jwks.Key) {
 	for _, source := range keyring.Sources {
 		revoked = slices.Concat(revoked, source.Reading.Leaked)
 	}
 	known := published(keyring)
-	m.removed = m.removed.Clone()
-	for i, key := range slices.Concat(known, m.carried) {
+	s.removed = s.removed.Clone()
+	for i, key := range slices.Concat(known, s.carried) {
 		switch {
 		case slices.Contains(revoked, key.Fingerprint()):
-			m.removed.Insert(key.Fingerprint())
-		case i < len(known) || !m.removed.Has(key.Fingerprint()):
+			s.removed.Insert(key.Fingerprint())
+		case i < len(known) || !s.removed.Has(key.Fingerprint()):
 			keys = append(keys, key)
 		}
 	}
@@ -84,10 +87,10 @@ func published(keyring jwks.Status) (keys []jwks.Key) {
 }
 
 // keysIn returns the keys that a copy's files hold, and those that are carried along.
-func (m *memory) keysIn(found map[string]*destination.Object) []jwks.Key {
-	all := slices.Clone(m.carried)
+func (s *copyState) keysIn(found map[string]*destination.Object) []jwks.Key {
+	all := slices.Clone(s.carried)
 	for _, file := range found {
-		all = append(all, m.rendered.keysOf(file)...)
+		all = append(all, s.rendered.keysOf(file)...)
 	}
 	return all
 }

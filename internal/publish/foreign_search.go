@@ -17,8 +17,8 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
-// mirrorPatience is how long a mirror may need to sample the one apiserver that lists a new key.
-const mirrorPatience = 2 * time.Minute
+// mirrorGracePeriod is how long a mirror may need to sample the one apiserver that lists a new key.
+const mirrorGracePeriod = 2 * time.Minute
 
 // search looks for foreign keys in one pass over a copy. It gathers the [foreign.Evidence], and remembers the outcome.
 type search struct {
@@ -66,22 +66,22 @@ func (f findings) isPlanted(fingerprint string) bool {
 
 func (s search) run(ctx context.Context) (f findings) {
 	hasHad := everListed(s.fleet, s.issuer, s.saved())
-	sighted := s.sight(hasHad)
+	sighted := s.findUnlistedKeys(hasHad)
 	if s.mode != compareOnly && len(sighted) > 0 {
-		s.hurried = true
+		s.foundForeignKey = true
 		s.revoking = true
 		// Another publisher that shares the store has noted what it wrote.
 		if s.syncRecord(ctx) == nil {
-			sighted = s.sight(hasHad)
+			sighted = s.findUnlistedKeys(hasHad)
 		}
 	}
 	e := foreign.Evidence{Remembered: s.foreign.Keys(s.saved(), s.destination), HasHad: hasHad}
 	_, unconfirmed := e.Open()
 	if len(unconfirmed) > 0 || slices.ContainsFunc(sighted, e.IsNews) {
-		e.AnsweredFor, f.hasRefreshed = s.askSources(ctx)
+		e.AnsweredFor, f.hasRefreshed = s.refreshSources(ctx)
 	}
 	e.Sighted = slices.DeleteFunc(sighted, func(key record.ForeignKey) bool { return hasHad(key.Fingerprint) })
-	f.keys = foreign.RevocableNames(slices.Concat(e.Remembered, e.Sighted), s.memory.keysIn(s.found))
+	f.keys = foreign.RevocableNames(slices.Concat(e.Remembered, e.Sighted), s.copyState.keysIn(s.found))
 	e.Revoked = s.noteKeys(f.keys)
 	keys := e.Judge()
 
@@ -120,9 +120,9 @@ func (s search) run(ctx context.Context) (f findings) {
 	return f
 }
 
-// askSources reads them after the copy, since another publisher may have been ahead of this one. A source that has
+// refreshSources reads them after the copy, since another publisher may have been ahead of this one. A source that has
 // just failed isn't waited for again.
-func (s search) askSources(ctx context.Context) (answeredFor time.Time, hasRefreshed bool) {
+func (s search) refreshSources(ctx context.Context) (answeredFor time.Time, hasRefreshed bool) {
 	now := time.Now()
 	switch {
 	case s.mode == withdrawOnly || s.fleet.AwaitsStores():
@@ -137,7 +137,7 @@ func (s search) askSources(ctx context.Context) (answeredFor time.Time, hasRefre
 	case !s.sourcesAnswer(s.issuer.Config(), s.issuer.Keyring().Status()):
 		return time.Time{}, true
 	case s.isWatching && slices.ContainsFunc(s.issuer.Config().Sources, isMirror):
-		return now.Add(-mirrorPatience), true
+		return now.Add(-mirrorGracePeriod), true
 	}
 	return now, true
 }
@@ -165,7 +165,10 @@ func (s search) toRemove(e foreign.Evidence, judged []record.ForeignKey) map[str
 		for _, key := range s.fleet.Listed(s.issuer, keys) {
 			planted[name].Insert(key.Fingerprint)
 		}
-		if s.mode == withdrawOnly || s.mayBeAnothers(name) && !s.holdsOwnKey(e.HasHad, name) {
+		if s.mode == withdrawOnly {
+			continue
+		}
+		if s.mayBeAnothers(name) && !s.holdsOwnKey(e.HasHad, name) {
 			continue
 		}
 		for _, key := range keys {
@@ -210,14 +213,14 @@ func (s search) mayBeAnothers(name string) bool {
 	return hasHeldJWKS || isNested(name)
 }
 
-// saveForeign stores the keys before the repair hides them, as far as the state answers in a hurry.
+// saveForeign stores the keys before the repair hides them, unless the state is slow to answer.
 func (s search) saveForeign(ctx context.Context, keys []record.ForeignKey) {
 	saved := s.saved()
 	if slices.Equal(saved.Foreign, keys) {
 		return
 	}
 	saved.Foreign = keys
-	s.saveAhead(ctx, saved, s.hurried)
+	s.saveAhead(ctx, saved, s.foundForeignKey)
 }
 
 // everListed returns the test of whether a source of a copy's issuer has ever listed a key. issuer may be nil.

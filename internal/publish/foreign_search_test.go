@@ -340,7 +340,7 @@ func TestAStoreThatHangsHoldsUpARepairOnlyBriefly(t *testing.T) {
 		}}
 		issuers := s.start(s.newFleet())
 		go func() { _, _ = New(Config{}).Once(t.Context(), issuers) }()
-		time.Sleep(urgentStatePatience + time.Second)
+		time.Sleep(urgentStateTimeout + time.Second)
 		s.wantFile(standardJWKSName, ownKey)
 	})
 }
@@ -369,13 +369,13 @@ func TestAWatcherGivesAMirrorTimeAndOutlastsAnotherPublishersRecord(t *testing.T
 		before, _ := issuers.Copies().Get(name)
 
 		s.plant(ownKey, otherKey, foreignKey)
-		time.Sleep(mirrorPatience / 2)
+		time.Sleep(mirrorGracePeriod / 2)
 		synctest.Wait()
 		s.wantFile(standardJWKSName, ownKey)
 		wantPhrase(t, w.Status("").Issuers[0].Warnings, otherKey.Fingerprint())
 		issuers.Copies().Put(name, before)
 		mirror.keys.Store(new(testkeys.Set(ownKey, otherKey)))
-		time.Sleep(mirrorPatience)
+		time.Sleep(mirrorGracePeriod)
 
 		problems := w.Status("").Issuers[0].Problems
 		wantPhrase(t, problems, foreignKey.Fingerprint())

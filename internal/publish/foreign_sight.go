@@ -30,7 +30,7 @@ func (s search) watchedFiles() []string {
 		return nil
 	}
 	w := s.wantOfStray()
-	names := []string{standardJWKSName, w.readLabel(s.found[configurationName]).advertised}
+	names := []string{standardJWKSName, w.readOwner(s.found[configurationName]).advertised}
 	for _, key := range saved.Foreign {
 		// A nested copy has keys of its own, which mattered only while relying parties were sent there.
 		if !isNested(key.File) {
@@ -61,8 +61,8 @@ func (s search) changedFiles() (names []string) {
 	return names
 }
 
-// sight returns the keys in those files that the issuer hasn't had.
-func (s search) sight(hasHad func(string) bool) (sighted []record.ForeignKey) {
+// findUnlistedKeys returns the keys in those files that the issuer hasn't had.
+func (s search) findUnlistedKeys(hasHad func(string) bool) (sighted []record.ForeignKey) {
 	saved := s.saved()
 	for _, name := range s.changedFiles() {
 		file := s.found[name]

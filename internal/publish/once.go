@@ -62,7 +62,7 @@ func (r *reconciler) syncAll(ctx context.Context, mode mode) runResults {
 	var strayPasses sync.WaitGroup
 	startStray := func(n int) {
 		strayPasses.Go(func() {
-			run.strayResults[n] = r.inTurn(ctx, func() (Result, error) { return r.tend(ctx, run.strays[n], mode) })
+			run.strayResults[n] = r.withLimit(ctx, func() (Result, error) { return r.reconcileStray(ctx, run.strays[n], mode) })
 		})
 	}
 	// Only a stray that is kept current has to wait for a source.
@@ -88,7 +88,7 @@ func (r *reconciler) syncAll(ctx context.Context, mode mode) runResults {
 			startStray(n)
 		}
 		if result := run.results[issuer]; result != nil {
-			*result = r.inTurn(ctx, func() (Result, error) { return r.newCopier(issuer, mode).sync(ctx, issuer) })
+			*result = r.withLimit(ctx, func() (Result, error) { return r.newCopier(issuer, mode).sync(ctx, issuer) })
 		}
 	})
 	strayPasses.Wait()
@@ -120,8 +120,8 @@ func (r *reconciler) describeCopies(run runResults) []Result {
 	return copies
 }
 
-// inTurn makes a pass once the limiter allows it, and puts its error in the result.
-func (p *Publisher) inTurn(ctx context.Context, pass func() (Result, error)) Result {
+// withLimit makes a pass once the limiter allows it, and puts its error in the result.
+func (p *Publisher) withLimit(ctx context.Context, pass func() (Result, error)) Result {
 	// It fails only once ctx is done, and then so does the pass.
 	release, err := p.limiter.Acquire(ctx, false)
 	if err == nil {

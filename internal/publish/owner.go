@@ -7,8 +7,8 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 )
 
-// label is what a copy's discovery document says of whose the copy is.
-type label struct {
+// owner is the issuer that a copy's discovery document names.
+type owner struct {
 	metadata
 	// url is what the copy stands for. That is its Issuer, unless that is a tokenIssuer.
 	url string
@@ -16,19 +16,19 @@ type label struct {
 	advertised string
 }
 
-func (w *wanted) readLabel(configuration *destination.Object) label {
+func (w *wanted) readOwner(configuration *destination.Object) owner {
 	m := parseMetadata(configuration)
-	l := label{metadata: m, url: cmp.Or(m.Address, m.Issuer), advertised: standardJWKSName}
+	o := owner{metadata: m, url: cmp.Or(m.Address, m.Issuer), advertised: standardJWKSName}
 	if !w.inConfigMap {
-		l.advertised, _ = jwksName(l.url, m.JWKSURI)
+		o.advertised, _ = jwksName(o.url, m.JWKSURI)
 	}
-	return l
+	return o
 }
 
 // validURL returns nothing unless the copy stands for an issuer's URL.
-func (l label) validURL() string {
-	if issuerurl.Check(l.url) != nil {
+func (o owner) validURL() string {
+	if issuerurl.Check(o.url) != nil {
 		return ""
 	}
-	return l.url
+	return o.url
 }

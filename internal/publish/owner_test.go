@@ -45,7 +45,7 @@ func TestATokenIssuerIsNoProofOfWhoseACopyIs(t *testing.T) {
 		w.fleetID = "1"
 		w.saved = c.saved
 		w.savedByFleet = true
-		p := newPlan(w, memory{}, c.found)
+		p := newPlan(w, copyState{}, c.found)
 		if (p.err == nil) != c.replaced || (len(p.writes) > 0) != c.replaced {
 			t.Errorf("%s: %d files are written, with %v", name, len(p.writes), p.err)
 		}
@@ -61,7 +61,7 @@ func TestOnlyAConfigMapFollowsAClusterToItsNewIssuer(t *testing.T) {
 		w := wanting(t, blueURL)
 		w.adopted = true
 		w.inConfigMap = c.inConfigMap
-		if p := newPlan(w, memory{}, copyOf(stockURL, standardJWKSName, c.key)); (p.err == nil) != c.replaced {
+		if p := newPlan(w, copyState{}, copyOf(stockURL, standardJWKSName, c.key)); (p.err == nil) != c.replaced {
 			t.Errorf("%+v: got %v", c, p.err)
 		}
 	}
@@ -91,7 +91,7 @@ func TestACopyWithATokenIssuerEndsOnlyWithItsURL(t *testing.T) {
 }
 
 func TestARevocationIsNotRememberedUnderATokenIssuer(t *testing.T) {
-	if got := new(wanted).readLabel(sharedCopyOf(blueURL, standardJWKSName)[configurationName]).validURL(); got != blueURL {
+	if got := new(wanted).readOwner(sharedCopyOf(blueURL, standardJWKSName)[configurationName]).validURL(); got != blueURL {
 		t.Errorf("got %q", got)
 	}
 }
@@ -103,7 +103,7 @@ func TestAStockNameIsNoProofOfWhoseAConfigMapIs(t *testing.T) {
 	} {
 		w := wanting(t, stockURL)
 		w.inConfigMap = true
-		if p := newPlan(w, memory{}, found); p.err == nil || len(p.writes) > 0 {
+		if p := newPlan(w, copyState{}, found); p.err == nil || len(p.writes) > 0 {
 			t.Errorf("%s of another cluster is replaced", name)
 		}
 	}

@@ -20,8 +20,9 @@ type pass struct {
 	configMap *destination.ConfigMap
 	// revoking is set if the pass may have a revoked key to take out.
 	revoking bool
-	// hurried is set if it has found a stranger's key. Once the state has failed with stateErr, it then isn't asked again.
-	hurried  bool
+	// foundForeignKey is set if the copy holds a key that the issuer has never had.
+	foundForeignKey bool
+	// stateErr is the outcome of the last call to the state.
 	stateErr error
 }
 
@@ -61,7 +62,7 @@ func (c *pass) planCopy(
 	ctx context.Context, issuer *fleet.Issuer, w wanted, found map[string]*destination.Object,
 ) (p *plan, stateErr error) {
 	c.readKeys(&w, issuer)
-	p = newPlan(w, c.memory, found)
+	p = newPlan(w, c.copyState, found)
 	var inputErr error
 	// Another publisher may have written newer keys since the sources were read. Keys that are read after the copy,
 	// and written only if that is unchanged, can't be the older ones.
@@ -75,7 +76,7 @@ func (c *pass) planCopy(
 			inputErr = c.CheckInput()
 		}
 		w.outdated = w.outdated || inputErr != nil
-		p = newPlan(w, c.memory, found)
+		p = newPlan(w, c.copyState, found)
 	}
 	// Revocations are stored before a key leaves the copy, and read after the copy and before a key enters it. So a run
 	// can neither forget one when it is interrupted, nor undo another run's.
@@ -87,7 +88,7 @@ func (c *pass) planCopy(
 			w.outdated = true
 		}
 		c.readKeys(&w, issuer)
-		p = newPlan(w, c.memory, found)
+		p = newPlan(w, c.copyState, found)
 	}
 	p.err = cmp.Or(inputErr, p.err)
 	return p, stateErr
@@ -95,46 +96,46 @@ func (c *pass) planCopy(
 
 // apply records a plan, makes its writes, and records how they went. denied has the files that couldn't be read.
 func (c *pass) apply(ctx context.Context, p *plan, denied []string, stateAnswers bool) error {
-	before := c.memory
+	before := c.copyState
 	// Without its discovery document, nothing says whose copy this is.
-	blind := p.adopted && !before.owned && slices.Contains(denied, configurationName)
-	c.memory = p.memory
+	isOwnerUnknown := p.adopted && !before.owned && slices.Contains(denied, configurationName)
+	c.copyState = p.copyState
 	ahead := p.recordAhead()
 	c.saveAhead(ctx, ahead, len(p.writes) > 0 && stateAnswers)
 	if c.mode == withdrawOnly {
 		p.err = nil
 	}
-	err := c.write(ctx, p, denied, blind)
+	err := c.write(ctx, p, denied, isOwnerUnknown)
 	hasWritten := slices.ContainsFunc(p.result.Files, func(f File) bool { return f.Written })
 	if !before.owned && err != nil && !hasWritten {
 		// Another cluster may yet get there first, so the next pass must check whose the copy is.
-		c.memory = before
+		c.copyState = before
 	}
-	if blind {
-		c.memory.owned = slices.ContainsFunc(p.result.Files, func(f File) bool { return f.Name == configurationName && f.Written })
+	if isOwnerUnknown {
+		c.copyState.owned = slices.ContainsFunc(p.result.Files, func(f File) bool { return f.Name == configurationName && f.Written })
 	}
-	p.owned = c.memory.owned
+	p.owned = c.copyState.owned
 	if err == nil && p.err == nil {
-		c.save(p.noteCurrent(p.claim(ahead)))
+		c.save(p.markCurrent(p.claim(ahead)))
 	}
 	return err
 }
 
 // search brings what is wanted up to date, since it may have read the record and the sources again.
 func (c *pass) search(ctx context.Context, issuer *fleet.Issuer, w *wanted, found map[string]*destination.Object) {
-	former := w.readLabel(found[configurationName])
+	former := w.readOwner(found[configurationName])
 	w.findings = search{
 		pass:           c,
 		url:            issuer.URL(),
 		issuer:         issuer,
 		found:          found,
-		mayChangeHands: !c.memory.owned && w.wouldRefuse(former, found),
+		mayChangeHands: !c.copyState.owned && w.wouldRefuse(former, found),
 		noteKeys: func(keys []publickey.Ref) []string {
 			issuer.NoteCopy(former.validURL(), keys)
 			return issuer.Revoked()
 		},
 	}.run(ctx)
-	if c.hurried {
+	if c.foundForeignKey {
 		w.saved = c.saved()
 		w.savedByFleet = c.fleet.Owns(w.saved.Fleet)
 	}
@@ -158,7 +159,7 @@ func (c *copier) replacesUnseenKeys(p *plan) bool {
 // sweep clears away what a killed writer has left beside the files, at the first look at a copy.
 func (c *pass) sweep(ctx context.Context, found map[string]*destination.Object) {
 	sweeper, ok := c.store.(destination.Sweeper)
-	if !ok || c.mode != update || c.memory.owned {
+	if !ok || c.mode != update || c.copyState.owned {
 		return
 	}
 	for name := range found {

@@ -34,8 +34,8 @@ type wanted struct {
 	findings findings
 	// informed is set if the keyring's keys are all that the copy should hold.
 	informed bool
-	// outdated is set if they are only remembered, of an object that another may have replaced since, or if more may
-	// have been revoked.
+	// outdated is set if no key may be added. Either more keys may have been revoked than this process knows of, or the keys are
+	// only remembered, and their object may have been replaced since.
 	outdated bool
 	// These three are as in fleet.Issuer.
 	adopted, isNew, hadOtherOwner bool
@@ -65,8 +65,8 @@ type write struct {
 // plan is what would make a copy current, as far as that can be done.
 type plan struct {
 	wanted
-	// memory is what to remember for the next plan.
-	memory
+	// copyState is what to remember for the next plan.
+	copyState
 	found map[string]*destination.Object
 
 	// writes has the JWKS first, so that the discovery document never points at keys that aren't there.
@@ -79,8 +79,8 @@ type plan struct {
 }
 
 // newPlan does no I/O, and reads no clock. found has each file that namesToRead gives, or nil for one that is missing.
-func newPlan(w wanted, m memory, found map[string]*destination.Object) *plan {
-	p := &plan{wanted: w, memory: m, found: found, result: w.findings.result()}
+func newPlan(w wanted, m copyState, found map[string]*destination.Object) *plan {
+	p := &plan{wanted: w, copyState: m, found: found, result: w.findings.result()}
 	if w.layout.jwksName == "" || w.outdated {
 		p.err = errNoKeys
 	} else if !p.owned {
@@ -128,7 +128,8 @@ func (p *plan) makeCurrent() error {
 		keys = p.confirm(p.keyring)
 		if !p.keyring.Ready && p.found[p.layout.jwksName] == nil {
 			return errNoKeys
-		} else if !p.keyring.Ready {
+		}
+		if !p.keyring.Ready {
 			p.warn("no source lists a key, so the copy is empty and no token verifies; unless every key was revoked, check the sources")
 		}
 	} else {
@@ -148,7 +149,7 @@ func (p *plan) makeCurrent() error {
 		return fmt.Errorf("%s %w", p.issuer.PublishTo, err)
 	}
 	p.recognize(set)
-	p.noteName(p.layout.jwksName)
+	p.recordJWKSName(p.layout.jwksName)
 	p.writeKeys(p.layout.jwksName, set)
 	// Running relying parties may still read a JWKS that the discovery document doesn't name. If it is this issuer's,
 	// it gets the keys once they are certain. Any other only loses revoked keys. None is created.
@@ -168,14 +169,14 @@ func (p *plan) makeCurrent() error {
 // removeOtherTenants empties a JWKS that may hold another tenant's keys, as serve would answer 503.
 func (p *plan) removeOtherTenants() {
 	for _, name := range record.Union([]string{p.layout.jwksName, standardJWKSName}) {
-		if keys, _ := parseKeys(p.found[name]); p.hadOtherOwner && len(keys) > 0 {
+		if p.hadOtherOwner && len(p.keysOf(name)) > 0 {
 			p.writeKeys(name, jwks.Set{})
 		}
 	}
 }
 
-// noteName records where the JWKS is now, and warns if it has moved.
-func (p *plan) noteName(name string) {
+// recordJWKSName records where the JWKS is now, and warns if it has moved.
+func (p *plan) recordJWKSName(name string) {
 	if p.jwksName != "" && p.jwksName != name {
 		fate := "is kept current as well"
 		switch {
@@ -203,7 +204,8 @@ func (p *plan) removeRevoked(name string) {
 	holdsUnwanted := len(planted) > 0 || slices.ContainsFunc(all, func(key publickey.Ref) bool { return isUnwanted(key.Fingerprint) })
 	keys, _ := parseKeys(p.found[name])
 	keys = slices.DeleteFunc(keys, func(key jwks.Key) bool { return isUnwanted(key.Fingerprint()) })
-	if set, err := jwks.NewSet(firstOfEachID(keys)...); err != nil {
+	set, err := jwks.NewSet(firstOfEachID(keys)...)
+	if err != nil {
 		p.err = errors.Join(p.err, fmt.Errorf("%s %w", name, err))
 	} else if holdsUnwanted {
 		p.writeKeys(name, set)
@@ -237,7 +239,7 @@ func (p *plan) writeKeys(name string, set jwks.Set) {
 
 func (p *plan) writeIfChanged(name, contentType string, body []byte) {
 	o := destination.Object{Body: body, Headers: &destination.Headers{ContentType: contentType, CacheControl: p.cacheControl}}
-	if found := destination.Differences(p.found[name], o); len(found) > 0 {
-		p.writes = append(p.writes, write{File{Name: name, Differences: found}, o})
+	if differences := destination.Differences(p.found[name], o); len(differences) > 0 {
+		p.writes = append(p.writes, write{File: File{Name: name, Differences: differences}, Object: o})
 	}
 }

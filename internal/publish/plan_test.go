@@ -108,7 +108,7 @@ func TestACopyIsReplacedOnlyWithProofThatItIsTheIssuers(t *testing.T) {
 		if c.change != nil {
 			c.change(&w)
 		}
-		p := newPlan(w, memory{}, c.found)
+		p := newPlan(w, copyState{}, c.found)
 		if c.replaced && (p.err != nil || outcome(p) != standardJWKSName+"=own") {
 			t.Errorf("%s: the writes are %q, with %v", name, outcome(p), p.err)
 		}

@@ -9,14 +9,14 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 )
 
-// priority says which passes one waits among. The limiters keep failing destinations from delaying healthy ones.
+// priority chooses the queue in which a pass waits. The limiters keep failing destinations from delaying healthy ones.
 type priority struct{ urgent, failing bool }
 
-// lines has the passes that wait for their turn. They wait here, since a goroutine for each would be most of a large fleet's memory.
-type lines map[priority]workqueue.TypedInterface[destination.Address]
+// priorityQueues has the passes that wait for their turn. A goroutine for each would be most of a large fleet's memory.
+type priorityQueues map[priority]workqueue.TypedInterface[destination.Address]
 
-func newLines() lines {
-	all := lines{}
+func newPriorityQueues() priorityQueues {
+	all := priorityQueues{}
 	for _, p := range []priority{{}, {urgent: true}, {failing: true}, {urgent: true, failing: true}} {
 		all[p] = workqueue.NewTyped[destination.Address]()
 	}
@@ -34,39 +34,39 @@ func (w *Watcher) priorityOf(d destination.Address) priority {
 	return priority{}
 }
 
-// lineUp takes a destination that the queue has given out.
-func (w *Watcher) lineUp(d destination.Address) {
+// enqueue takes a destination that the queue has given out.
+func (w *Watcher) enqueue(d destination.Address) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.waiting.Insert(d)
-	w.lines[w.priorityOf(d)].Add(d)
+	w.priorityQueues[w.priorityOf(d)].Add(d)
 }
 
-// hurry puts a pass that is waiting in an urgent line too, if it has become urgent. It is called with Watcher.mu held.
-func (w *Watcher) hurry(d destination.Address) {
+// promote puts a pass that is waiting in an urgent queue too, if it has become urgent. It is called with Watcher.mu held.
+func (w *Watcher) promote(d destination.Address) {
 	if !w.waiting.Has(d) {
 		return
 	}
 	if p := w.priorityOf(d); p.urgent {
-		w.lines[p].Add(d)
+		w.priorityQueues[p].Add(d)
 	}
 }
 
-// admit starts the passes of one line as its limiter allows, until ctx is done.
-func (w *Watcher) admit(ctx context.Context, p priority, passes *sync.WaitGroup) {
+// dispatch starts the passes of one queue as its limiter allows, until ctx is done.
+func (w *Watcher) dispatch(ctx context.Context, p priority, passes *sync.WaitGroup) {
 	limiter := w.ordinary
 	if p.urgent {
 		limiter = w.urgent
 	}
-	line := w.lines[p]
-	context.AfterFunc(ctx, line.ShutDown)
-	for d, shutdown := line.Get(); !shutdown && ctx.Err() == nil; d, shutdown = line.Get() {
-		line.Done(d)
+	queue := w.priorityQueues[p]
+	context.AfterFunc(ctx, queue.ShutDown)
+	for d, shutdown := queue.Get(); !shutdown && ctx.Err() == nil; d, shutdown = queue.Get() {
+		queue.Done(d)
 		release, err := limiter.Acquire(ctx, p.failing)
 		if err != nil {
 			return
 		}
-		if !w.takeTurn(d) {
+		if !w.claimPass(d) {
 			release()
 			continue
 		}
@@ -78,8 +78,8 @@ func (w *Watcher) admit(ctx context.Context, p priority, passes *sync.WaitGroup)
 	}
 }
 
-// takeTurn fails if the pass has had its turn in another line.
-func (w *Watcher) takeTurn(d destination.Address) (ok bool) {
+// claimPass fails if the pass has been started from another queue.
+func (w *Watcher) claimPass(d destination.Address) (ok bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	ok = w.waiting.Has(d)

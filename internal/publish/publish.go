@@ -1,6 +1,10 @@
 // Package publish keeps copies of issuers' documents in directories, buckets and ConfigMaps.
 //
 // Call [New], check the input with [Publisher.Rule], and give a fleet to [Publisher.Once] or [Publisher.Watch].
+//
+// Either makes passes over each copy (pass.go). A pass reads the copy, makes a plan, and writes. The plan is a pure function:
+// plan.go says what the copy gets, takeover.go whether it is this issuer's, and stray_plan.go what becomes of a copy that is no
+// issuer's any more. Package destination does the reading and writing, and says how to add a kind of destination.
 package publish
 
 import (

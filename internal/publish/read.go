@@ -28,8 +28,8 @@ func (c *copier) want(issuer *fleet.Issuer) (w wanted, err error) {
 	}
 	w.savedByFleet = c.fleet.Owns(w.saved.Fleet)
 	w.issuer.PublishTo = c.destination.String()
-	w.informed = c.memory.isInformed(w.keyring) && !c.stateUnreadable
-	onlyRemembered := w.issuer.Object != nil && w.keyring.Ready && !c.memory.isInformed(w.keyring)
+	w.informed = c.copyState.isInformed(w.keyring) && !c.stateUnreadable
+	onlyRemembered := w.issuer.Object != nil && w.keyring.Ready && !c.copyState.isInformed(w.keyring)
 	w.outdated = awaitsStores || onlyRemembered
 	if len(w.issuer.URLs) > 0 && c.mode != withdrawOnly {
 		w.layout, err = newLayout(w.issuer)
@@ -69,7 +69,8 @@ func (c *pass) read(ctx context.Context, w *wanted) (found map[string]*destinati
 	found = map[string]*destination.Object{}
 	readDocument := func(name string) (err error) {
 		found[name], err = c.get(ctx, name)
-		if errors.Is(err, destination.ErrDenied) && c.mode == update && (w.informed || c.memory.owned) {
+		mayOverwrite := c.mode == update && (w.informed || c.copyState.owned)
+		if errors.Is(err, destination.ErrDenied) && mayOverwrite {
 			denied = append(denied, name)
 			return nil
 		}
@@ -84,7 +85,7 @@ func (c *pass) read(ctx context.Context, w *wanted) (found map[string]*destinati
 			return nil, nil, err
 		}
 	}
-	named := w.readLabel(found[configurationName]).advertised
+	named := w.readOwner(found[configurationName]).advertised
 	var errs []error
 	for _, name := range namesToRead(w.saved, named) {
 		// No two running issuers can have one standard name.
@@ -92,10 +93,14 @@ func (c *pass) read(ctx context.Context, w *wanted) (found map[string]*destinati
 			continue
 		}
 		found[name], err = c.get(ctx, name)
+		isDenied := errors.Is(err, destination.ErrDenied)
+		// At the first look, the advertised file's keys are to be carried over, or show whose the copy is.
+		isNeeded := name == named && !c.copyState.owned
+		passesForMissing := isDenied && w.informed
 		switch {
-		case err != nil && name == named && !c.memory.owned && (!w.informed || !errors.Is(err, destination.ErrDenied)):
-			return nil, nil, err // Its keys are to be carried over, or show whose the copy is.
-		case !errors.Is(err, destination.ErrDenied):
+		case err != nil && isNeeded && !passesForMissing:
+			return nil, nil, err
+		case !isDenied:
 			// Without s3:ListBucket, that is the answer for the many copies that have no such file.
 			errs = append(errs, err)
 		}

@@ -68,8 +68,8 @@ func (p *plan) recognize(set jwks.Set) {
 	}
 }
 
-// noteCurrent is for a plan that has been carried out. A key that appears in its files from now on has been put there.
-func (p *plan) noteCurrent(r record.Copy) record.Copy {
+// markCurrent is for a plan that has been carried out. A key that appears in its files from now on has been put there.
+func (p *plan) markCurrent(r record.Copy) record.Copy {
 	if !p.owned || !p.informed {
 		return r
 	}

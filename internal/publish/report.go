@@ -114,7 +114,8 @@ func (r Report) Print(w io.Writer) error {
 			line("  foreign key %s is yet to be revoked", key.Fingerprint)
 		}
 		for _, file := range result.Files {
-			if found := strings.Join(file.Differences, "; "); file.Written {
+			found := strings.Join(file.Differences, "; ")
+			if file.Written {
 				line("  wrote %s", file.Name+" (found: "+found+")")
 			} else {
 				line("  %s", file.Name+": "+found)

@@ -13,30 +13,33 @@ import (
 )
 
 const (
-	// How long a pass waits for the state, and how long if a revoked key may be in the copy meanwhile.
-	statePatience, urgentStatePatience = 20 * time.Second, 2 * time.Second
+	// stateTimeout is how long a pass waits for the state.
+	stateTimeout = 20 * time.Second
+	// urgentStateTimeout takes its place if a revoked key may be in the copy meanwhile.
+	urgentStateTimeout = 2 * time.Second
 	// maxStateCalls bounds the calls that a directory which hangs can hold.
 	maxStateCalls = 1024
 )
 
-// askState stops waiting for a call that takes too long, even if that ignores its context.
+// askState makes a call to the state, if there is any. A pass that has found a foreign key doesn't wait for a failing state twice.
 func (c *pass) askState(ctx context.Context, call func(context.Context) error) error {
 	if !c.fleet.HasStores() {
 		return nil
 	}
-	if c.hurried && c.stateErr != nil {
+	if c.foundForeignKey && c.stateErr != nil {
 		return c.stateErr
 	}
 	c.stateErr = c.callState(ctx, call)
 	return c.stateErr
 }
 
+// callState stops waiting for a call that takes too long, even if that ignores its context.
 func (c *pass) callState(ctx context.Context, call func(context.Context) error) error {
-	patience := statePatience
+	timeout := stateTimeout
 	if c.revoking {
-		patience = urgentStatePatience
+		timeout = urgentStateTimeout
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("the state hasn't answered within %s", patience))
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the state hasn't answered within %s", timeout))
 	defer cancel()
 	select {
 	case c.stateCalls <- struct{}{}:

@@ -41,7 +41,8 @@ func startRun(t *testing.T, dir string, stores []state.Store, keys ...*harness.K
 		Logger:          slog.New(slog.DiscardHandler),
 	})
 	must(t, err)
-	issuer := &config.Issuer{URLs: []string{"https://a.example"}, Sources: []config.Source{{File: harness.KeyFile(t, keys...)}}, PublishTo: dir}
+	sources := []config.Source{{File: harness.KeyFile(t, keys...)}}
+	issuer := &config.Issuer{URLs: []string{"https://a.example"}, Sources: sources, PublishTo: dir}
 	issuers.Start(t.Context(), config.List{Issuers: []*config.Issuer{issuer}}.Update())
 	return issuers
 }
@@ -85,7 +86,7 @@ func TestAStoreThatHangsHoldsUpARevocationOnlyBriefly(t *testing.T) {
 		issuers := startRun(t, dir, []state.Store{hanging}, kept, leaked)
 		issuers.Revoke([]revocation.Entry{{Text: leaked.ID}}, nil)
 		go func() { _, _ = New(Config{}).Once(t.Context(), issuers) }()
-		time.Sleep(urgentStatePatience + time.Second)
+		time.Sleep(urgentStateTimeout + time.Second)
 		if !copyHas(dir, kept) || copyHas(dir, leaked) {
 			t.Error("the copy still has the revoked key, or has lost the other")
 		}

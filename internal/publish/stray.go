@@ -109,8 +109,8 @@ func NoteGone(issuers *fleet.Fleet) {
 	})
 }
 
-// tend makes one pass over a stray, as far as the mode allows.
-func (r *reconciler) tend(ctx context.Context, s stray, mode mode) (result Result, err error) {
+// reconcileStray makes one pass over a stray, as far as the mode allows.
+func (r *reconciler) reconcileStray(ctx context.Context, s stray, mode mode) (result Result, err error) {
 	c := &copier{reconciler: r, destination: s.destination, mode: mode}
 	err = c.open()
 	if err == nil {
@@ -131,9 +131,9 @@ func (c *pass) syncStray(ctx context.Context, s stray) (Result, error) {
 		return Result{}, err
 	}
 	findings := c.searchStray(ctx, s, found)
-	c.revoking = c.hurried || c.mode == withdrawOnly || len(c.fleet.RevokedIn(c.saved(), findings.keys)) > 0
+	c.revoking = c.foundForeignKey || c.mode == withdrawOnly || len(c.fleet.RevokedIn(c.saved(), findings.keys)) > 0
 	if s.lives && c.mode == update && !holdsOwnFile(c.saved(), found) {
-		c.catchUp(ctx, s.issuer, found)
+		c.rereadRecord(ctx, s.issuer, found)
 	}
 	// The issuer may have returned meanwhile, and a write is conditional only on the copy.
 	s, isStray := strayOf(c.fleet, c.saved())
@@ -175,7 +175,7 @@ func (c *pass) syncStray(ctx context.Context, s stray) (Result, error) {
 
 func (c *pass) searchStray(ctx context.Context, s stray, found map[string]*destination.Object) findings {
 	w := c.wantOfStray()
-	named := w.readLabel(found[configurationName]).url
+	named := w.readOwner(found[configurationName]).url
 	return search{
 		pass:           c,
 		url:            s.url,
@@ -186,8 +186,8 @@ func (c *pass) searchStray(ctx context.Context, s stray, found map[string]*desti
 	}.run(ctx)
 }
 
-// catchUp is for a copy that another run may have written since this one read the state, and so with newer keys.
-func (c *pass) catchUp(ctx context.Context, issuer *fleet.Issuer, found map[string]*destination.Object) {
+// rereadRecord is for a copy that another run may have written since this one read the state, and so with newer keys.
+func (c *pass) rereadRecord(ctx context.Context, issuer *fleet.Issuer, found map[string]*destination.Object) {
 	// After a failure the copy only loses revoked keys, and the fleet reports the cause.
 	if c.syncRecord(ctx) == nil && holdsOwnFile(c.saved(), found) {
 		_ = issuer.Keyring().Refresh(ctx)
@@ -205,7 +205,7 @@ func (c *pass) readStray(ctx context.Context) (map[string]*destination.Object, e
 	}
 	found := map[string]*destination.Object{configurationName: configuration}
 	w := c.wantOfStray()
-	advertised := w.readLabel(configuration).advertised
+	advertised := w.readOwner(configuration).advertised
 	for _, name := range namesToRead(w.saved, advertised) {
 		if name != advertised && overlap(name, advertised) || c.isAnothersFile(name) {
 			continue
@@ -237,7 +237,7 @@ func (c *pass) planStray(s stray, found map[string]*destination.Object, findings
 		w.keyring = s.issuer.Keyring().Status()
 		w.sourcesAnswer = c.sourcesAnswer(w.issuer, w.keyring)
 		mayLackRetained := w.issuer.KeyRetention > 0 && c.hasStateProblem(s.issuer)
-		w.informed = c.mode != withdrawOnly && c.memory.isInformed(w.keyring) && !c.fleet.AwaitsStores() && !mayLackRetained
+		w.informed = c.mode != withdrawOnly && c.copyState.isInformed(w.keyring) && !c.fleet.AwaitsStores() && !mayLackRetained
 	}
 	if c.mode == withdrawOnly {
 		s.removed = status.Removed{}

@@ -25,7 +25,7 @@ func newStrayPlan(w wanted, s stray, found map[string]*destination.Object) stray
 	if err == nil && (s.removed.Ended || s.lives && w.informed) {
 		p.recognize(due)
 	}
-	former := p.readLabel(found[configurationName])
+	former := p.readOwner(found[configurationName])
 	namesAnother := former.url != "" && former.url != s.url
 	p.isTakenOver = !w.findings.foreign && (namesAnother || w.informed && p.hasOnlyAnothersFiles())
 	// A directory may only be unmounted, but a cluster knows that it has no such ConfigMap.
@@ -82,7 +82,7 @@ func (p strayPlan) jwksNames() []string {
 }
 
 // empty leaves the files in place, since an error page would make relying parties keep the keys that they have.
-func (p strayPlan) empty(former label, url string) {
+func (p strayPlan) empty(former owner, url string) {
 	p.isFinal = true
 	for _, name := range p.jwksNames() {
 		isAdvertised := name == former.advertised && former.url == url && !isNested(name)
@@ -99,7 +99,7 @@ func (p strayPlan) empty(former label, url string) {
 	}
 }
 
-func (p strayPlan) keepCurrent(former label, s stray) {
+func (p strayPlan) keepCurrent(former owner, s stray) {
 	set, err := jwks.NewSet(published(p.keyring)...)
 	if err != nil {
 		p.err = err

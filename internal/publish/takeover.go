@@ -16,7 +16,7 @@ import (
 
 // takeOver is a process's first look at a copy. It fails unless the copy may be treated as this issuer's.
 func (p *plan) takeOver() error {
-	former := p.readLabel(p.found[configurationName])
+	former := p.readOwner(p.found[configurationName])
 	advertised := former.advertised
 	if err := p.checkOwner(former); err != nil {
 		return err
@@ -28,7 +28,8 @@ func (p *plan) takeOver() error {
 		p.warn("the store has dropped the Cache-Control that the copy was written with; have whatever serves the copy send it")
 	}
 	// The JWKS that relying parties have been sent to comes with the copy.
-	if found := p.found[advertised]; found != nil && p.saved.Issuer != p.issuer.URLs[0] && !isNested(advertised) {
+	isFirstMet := p.saved.Issuer != p.issuer.URLs[0]
+	if found := p.found[advertised]; found != nil && isFirstMet && !isNested(advertised) {
 		p.saved = p.saved.WithFile(advertised, found.Body)
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.saved.Files)) {
@@ -45,7 +46,7 @@ func (p *plan) takeOver() error {
 }
 
 // wouldRefuse reports whether a first look would take the copy for another issuer's.
-func (w wanted) wouldRefuse(former label, found map[string]*destination.Object) bool {
+func (w wanted) wouldRefuse(former owner, found map[string]*destination.Object) bool {
 	w.informed = true
 	w.replace = false
 	trial := plan{wanted: w, found: found}
@@ -53,7 +54,7 @@ func (w wanted) wouldRefuse(former label, found map[string]*destination.Object) 
 }
 
 // checkOwner keeps a wrong destination, or a wrong kubeconfig context, from replacing one cluster's keys with another's.
-func (p *plan) checkOwner(former label) error {
+func (p *plan) checkOwner(former owner) error {
 	keys := p.keysOf(p.layout.jwksName, former.advertised, standardJWKSName)
 	namesAnother := former.url != "" && !slices.Contains(p.issuer.AcceptedIssuers(), former.url)
 	sharedName := p.sharedName(former)
@@ -85,7 +86,7 @@ func (p *plan) checkOwner(former label) error {
 }
 
 // sharedName returns the name that the copy goes by, if that doesn't say which cluster's it is.
-func (p *plan) sharedName(former label) string {
+func (p *plan) sharedName(former owner) string {
 	url := p.issuer.URLs[0]
 	switch {
 	case former.Address != "":
@@ -100,7 +101,7 @@ func (p *plan) sharedName(former label) string {
 
 // hasRenamedItself reports whether a ConfigMap has the keys of a cluster that has since changed its issuer. Unlike a bucket, a
 // ConfigMap doesn't stand for the former URL, and an edge has nobody at hand to run --replace.
-func (p *plan) hasRenamedItself(former label, keys []jwks.Key) bool {
+func (p *plan) hasRenamedItself(former owner, keys []jwks.Key) bool {
 	return p.inConfigMap && p.fleetID == "" && (p.adopted || issuerurl.IsStock(former.url)) && p.sharesKey(keys)
 }
 
@@ -128,7 +129,7 @@ func (p *plan) wroteLast(name string, keys []jwks.Key) bool {
 }
 
 // isSameCluster reports whether a copy's keys may be replaced although the issuer's name doesn't say whose they are.
-func (p *plan) isSameCluster(former label, keys []jwks.Key) bool {
+func (p *plan) isSameCluster(former owner, keys []jwks.Key) bool {
 	isTrusted := func(key jwks.Key) bool { return !slices.Contains(p.revoked, key.Fingerprint()) }
 	mayHideKeys := len(keys) == 0 && former.JWKSURI != "" && former.advertised != standardJWKSName && p.found[former.advertised] == nil
 	hasNothingToLose := !mayHideKeys && !slices.ContainsFunc(keys, isTrusted)

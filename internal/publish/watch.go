@@ -22,8 +22,8 @@ const (
 	firstBackoff = 250 * time.Millisecond
 	// Clouds bill each read, so a bucket that was current waits for quietInterval. The chart's alert CopyStale allows for it.
 	quietInterval = 3 * time.Minute
-	// An interval below hurriedBelow, the default, asks for speed whatever it costs.
-	hurriedBelow = 10 * time.Second
+	// An interval below fastBelow, the default, asks for speed whatever it costs.
+	fastBelow = 10 * time.Second
 )
 
 // Watcher keeps a fleet's copies current.
@@ -35,8 +35,8 @@ type Watcher struct {
 	urgent   *worklimit.Limiter
 	ordinary *worklimit.Limiter
 	// queue has destinations, and gives each to one pass at a time.
-	queue workqueue.TypedRateLimitingInterface[destination.Address]
-	lines lines
+	queue          workqueue.TypedRateLimitingInterface[destination.Address]
+	priorityQueues priorityQueues
 
 	// rescan is signalled when the strays may have changed.
 	rescan    chan struct{}
@@ -51,7 +51,7 @@ type Watcher struct {
 	waiting sets.Set[destination.Address]
 }
 
-// worker looks after one copy, and lasts through edits that leave its issuer's memory and URL alone.
+// worker looks after one copy, and lasts through edits after which its issuer has the same URL and record.
 // Watcher.mu guards all but the copier, which is made at the first pass.
 type worker struct {
 	issuer *fleet.Issuer
@@ -80,19 +80,19 @@ type health struct {
 // quiet buckets.
 func (p *Publisher) Watch(issuers *fleet.Fleet, interval time.Duration) *Watcher {
 	w := &Watcher{
-		fleet:    issuers,
-		interval: interval,
-		urgent:   worklimit.ForPasses(),
-		ordinary: worklimit.ForBackgroundPasses(),
-		workers:  map[destination.Address]*worker{},
-		rescan:   make(chan struct{}, 1),
-		waiting:  sets.New[destination.Address](),
-		lines:    newLines(),
+		fleet:          issuers,
+		interval:       interval,
+		urgent:         worklimit.ForPasses(),
+		ordinary:       worklimit.ForBackgroundPasses(),
+		workers:        map[destination.Address]*worker{},
+		rescan:         make(chan struct{}, 1),
+		waiting:        sets.New[destination.Address](),
+		priorityQueues: newPriorityQueues(),
 	}
 	w.reconciler = &reconciler{Publisher: p, fleet: issuers, issuerAt: w.issuerAt, isWatching: true}
 	issuers.Copies().Subscribe(w.unclaimed.add)
 	issuers.Subscribe(w.syncWorkers)
-	issuers.SubscribeToRemovals(w.rescanSoon)
+	issuers.SubscribeToRemovals(w.requestRescan)
 	NoteGone(issuers)
 	return w
 }
@@ -100,7 +100,7 @@ func (p *Publisher) Watch(issuers *fleet.Fleet, interval time.Duration) *Watcher
 // syncWorkers gives an issuer with a destination a worker, and ends that of one that has stopped. Its copy stays.
 func (w *Watcher) syncWorkers(issuer *fleet.Issuer) {
 	if !issuer.Active() {
-		defer w.rescanSoon()
+		defer w.requestRescan()
 	}
 	w.wakeStrays(issuer)
 	d, err := destination.Parse(issuer.Config().PublishTo)
@@ -121,7 +121,7 @@ func (w *Watcher) syncWorkers(issuer *fleet.Issuer) {
 	default:
 		k.issuer = issuer
 	}
-	w.hurry(d)
+	w.promote(d)
 	if w.queue != nil {
 		w.queue.Add(d)
 	}
@@ -145,7 +145,8 @@ func (w *Watcher) Run(ctx context.Context) {
 		}
 	}
 	w.mu.Lock()
-	w.queue = workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[destination.Address](min(firstBackoff, w.interval), w.interval))
+	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[destination.Address](min(firstBackoff, w.interval), w.interval)
+	w.queue = workqueue.NewTypedRateLimitingQueue(backoff)
 	for d, k := range w.workers {
 		if k.isUrgent() {
 			w.queue.Add(d)
@@ -159,11 +160,11 @@ func (w *Watcher) Run(ctx context.Context) {
 	var passes sync.WaitGroup
 	defer passes.Wait()
 	passes.Go(func() { w.followStrays(ctx) })
-	for p := range w.lines {
-		passes.Go(func() { w.admit(ctx, p, &passes) })
+	for p := range w.priorityQueues {
+		passes.Go(func() { w.dispatch(ctx, p, &passes) })
 	}
 	for d, shutdown := w.queue.Get(); !shutdown; d, shutdown = w.queue.Get() {
-		w.lineUp(d)
+		w.enqueue(d)
 	}
 }
 
@@ -195,7 +196,7 @@ func (w *Watcher) work(ctx context.Context, d destination.Address) {
 	w.mu.Unlock()
 	// The copy's record may be new, and its issuer may have stopped meanwhile.
 	if !issuer.Active() {
-		w.rescanSoon()
+		w.requestRescan()
 	}
 	// A source's first answer may confirm what was remembered, which is no change that the fleet announces.
 	w.requeue(d, result, err != nil || len(result.KeptKeys) > 0 || k.copier.owesHeartbeat)
@@ -209,7 +210,7 @@ func (w *Watcher) requeue(d destination.Address, result Result, retry bool) {
 	}
 	interval := w.interval
 	isQuietBucket := d.IsBucket() && result.State != Updated
-	if isQuietBucket && interval >= hurriedBelow {
+	if isQuietBucket && interval >= fastBelow {
 		interval = max(interval, quietInterval)
 	}
 	w.queue.Forget(d)
@@ -242,11 +243,14 @@ func (w *Watcher) logPass(before health, result Result, err error) health {
 		logger.Warn("the copy needs attention", "warning", warning)
 	}
 	for i, file := range result.Files {
-		if file.Written && i == 0 {
-			logger.Info("wrote a file of the copy", "file", file.Name, "found", file.Differences, "added", result.MissingKeys, "removed", result.ExtraKeys)
-		} else if file.Written {
-			logger.Info("wrote a file of the copy", "file", file.Name, "found", file.Differences)
+		if !file.Written {
+			continue
 		}
+		attributes := []any{"file", file.Name, "found", file.Differences}
+		if i == 0 {
+			attributes = append(attributes, "added", result.MissingKeys, "removed", result.ExtraKeys)
+		}
+		logger.Info("wrote a file of the copy", attributes...)
 	}
 	if len(now.kept) > 0 && !slices.Equal(now.kept, before.kept) {
 		logger.Info("keeping the copy's keys until every source has answered", "kids", now.kept)

@@ -75,7 +75,7 @@ func (w *Watcher) unclaimedCopies() iter.Seq2[string, record.Copy] {
 	}
 }
 
-func (w *Watcher) rescanSoon() {
+func (w *Watcher) requestRescan() {
 	select {
 	case w.rescan <- struct{}{}:
 	default:
@@ -87,7 +87,7 @@ func (w *Watcher) wakeStrays(issuer *fleet.Issuer) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, d := range w.straysOf[issuer] {
-		w.hurry(d)
+		w.promote(d)
 		w.queue.Add(d)
 	}
 }
@@ -155,7 +155,7 @@ func (w *Watcher) workOnStray(ctx context.Context, d destination.Address) {
 	if s.issuer != nil {
 		revoked = s.issuer.Revoked()
 	}
-	result, err := w.reconciler.tend(ctx, s, update)
+	result, err := w.reconciler.reconcileStray(ctx, s, update)
 	if ctx.Err() != nil {
 		return
 	}

@@ -14,7 +14,7 @@ func TestARescanLooksOnlyAtTheCopiesThatNoIssuerHas(t *testing.T) {
 		for _, issuers := range []int{3, 4, 2} {
 			resize(issuers)
 			time.Sleep(time.Minute)
-			w.rescanSoon()
+			w.requestRescan()
 			synctest.Wait()
 			w.unclaimed.mu.Lock()
 			names := w.unclaimed.names.Len()

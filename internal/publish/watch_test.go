@@ -38,7 +38,11 @@ func newWatcher(t *testing.T, n int, interval time.Duration) (w *Watcher, resize
 	sources := []config.Source{{File: harness.KeyFile(t, harness.ECKey(t))}}
 	list := func(n int) (list config.List) {
 		for i := range n {
-			list.Issuers = append(list.Issuers, &config.Issuer{URLs: []string{fmt.Sprintf("https://%d.example.com", i)}, Sources: sources, PublishTo: filepath.Join(dir, fmt.Sprint(i))})
+			list.Issuers = append(list.Issuers, &config.Issuer{
+				URLs:      []string{fmt.Sprintf("https://%d.example.com", i)},
+				Sources:   sources,
+				PublishTo: filepath.Join(dir, fmt.Sprint(i)),
+			})
 		}
 		return list
 	}
@@ -168,7 +172,10 @@ func TestARemovedIssuerLeavesItsCopyAndNoWorker(t *testing.T) {
 		}
 		await(5)
 		document := filepath.Join(w.fleet.Issuers()[4].Config().PublishTo, configurationName)
-		exists := func() error { _, err := os.Stat(document); return err }
+		exists := func() error {
+			_, err := os.Stat(document)
+			return err
+		}
 		harness.Eventually(t, "the last copy", exists)
 		resize(2)
 		await(2)
@@ -179,7 +186,7 @@ func TestARemovedIssuerLeavesItsCopyAndNoWorker(t *testing.T) {
 func TestOnlyASourceBringsBackAKeyThatWasRevoked(t *testing.T) {
 	key, err := jwks.NewKey("", harness.ECKey(t).Public())
 	must(t, err)
-	m := memory{carried: []jwks.Key{key}}
+	m := copyState{carried: []jwks.Key{key}}
 	m.carry(jwks.Status{}, []string{key.ID()})
 	if keys := m.carry(jwks.Status{}, nil); len(keys) != 0 {
 		t.Error("the key came back when it was taken off the list")
@@ -190,7 +197,7 @@ func TestOnlyASourceBringsBackAKeyThatWasRevoked(t *testing.T) {
 }
 
 func TestAnEditThatDropsASourceDropsItsKeysWhileAnotherIsDown(t *testing.T) {
-	var m memory
+	var m copyState
 	now := time.Now()
 	m.confirm(jwks.Status{Ready: true, Sources: []jwks.SourceStatus{{Name: "down", LastSuccess: now}, {Name: "dropped", LastSuccess: now}}})
 	inherited := jwks.SourceStatus{Name: "down", Known: true}

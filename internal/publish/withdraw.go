@@ -30,7 +30,7 @@ func (p *Publisher) Withdraw(ctx context.Context, issuers *fleet.Fleet) (Report,
 		passes = append(passes, func() (Result, error) { return r.newCopier(issuer, withdrawOnly).sync(ctx, issuer) })
 	}
 	for _, s := range r.findStrays(issuers.Copies().All) {
-		passes = append(passes, func() (Result, error) { return r.tend(ctx, s, withdrawOnly) })
+		passes = append(passes, func() (Result, error) { return r.reconcileStray(ctx, s, withdrawOnly) })
 	}
 	results := make([]Result, len(passes))
 	errs := make([]error, len(passes))

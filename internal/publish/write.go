@@ -9,7 +9,8 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 )
 
-func (c *pass) write(ctx context.Context, p *plan, denied []string, blind bool) error {
+// write makes a plan's writes in their order, and notes each in its result. It stops if the JWKS can't be written.
+func (c *pass) write(ctx context.Context, p *plan, denied []string, isOwnerUnknown bool) error {
 	var errs []error
 	p.result.State = Current
 	c.seen = c.seen[:0]
@@ -25,7 +26,9 @@ func (c *pass) write(ctx context.Context, p *plan, denied []string, blind bool) 
 		var err error
 		p.result.State = Drifted
 		if c.mode != compareOnly {
-			err = c.put(ctx, w, p.found[w.Name], slices.Contains(denied, w.Name), blind || p.adopted && slices.Contains(denied, w.Name))
+			wasDenied := slices.Contains(denied, w.Name)
+			onlyCreate := isOwnerUnknown || p.adopted && wasDenied
+			err = c.put(ctx, w, p.found[w.Name], wasDenied, onlyCreate)
 			p.result.State = Updated
 			w.Written = err == nil
 		}
@@ -54,7 +57,8 @@ func (c *pass) put(ctx context.Context, w write, found *destination.Object, deni
 	if err == nil {
 		c.seen.set(w.Name, w.Body)
 	} else if onlyCreate && errors.Is(err, destination.ErrChanged) {
-		return fmt.Errorf("%s exists, and an adopted issuer replaces no copy that it can't read; allow %s", c.destination.Locate(w.Name), c.destination.ReadPermission())
+		const format = "%s exists, and an adopted issuer replaces no copy that it can't read; allow %s"
+		return fmt.Errorf(format, c.destination.Locate(w.Name), c.destination.ReadPermission())
 	}
 	return err
 }

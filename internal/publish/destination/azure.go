@@ -103,7 +103,8 @@ func newAzureStore(d Address, credential func() (azcore.TokenCredential, error))
 	if err != nil {
 		return s, errors.New(connectionString + " is not a connection string; copy it whole from the storage account, with no quotes in it")
 	}
-	if !regexp.MustCompile(`(^|;)(AccountName=|BlobEndpoint=[^;?]*/)` + account + `($|[;./])`).MatchString(settings) {
+	namesAccount := regexp.MustCompile(`(^|;)(AccountName=|BlobEndpoint=[^;?]*/)` + account + `($|[;./])`)
+	if !namesAccount.MatchString(settings) {
 		return s, fmt.Errorf("%s is for another account than %q; correct one of them", connectionString, account)
 	}
 	return s, nil
@@ -115,12 +116,17 @@ func (s azureStore) Get(ctx context.Context, name string) (*Object, error) {
 	stored, err := s.client.NewBlobClient(path.Join(s.path, name)).DownloadStream(ctx, nil)
 	if bloberror.HasCode(err, bloberror.BlobNotFound) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, explainAzure(err)
 	}
 	body, err := download(stored.Body)
-	found := &Headers{ContentType: ptr.Deref(stored.ContentType, ""), CacheControl: ptr.Deref(stored.CacheControl, ""), ContentEncoding: ptr.Deref(stored.ContentEncoding, "")}
-	return &Object{body, found, string(ptr.Deref(stored.ETag, ""))}, err
+	headers := &Headers{
+		ContentType:     ptr.Deref(stored.ContentType, ""),
+		CacheControl:    ptr.Deref(stored.CacheControl, ""),
+		ContentEncoding: ptr.Deref(stored.ContentEncoding, ""),
+	}
+	return &Object{Body: body, Headers: headers, Version: string(ptr.Deref(stored.ETag, ""))}, err
 }
 
 func (s azureStore) Put(ctx context.Context, name string, o Object, c Condition) error {
@@ -130,7 +136,8 @@ func (s azureStore) Put(ctx context.Context, name string, o Object, c Condition)
 	} else if c.Version != "" {
 		expected.IfMatch = new(azcore.ETag(c.Version))
 	}
-	_, err := s.client.NewBlockBlobClient(path.Join(s.path, name)).Upload(ctx, streaming.NopCloser(bytes.NewReader(o.Body)), &blockblob.UploadOptions{
+	client := s.client.NewBlockBlobClient(path.Join(s.path, name))
+	_, err := client.Upload(ctx, streaming.NopCloser(bytes.NewReader(o.Body)), &blockblob.UploadOptions{
 		HTTPHeaders:      &blob.HTTPHeaders{BlobContentType: &o.Headers.ContentType, BlobCacheControl: &o.Headers.CacheControl},
 		AccessConditions: &blob.AccessConditions{ModifiedAccessConditions: &expected},
 	})
@@ -153,11 +160,14 @@ func explainAzure(err error) error {
 	if !ok {
 		return transient{err}
 	}
-	switch code, detail := bloberror.Code(answer.ErrorCode), fmt.Sprint(answer.StatusCode, " ", answer.ErrorCode); {
+	code := bloberror.Code(answer.ErrorCode)
+	detail := fmt.Sprint(answer.StatusCode, " ", answer.ErrorCode)
+	switch {
 	case code == bloberror.AuthenticationFailed || answer.StatusCode == http.StatusUnauthorized:
 		return refusal(errCredentials, detail, "check the account's key, or that the identity is of the account's tenant")
 	case answer.StatusCode == http.StatusForbidden:
-		return refusal(errPermission, detail, "assign the role Storage Blob Data Contributor on the container, and check the account's key and firewall")
+		const fix = "assign the role Storage Blob Data Contributor on the container, and check the account's key and firewall"
+		return refusal(errPermission, detail, fix)
 	case code == bloberror.ContainerNotFound:
 		return refusal(ErrNoBucket, detail, "create the container, or correct its name; $web comes with the account's static website")
 	case code == bloberror.ConditionNotMet || code == bloberror.BlobAlreadyExists:

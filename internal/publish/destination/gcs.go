@@ -97,7 +97,8 @@ func (c *gcsClient) do(ctx context.Context, method, target string, header http.H
 	}
 	var answer struct{ Error struct{ Message string } }
 	_ = json.Unmarshal(body, &answer) // A proxy's answer has only its status.
-	return nil, response.StatusCode, explainGCS(method, response.StatusCode, strings.TrimSuffix(response.Status+": "+answer.Error.Message, ": "))
+	detail := strings.TrimSuffix(response.Status+": "+answer.Error.Message, ": ")
+	return nil, response.StatusCode, explainGCS(method, response.StatusCode, detail)
 }
 
 func explainGCS(method string, code int, detail string) error {
@@ -107,7 +108,8 @@ func explainGCS(method string, code int, detail string) error {
 	case code == http.StatusForbidden && method == http.MethodGet:
 		return refusal(ErrDenied, detail, "allow storage.objects.get and storage.objects.list, as roles/storage.objectUser does")
 	case code == http.StatusForbidden:
-		return refusal(errPermission, detail, "allow storage.objects.create, and storage.objects.delete to replace an object, as roles/storage.objectUser does")
+		const fix = "allow storage.objects.create, and storage.objects.delete to replace an object, as roles/storage.objectUser does"
+		return refusal(errPermission, detail, fix)
 	case code == http.StatusNotFound:
 		return refusal(ErrNoBucket, detail, makeBucket)
 	case code == http.StatusPreconditionFailed:
@@ -159,7 +161,8 @@ func (s gcsStore) Get(ctx context.Context, name string) (*Object, error) {
 	if code == http.StatusNotFound {
 		return nil, nil
 	}
-	return &Object{body, &Headers{ContentType: stored.ContentType, CacheControl: stored.CacheControl, ContentEncoding: stored.ContentEncoding}, stored.Generation}, err
+	headers := &Headers{ContentType: stored.ContentType, CacheControl: stored.CacheControl, ContentEncoding: stored.ContentEncoding}
+	return &Object{Body: body, Headers: headers, Version: stored.Generation}, err
 }
 
 // lacksBucket follows a 404, which has the same reason for a missing bucket as for a missing object. A listing tells them apart. It

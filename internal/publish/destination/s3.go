@@ -42,12 +42,14 @@ func newS3Client(pathStyle bool) (*s3.Client, error) {
 			profile = source
 		}
 	}
+	requestChecksums := cmp.Or(env.RequestChecksumCalculation, profile.RequestChecksumCalculation)
+	responseChecksums := cmp.Or(env.ResponseChecksumValidation, profile.ResponseChecksumValidation)
 	client := s3.NewFromConfig(settings, func(o *s3.Options) {
 		o.UsePathStyle = pathStyle
 		o.DisableLogOutputChecksumValidationSkipped = true
 		// Many compatible stores refuse the SDK's default checksums, or store their framing as content.
-		o.RequestChecksumCalculation = cmp.Or(env.RequestChecksumCalculation, profile.RequestChecksumCalculation, aws.RequestChecksumCalculationWhenRequired)
-		o.ResponseChecksumValidation = cmp.Or(env.ResponseChecksumValidation, profile.ResponseChecksumValidation, aws.ResponseChecksumValidationWhenRequired)
+		o.RequestChecksumCalculation = cmp.Or(requestChecksums, aws.RequestChecksumCalculationWhenRequired)
+		o.ResponseChecksumValidation = cmp.Or(responseChecksums, aws.ResponseChecksumValidationWhenRequired)
 		// A store without regions still needs one in the signature, and expects this one.
 		if o.Region == "" && o.BaseEndpoint != nil {
 			o.Region = "us-east-1"
@@ -86,20 +88,28 @@ func (s s3Store) Get(ctx context.Context, name string) (*Object, error) {
 		return nil, explainS3(err)
 	}
 	body, err := download(stored.Body)
-	found := &Headers{ContentType: aws.ToString(stored.ContentType), CacheControl: aws.ToString(stored.CacheControl), ContentEncoding: aws.ToString(stored.ContentEncoding)}
-	if written := stored.Metadata[cacheControlNote]; found.CacheControl == "" && written != "" {
-		found.CacheControl = written
-		found.Dropped = true
+	headers := &Headers{
+		ContentType:     aws.ToString(stored.ContentType),
+		CacheControl:    aws.ToString(stored.CacheControl),
+		ContentEncoding: aws.ToString(stored.ContentEncoding),
 	}
-	return &Object{body, found, aws.ToString(stored.ETag)}, err
+	written := stored.Metadata[cacheControlNote]
+	if headers.CacheControl == "" && written != "" {
+		headers.CacheControl = written
+		headers.Dropped = true
+	}
+	return &Object{Body: body, Headers: headers, Version: aws.ToString(stored.ETag)}, err
 }
 
 // Put sends no ACL, because a bucket with ACLs disabled refuses one. The bucket's policy decides who reads.
 func (s s3Store) Put(ctx context.Context, name string, o Object, c Condition) error {
 	request := &s3.PutObjectInput{
-		Bucket: &s.bucket, Key: new(path.Join(s.path, name)), Body: bytes.NewReader(o.Body),
-		ContentType: &o.Headers.ContentType, CacheControl: &o.Headers.CacheControl,
-		Metadata: map[string]string{cacheControlNote: o.Headers.CacheControl},
+		Bucket:       &s.bucket,
+		Key:          new(path.Join(s.path, name)),
+		Body:         bytes.NewReader(o.Body),
+		ContentType:  &o.Headers.ContentType,
+		CacheControl: &o.Headers.CacheControl,
+		Metadata:     map[string]string{cacheControlNote: o.Headers.CacheControl},
 	}
 	if c.Absent {
 		request.IfNoneMatch = new("*")
@@ -108,10 +118,14 @@ func (s s3Store) Put(ctx context.Context, name string, o Object, c Condition) er
 	}
 	_, err := s.client.PutObject(ctx, request)
 	// Some compatible stores refuse every condition. A second look is the nearest that they allow.
-	if code := awsErrorCode(err); c != (Condition{}) && (code == "NotImplemented" || code == "PreconditionFailed") {
-		if found, readErr := s.Get(ctx, name); readErr == nil && Unchanged(found) == c {
+	code := awsErrorCode(err)
+	isConditionRefused := c != (Condition{}) && (code == "NotImplemented" || code == "PreconditionFailed")
+	if isConditionRefused {
+		found, readErr := s.Get(ctx, name)
+		if readErr == nil && Unchanged(found) == c {
 			return s.Put(ctx, name, o, Condition{})
-		} else if readErr == nil {
+		}
+		if readErr == nil {
 			return refusal(ErrChanged, code, oneWriter)
 		}
 	}
@@ -139,7 +153,8 @@ func awsErrorCode(err error) string {
 func explainS3(err error) error {
 	if missing, ok := errors.AsType[*noAWSCredentials](err); ok {
 		if answer, ok := errors.AsType[awsError](missing.error); ok {
-			return refusal(errCredentials, "AWS refused to issue any: "+answer.ErrorCode()+": "+answer.ErrorMessage(), "check the role's trust policy and the identity that assumes it")
+			detail := "AWS refused to issue any: " + answer.ErrorCode() + ": " + answer.ErrorMessage()
+			return refusal(errCredentials, detail, "check the role's trust policy and the identity that assumes it")
 		}
 		return refusal(errCredentials, missing.Error(), "set AWS_PROFILE or AWS_ACCESS_KEY_ID, or give the pod or the instance a role")
 	}

@@ -3,10 +3,10 @@ package foreign
 import (
 	"fmt"
 	"strings"
-	"time"
 	"unicode"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/timestamp"
 	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
@@ -28,7 +28,7 @@ func Describe(d destination.Address, key record.ForeignKey) string {
 	if key.ByFingerprint && key.ID != key.Fingerprint {
 		fix += " (the fingerprint, not the ID, which may name another key)"
 	}
-	found := fmt.Sprintf("%s held %s at %s", d, what, key.FoundAt.Format(time.RFC3339))
+	found := fmt.Sprintf("%s held %s at %s", d, what, timestamp.Format(key.FoundAt))
 	if key.Unconfirmed {
 		return found + "; that is a foreign key unless a source lists it, which is yet to be known"
 	}

@@ -60,7 +60,7 @@ func (e Evidence) Judge() []record.ForeignKey {
 		named = slices.DeleteFunc(named, e.IsRevoked)
 	}
 	if len(named) > MaxKeys {
-		unnamed = append(unnamed, standIn(named[MaxKeys:]))
+		unnamed = append(unnamed, placeholder(named[MaxKeys:]))
 		named = named[:MaxKeys]
 	}
 	keys := slices.Concat(named, e.newest(unnamed))
@@ -72,8 +72,8 @@ func (e Evidence) Judge() []record.ForeignKey {
 	return keys
 }
 
-// standIn returns one entry for many keys. Revoking its fingerprint says that the operator has heard of them.
-func standIn(keys []record.ForeignKey) record.ForeignKey {
+// placeholder returns one entry for many keys. Revoking its fingerprint says that the operator has heard of them.
+func placeholder(keys []record.ForeignKey) record.ForeignKey {
 	var fingerprints []string
 	for _, key := range keys {
 		fingerprints = append(fingerprints, key.Fingerprint)
@@ -87,13 +87,13 @@ func standIn(keys []record.ForeignKey) record.ForeignKey {
 	}
 }
 
-// newest returns the one stand-in to keep. None gives way to one that is revoked, or to one that is less certain.
-func (e Evidence) newest(standIns []record.ForeignKey) []record.ForeignKey {
-	if len(standIns) == 0 {
+// newest returns the one placeholder to keep. None gives way to one that is revoked, or to one that is less certain.
+func (e Evidence) newest(placeholders []record.ForeignKey) []record.ForeignKey {
+	if len(placeholders) == 0 {
 		return nil
 	}
-	kept := standIns[0]
-	for _, next := range standIns[1:] {
+	kept := placeholders[0]
+	for _, next := range placeholders[1:] {
 		switch {
 		case e.IsRevoked(next) || next.Fingerprint == kept.Fingerprint:
 		case e.IsRevoked(kept):

@@ -12,7 +12,7 @@ import (
 
 var foundAt = time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
 
-// entries makes keys of words. One that ends in ? is unconfirmed, and one that starts with + is a stand-in.
+// entries makes keys of words. One that ends in ? is unconfirmed, and one that starts with + is a placeholder.
 func entries(words string) (keys []record.ForeignKey) {
 	for word := range strings.FieldsSeq(words) {
 		key := record.ForeignKey{Fingerprint: strings.Trim(word, "?"), Unconfirmed: strings.HasSuffix(word, "?"), FoundAt: foundAt}

@@ -24,8 +24,13 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
-// These are far more than any document has, of objects inside each other and of strings in objects.
-const maxDepth, maxValues = 100, 50_000
+// These are far more than any document has.
+const (
+	// maxDepth counts objects inside each other.
+	maxDepth = 100
+	// maxValues counts strings in objects.
+	maxValues = 50_000
+)
 
 // members has the strings of one JSON object, by their names in lower case. A name that is repeated has several. Of a
 // list it has the first item.
@@ -84,7 +89,9 @@ func scanObjects(o *destination.Object, visit func(members)) (isWhole bool) {
 			name = strings.ToLower(word)
 		case token == scanner.String, token == scanner.Char, token == scanner.Ident:
 			word = unquote(s.TokenText())
-			if m := open[len(open)-1]; (previous == ':' || previous == '[') && word != "null" {
+			isValue := previous == ':' || previous == '['
+			if isValue && word != "null" {
+				m := open[len(open)-1]
 				m[name] = append(m[name], word)
 				values++
 			}
