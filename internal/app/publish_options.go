@@ -11,6 +11,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
 	"github.com/issuerdiscovery/issuer-discovery/internal/publish"
+	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
@@ -145,7 +146,7 @@ func (o *PublishOptions) checkRetention(issuer *config.Issuer) error {
 func (p *Publisher) setDestination() error {
 	o := &p.options
 	if len(o.Args) == 0 {
-		return errors.New("DEST: is missing; give " + publish.Forms + ", or use --config")
+		return errors.New("DEST: is missing; give " + destination.Forms + ", or use --config")
 	}
 	issuer := p.fleet.providers.flagIssuer
 	issuer.PublishTo = o.Args[0]

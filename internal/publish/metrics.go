@@ -2,6 +2,8 @@ package publish
 
 import (
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/timestamp"
 )
 
 // collector reads the metrics off the current workers at each scrape, so a removed issuer leaves none behind.
@@ -43,11 +45,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 		if !c.perIssuer {
 			continue
 		}
-		var lastSuccess float64
-		if !h.lastSuccess.IsZero() {
-			lastSuccess = float64(h.lastSuccess.UnixMilli()) / 1000
-		}
-		ch <- prometheus.MustNewConstMetric(c.lastSuccess, prometheus.GaugeValue, lastSuccess, issuer.URL())
+		ch <- prometheus.MustNewConstMetric(c.lastSuccess, prometheus.GaugeValue, timestamp.Seconds(h.lastSuccess), issuer.URL())
 		ch <- prometheus.MustNewConstMetric(c.failures, prometheus.CounterValue, float64(h.failures), issuer.URL())
 	}
 	ch <- prometheus.MustNewConstMetric(c.failing, prometheus.GaugeValue, failing)

@@ -18,9 +18,6 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/worklimit"
 )
 
-// Forms lists the kinds of destination, for a message.
-const Forms = destination.Forms
-
 // Config describes how copies are written.
 type Config struct {
 	// PathStyle puts a bucket's name in the path of requests, not in the host name.
