@@ -6,7 +6,9 @@ package usage
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"reflect"
 	"strconv"
 	"time"
 )
@@ -18,16 +20,17 @@ func (e Error) Error() string { return e.Err.Error() }
 
 func (e Error) Unwrap() error { return e.Err }
 
-// Causes undoes errors.Join.
+// Causes undoes errors.Join, at any depth. An error that wraps others in words of its own stays whole.
 func Causes(err error) []error {
 	if err == nil {
 		return nil
 	}
-	if input, ok := err.(Error); ok { //nolint:errorlint // Only the outermost error has no text of its own.
-		err = input.Err
+	if marked, ok := err.(Error); ok { //nolint:errorlint // One that is wrapped has the wrapper's words around it.
+		return Causes(marked.Err)
 	}
 	joined, ok := err.(interface{ Unwrap() []error })
-	if !ok || errors.Join(joined.Unwrap()...).Error() != err.Error() {
+	// fmt.Errorf with two %w has that method too, and package errors doesn't export the type of a join.
+	if !ok || reflect.TypeOf(err) != reflect.TypeOf(errors.Join(io.EOF, io.EOF)) {
 		return []error{err}
 	}
 	var all []error
