@@ -4,16 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/app"
 	"github.com/issuerdiscovery/issuer-discovery/internal/server/charttls"
 )
-
-// chartTLSPatience covers rights that arrive after the pod, as they can with kubectl apply.
-const chartTLSPatience = time.Minute
 
 // chartTLSCommand is hidden because only the chart of the same version runs it, so its flags are free to change.
 func (p *program) chartTLSCommand() *cobra.Command {
@@ -42,26 +38,17 @@ func (p *program) chartTLSCommand() *cobra.Command {
 }
 
 func (p *program) ensureChartTLS(ctx context.Context, release charttls.Release) error {
-	ctx, cancel := context.WithTimeout(ctx, chartTLSPatience)
-	defer cancel()
-	var reported string
-	for {
-		err := release.Ensure(ctx, time.Now())
-		if err == nil {
-			_, err = fmt.Fprintf(p.stdout, "the Secret %s/%s-tls has a certificate for every name\n", release.Namespace, release.Name)
-			return err
+	var lastWarning string
+	err := release.EnsureWithRetries(ctx, func(failure error) {
+		// The same failure can come every second for a minute.
+		if warning := failure.Error() + "; trying again"; warning != lastWarning {
+			lastWarning = warning
+			p.printWarning(warning)
 		}
-		if errors.Is(err, charttls.ErrUnusableCA) {
-			return err
-		}
-		if err.Error() != reported {
-			reported = err.Error()
-			p.printWarning(reported + "; trying again")
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(time.Second):
-		}
+	})
+	if err != nil {
+		return err
 	}
+	_, err = fmt.Fprintf(p.stdout, "the Secret %s/%s-tls has a certificate for every name\n", release.Namespace, release.Name)
+	return err
 }

@@ -15,6 +15,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/timestamp"
 )
 
 const (
@@ -55,7 +57,7 @@ func parseAuthority(data secretData, now time.Time) (authority, error) {
 	case !pair.Leaf.IsCA:
 		return authority{}, errors.New("its certificate is not a CA's")
 	case now.After(pair.Leaf.NotAfter):
-		return authority{}, fmt.Errorf("it expired at %s", pair.Leaf.NotAfter.Format(time.RFC3339))
+		return authority{}, fmt.Errorf("it expired at %s", timestamp.Format(pair.Leaf.NotAfter))
 	}
 	return authority{pair.Leaf, pair.PrivateKey}, nil
 }

@@ -1,6 +1,6 @@
 // Package charttls keeps the Helm chart's own CA and serving certificate in the cluster, so that the chart renders no key.
 //
-// The chart's hook calls [Release.Ensure].
+// The chart's hook calls [Release.EnsureWithRetries].
 package charttls
 
 import (
@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 )
@@ -22,8 +23,14 @@ import (
 // caKey is where clients find the CA's certificate.
 const caKey = "ca.crt"
 
-// ErrUnusableCA is the one failure that another attempt can't mend.
-var ErrUnusableCA = errors.New("the CA is unusable")
+const (
+	retryInterval = time.Second
+	// retryTimeout covers RBAC rules that arrive after the pod, as they can with kubectl apply.
+	retryTimeout = time.Minute
+)
+
+// errUnusableCA is the one failure that another attempt can't mend.
+var errUnusableCA = errors.New("the CA is unusable")
 
 // Release names the Secrets NAME-ca and NAME-tls, and the ConfigMap NAME-ca.
 type Release struct {
@@ -35,63 +42,104 @@ type Release struct {
 	Labels map[string]string
 }
 
-// Ensure makes what is missing, and never replaces a CA. A write fails if another run's came first; call it again then.
-func (r Release) Ensure(ctx context.Context, now time.Time) error {
-	var ca authority
-	err := r.ensureSecret(ctx, r.Name+"-ca", func(data secretData, exists bool) (secretData, error) {
-		var err error
-		if !exists {
-			data, err = newAuthority(r.Name+" CA", now)
-			if err != nil {
-				return nil, err
-			}
+// EnsureWithRetries calls Ensure for up to a minute, until it succeeds. It tells retrying of each failure that may pass.
+func (r Release) EnsureWithRetries(ctx context.Context, retrying func(error)) error {
+	var last error
+	// The poll's own error would say only that the time is up.
+	_ = wait.PollUntilContextTimeout(ctx, retryInterval, retryTimeout, true, func(ctx context.Context) (bool, error) {
+		last = r.Ensure(ctx, time.Now())
+		if last == nil || errors.Is(last, errUnusableCA) {
+			return true, nil
 		}
-		ca, err = parseAuthority(data, now)
-		if err != nil {
-			const fix = "restore it, or delete it to get a new CA, which every client must then be given"
-			return nil, fmt.Errorf("%w: %w; %s", ErrUnusableCA, err, fix)
-		}
-		return data, nil
+		retrying(last)
+		return false, nil
 	})
-	if err != nil {
-		return err
-	}
-	if err := r.ensureConfigMap(ctx, r.Name+"-ca", string(ca.certificatePEM())); err != nil {
-		return fmt.Errorf("ConfigMap %s/%s-ca: %w", r.Namespace, r.Name, err)
-	}
-	return r.ensureSecret(ctx, r.Name+"-tls", func(data secretData, _ bool) (secretData, error) {
-		return ca.certify(data, r.Name, r.DNSNames, now)
-	})
+	return last
 }
 
-// ensureSecret gives a Secret the keys that want returns, and leaves its others.
-func (r Release) ensureSecret(ctx context.Context, name string, want func(data secretData, exists bool) (secretData, error)) (err error) {
-	defer func() {
-		if err != nil {
-			err = fmt.Errorf("Secret %s/%s: %w", r.Namespace, name, err) //nolint:staticcheck // It is a kind.
-		}
-	}()
-	secrets := r.Client.Secrets(r.Namespace)
-	found, err := secrets.Get(ctx, name, metav1.GetOptions{})
-	exists := err == nil
-	if !exists && !apierrors.IsNotFound(err) {
-		return err
+// Ensure makes what is missing, and never replaces a CA. It fails if another run writes between its own read and write.
+func (r Release) Ensure(ctx context.Context, now time.Time) error {
+	caName := r.Name + "-ca"
+	servingName := r.Name + "-tls"
+	ca, err := r.ensureCA(ctx, caName, now)
+	if err != nil {
+		return r.objectError("Secret", caName, err)
 	}
-	data, err := want(found.Data, exists)
+	if err := r.ensureConfigMap(ctx, caName, string(ca.certificatePEM())); err != nil {
+		return r.objectError("ConfigMap", caName, err)
+	}
+	if err := r.ensureServingPair(ctx, servingName, ca, now); err != nil {
+		return r.objectError("Secret", servingName, err)
+	}
+	return nil
+}
+
+func (r Release) objectError(kind, name string, err error) error {
+	return fmt.Errorf("%s %s/%s: %w", kind, r.Namespace, name, err)
+}
+
+func (r Release) ensureCA(ctx context.Context, name string, now time.Time) (authority, error) {
+	found, err := r.getSecret(ctx, name)
+	if err != nil {
+		return authority{}, err
+	}
+	var data secretData
+	if found != nil {
+		data = found.Data
+	} else {
+		data, err = newAuthority(r.Name+" CA", now)
+		if err != nil {
+			return authority{}, err
+		}
+	}
+	ca, err := parseAuthority(data, now)
+	if err != nil {
+		const fix = "restore it, or delete it to get a new CA, which every client must then be given"
+		return authority{}, fmt.Errorf("%w: %w; %s", errUnusableCA, err, fix)
+	}
+	return ca, r.putSecret(ctx, name, found, data)
+}
+
+func (r Release) ensureServingPair(ctx context.Context, name string, ca authority, now time.Time) error {
+	found, err := r.getSecret(ctx, name)
 	if err != nil {
 		return err
 	}
-	if !exists {
+	var current secretData
+	if found != nil {
+		current = found.Data
+	}
+	data, err := ca.certify(current, r.Name, r.DNSNames, now)
+	if err != nil {
+		return err
+	}
+	return r.putSecret(ctx, name, found, data)
+}
+
+// getSecret returns nil for a Secret that doesn't exist.
+func (r Release) getSecret(ctx context.Context, name string) (*corev1.Secret, error) {
+	secret, err := r.Client.Secrets(r.Namespace).Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return secret, err
+}
+
+// putSecret creates the Secret if found is nil. Otherwise it sets the keys of data in it, and leaves its others.
+func (r Release) putSecret(ctx context.Context, name string, found *corev1.Secret, data secretData) error {
+	secrets := r.Client.Secrets(r.Namespace)
+	if found == nil {
 		secret := applycorev1.Secret(name, r.Namespace).WithLabels(r.Labels).WithAnnotations(keepAnnotations())
-		_, err = secrets.Apply(ctx, secret.WithType(corev1.SecretTypeTLS).WithData(data), createOnly())
+		_, err := secrets.Apply(ctx, secret.WithType(corev1.SecretTypeTLS).WithData(data), createOnly())
 		return err
 	}
 	secret := found.DeepCopy()
 	r.keep(&secret.ObjectMeta)
 	secret.Data = merged(secret.Data, data)
-	if !equality.Semantic.DeepEqual(secret, found) {
-		_, err = secrets.Update(ctx, secret, metav1.UpdateOptions{})
+	if equality.Semantic.DeepEqual(secret, found) {
+		return nil
 	}
+	_, err := secrets.Update(ctx, secret, metav1.UpdateOptions{})
 	return err
 }
 
