@@ -1,4 +1,4 @@
-// Package app assembles the commands serve, publish and validate from their options.
+// Package app assembles commands from their options: serve, publish, validate, and the two that edit a store.
 //
 // A caller fills in [ServeOptions] or [PublishOptions], and takes three steps:
 //

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 )
@@ -36,7 +37,7 @@ key; for many, a line each with the unhealthy first.`,
 	o.output = addOutputFlag(flags)
 	cmd.AddCommand(p.keysHistoryCommand(), p.keysWaitCommand(), p.keysCanRemoveCommand(), p.keysUnrevokeCommand(), p.keysForgetCommand())
 	cmd.RunE = p.action(func(args []string) (work, error) {
-		errs := []error{o.admin.check(), checkKeyID("revoked", o.revoked)}
+		errs := []error{o.admin.check(), usage.CheckKeyID("revoked", o.revoked)}
 		if len(args) > 0 {
 			const commands = "keys, keys --issuer URL, keys history, keys wait, keys can-remove, keys unrevoke or keys forget"
 			errs = append(errs, fmt.Errorf("unknown command %q; use %s", args[0], commands))

@@ -13,7 +13,6 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/app"
 	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
-	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 	"github.com/issuerdiscovery/issuer-discovery/internal/rotation"
@@ -36,18 +35,7 @@ func (o *subjectFlags) load() (rotation.Subject, error) {
 		reading, err := jwks.File(o.keyFile).Read(context.Background(), jwks.Set{})
 		return rotation.Subject{Keys: reading.Keys}, usage.FlagError("key-file", err)
 	}
-	return rotation.Subject{KeyID: o.kid}, checkKeyID("kid", o.kid)
-}
-
-// checkKeyID checks a flag that names a key, as an entry of a revocation list does.
-func checkKeyID(flag, value string) error {
-	switch {
-	case input.IsSecret(value):
-		return fmt.Errorf("--%s: the value is a token or a key; give the key's ID", flag)
-	case strings.Trim(value, "\"' \t\r\n") != value:
-		return fmt.Errorf("--%s: %.100q has quotes or white space around it; give the ID alone", flag, value)
-	}
-	return nil
+	return rotation.Subject{KeyID: o.kid}, usage.CheckKeyID("kid", o.kid)
 }
 
 type waitFlags struct {

@@ -10,7 +10,10 @@ import (
 	"net"
 	"reflect"
 	"strconv"
+	"strings"
 	"time"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 )
 
 // Error marks a mistake that a command finds only once it runs. The exit code is 2 for it, not 1.
@@ -73,6 +76,17 @@ func CheckAddress(flag, address string) error {
 	}
 	if err != nil {
 		return fmt.Errorf("--%s: %q is not [HOST]:PORT; write it as :8443, 127.0.0.1:8443 or [::1]:8443", flag, address)
+	}
+	return nil
+}
+
+// CheckKeyID checks a flag that names a key, as an entry of a revocation list does.
+func CheckKeyID(flag, value string) error {
+	switch {
+	case input.IsSecret(value):
+		return fmt.Errorf("--%s: the value is a token or a key; give the key's ID", flag)
+	case strings.Trim(value, "\"' \t\r\n") != value:
+		return fmt.Errorf("--%s: %.100q has quotes or white space around it; give the ID alone", flag, value)
 	}
 	return nil
 }
