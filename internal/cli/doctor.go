@@ -44,22 +44,27 @@ What troubles only some relying parties is a warning. With --token-file, ISSUER 
 	output := addOutputFlag(cmd.Flags())
 	cmd.RunE = p.action(func(args []string) (work, error) {
 		options, err := p.doctorOptions(flags, args)
-		return func(ctx context.Context) error {
-			report := doctor.Examine(ctx, options)
-			// An interrupted check is no finding about the issuer.
-			err := context.Cause(ctx)
-			if err == nil && output.json() {
-				err = printJSON(p.stdout, report)
-			} else if err == nil {
-				err = printDoctorReport(p.stdout, report)
-			}
-			if err == nil && report.Failures > 0 {
-				return errNo
-			}
-			return err
-		}, err
+		return func(ctx context.Context) error { return p.examine(ctx, options, output) }, err
 	})
 	return cmd
+}
+
+func (p *program) examine(ctx context.Context, options doctor.Options, output outputFlag) error {
+	report := doctor.Examine(ctx, options)
+	// An interrupted check is no finding about the issuer.
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	var err error
+	if output.json() {
+		err = printJSON(p.stdout, report)
+	} else {
+		err = printDoctorReport(p.stdout, report)
+	}
+	if err == nil && report.Failures > 0 {
+		return errNo
+	}
+	return err
 }
 
 func (p *program) doctorOptions(flags doctorFlags, args []string) (doctor.Options, error) {
@@ -79,8 +84,11 @@ func (p *program) doctorOptions(flags doctorFlags, args []string) (doctor.Option
 		problems = append(problems, errors.New("--audience: has no effect without --token-file; add that"))
 	}
 	// A token that nothing has checked yet must not choose where the bearer token goes.
-	if parsed, _ := token.Parse(options.Token); len(args) == 0 && parsed != nil && (flags.client.bearerTokenFile == "" || flags.client.discoveryURL != "") {
-		issuer = parsed.Claims.Issuer
+	issuerGetsBearerToken := flags.client.bearerTokenFile != "" && flags.client.discoveryURL == ""
+	if len(args) == 0 && !issuerGetsBearerToken {
+		if parsed, _ := token.Parse(options.Token); parsed != nil {
+			issuer = parsed.Claims.Issuer
+		}
 	}
 	options.Client, err = flags.client.client(p, "ISSUER", issuer)
 	problems = append(problems, err)

@@ -13,9 +13,9 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/app"
 )
 
-// screenFlags makes flag parsing note each mistake in p.problems, where pflag would stop at the
+// collectFlagMistakes makes flag parsing note each mistake in p.problems, where pflag would stop at the
 // first. It returns args without the unknown flags.
-func (p *program) screenFlags(root *cobra.Command, args []string) []string {
+func (p *program) collectFlagMistakes(root *cobra.Command, args []string) []string {
 	cmd, _, err := root.Find(args)
 	if err != nil {
 		return args
@@ -42,16 +42,18 @@ func (p *program) screenFlags(root *cobra.Command, args []string) []string {
 		name, _, hasValue := strings.Cut(arg, "=")
 		flag := lookupFlag(cmd.Flags(), name)
 		valueFollows := !hasValue && i+1 < len(args)
+		hasAttachedValue := hasValue || len(name) > 2 && name[1] != '-' // As in --v=2 or -v2.
 		switch {
 		case flag == nil:
 			nearest := nearestFlag(cmd.Flags(), name)
 			p.problems = append(p.problems, unknownFlag(cmd, name, nearest))
-			if valueFollows && !strings.HasPrefix(args[i+1], "-") && (nearest == nil || nearest.NoOptDefVal == "") {
+			mayTakeValue := nearest == nil || !isSwitch(nearest)
+			if mayTakeValue && valueFollows && !strings.HasPrefix(args[i+1], "-") {
 				i++
 			}
-		case hasValue || flag.NoOptDefVal != "" || len(name) > 2 && name[1] != '-':
+		case hasAttachedValue || isSwitch(flag):
 			known = append(known, arg)
-		case !valueFollows || strings.HasPrefix(args[i+1], "--") && lookupFlag(cmd.Flags(), strings.Split(args[i+1], "=")[0]) != nil:
+		case !valueFollows || isLongFlag(cmd.Flags(), args[i+1]):
 			p.problems = append(p.problems, fmt.Errorf("--%s has no value; give it one", flag.Name))
 		default:
 			known = append(known, arg, args[i+1])
@@ -59,6 +61,14 @@ func (p *program) screenFlags(root *cobra.Command, args []string) []string {
 		}
 	}
 	return known
+}
+
+func isSwitch(flag *pflag.Flag) bool { return flag.NoOptDefVal != "" }
+
+// isLongFlag reports whether arg is "--name" or "--name=value" for one of the flags.
+func isLongFlag(flags *pflag.FlagSet, arg string) bool {
+	name, _, _ := strings.Cut(arg, "=")
+	return strings.HasPrefix(name, "--") && lookupFlag(flags, name) != nil
 }
 
 // givenFlags is for flags that have been parsed.

@@ -65,7 +65,11 @@ It needs permission to create tokens for one service account, and to list Secret
 			progress, reasons := removal.Run(ctx)
 			display.End()
 			return p.printRemoval(output, removalResult{
-				CanRemove: len(reasons) == 0, KeyIDs: removal.IDs(), UnusedSeconds: progress.Held.Seconds(), NeededSeconds: period.Seconds(), Reasons: status.Messages(reasons...),
+				CanRemove:     len(reasons) == 0,
+				KeyIDs:        removal.IDs(),
+				UnusedSeconds: progress.Held.Seconds(),
+				NeededSeconds: period.Seconds(),
+				Reasons:       status.Messages(reasons...),
 			})
 		}, errors.Join(usage.CheckArgs(args, 0), subjectErr, accountErr, err, usage.NotNegative("for", *period))
 	})
@@ -81,7 +85,8 @@ func (p *program) printRemoval(output outputFlag, result removalResult) (err err
 		result.Unseen = rotation.Unseen
 	}
 	if result.CanRemove && result.NeededSeconds < (24*time.Hour).Seconds() {
-		result.Unseen = append([]string{"pods' tokens from before this check, which the kubelet can leave in place for 24 hours"}, result.Unseen...)
+		const olderTokens = "pods' tokens from before this check, which the kubelet can leave in place for 24 hours"
+		result.Unseen = append([]string{olderTokens}, result.Unseen...)
 	}
 	if output.json() {
 		err = printJSON(p.stdout, result)

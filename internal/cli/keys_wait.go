@@ -144,11 +144,15 @@ func (o *waitFlags) wait(ctx context.Context, p *program, wait rotation.Wait) er
 	} else if o.gone && !seen {
 		p.printWarning("the key was absent from the start; if it should have been published, check its ID and the issuer")
 	}
-	switch held, needed := progress.Held.Seconds(), progress.Needed.Seconds(); {
+	held := progress.Held.Seconds()
+	needed := progress.Needed.Seconds()
+	switch {
 	case o.output.json() && o.gone:
-		return errors.Join(err, printJSON(p.stdout, goneResult{err == nil, ids, held, needed, reason}))
+		result := goneResult{Gone: err == nil, KeyIDs: ids, GoneSeconds: held, NeededSeconds: needed, Reason: reason}
+		return errors.Join(err, printJSON(p.stdout, result))
 	case o.output.json():
-		return errors.Join(err, printJSON(p.stdout, waitResult{err == nil, ids, held, needed, reason}))
+		result := waitResult{Safe: err == nil, KeyIDs: ids, VisibleSeconds: held, NeededSeconds: needed, Reason: reason}
+		return errors.Join(err, printJSON(p.stdout, result))
 	case err == nil:
 		fmt.Fprintln(p.stdout, answer+": "+sanitize.Escape(strings.Join(ids, ", ")))
 	}

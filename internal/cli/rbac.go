@@ -70,7 +70,7 @@ func policyObjects(extraGroups []string) ([]runtime.Object, error) {
 
 func (p *program) printPolicy(f rbacFlags, objects []runtime.Object) error {
 	if f.cluster.IsSet() {
-		fmt.Fprintln(p.stderr, "warning: the cluster is neither read nor changed without --apply")
+		p.printWarning("the cluster is neither read nor changed without --apply")
 	}
 	if f.output.json() {
 		return printJSON(p.stdout, struct {
@@ -104,7 +104,8 @@ func (p *program) applyPolicy(ctx context.Context, f rbacFlags, cluster *rest.Co
 		rbac.Replaced:  ": it referred to another role, so its subjects were not kept",
 	}
 	for _, result := range results {
-		if _, printErr := fmt.Fprintf(p.stdout, "%s %s %s%s\n", result.Kind, result.Name, result.Outcome, notes[result.Outcome]); printErr != nil {
+		_, printErr := fmt.Fprintf(p.stdout, "%s %s %s%s\n", result.Kind, result.Name, result.Outcome, notes[result.Outcome])
+		if printErr != nil {
 			return errors.Join(err, printErr)
 		}
 	}

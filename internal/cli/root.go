@@ -1,4 +1,6 @@
-// Package cli is the command line: a file for each command, and a few for what they share.
+// Package cli is the command line: flags in, output and an exit code out. Call [Main].
+//
+// Each command has a file. The commands that run a fleet or edit its state fill in the options of package app.
 package cli
 
 import (
@@ -32,8 +34,9 @@ var errNo = errors.New("the answer is no")
 
 // program is one run of the binary.
 type program struct {
-	stdin          io.Reader
-	stdout, stderr io.Writer
+	stdin  io.Reader
+	stdout io.Writer
+	stderr io.Writer
 	// problems are the mistakes in the flags. They wait to be reported with the command's own.
 	problems []error
 	// started is set once a command has accepted its input.
@@ -44,7 +47,8 @@ type program struct {
 func Main() int {
 	// client-go logs what it also returns. Commands that keep a log route klog into it.
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
-	return (&program{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}).run(context.Background(), os.Args[1:])
+	p := &program{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	return p.run(context.Background(), os.Args[1:])
 }
 
 func (p *program) root() *cobra.Command {
@@ -97,9 +101,9 @@ func knownTopic(help *cobra.Command, args []string) error {
 
 func (p *program) run(ctx context.Context, args []string) int {
 	root := p.root()
-	root.SetArgs(p.screenFlags(root, args))
+	root.SetArgs(p.collectFlagMistakes(root, args))
 	if len(p.problems) > 0 {
-		// Help would bury them.
+		// With --help, the help text would bury the mistakes.
 		root.SetOut(io.Discard)
 	}
 	err := root.ExecuteContext(ctx)
@@ -113,7 +117,8 @@ func (p *program) run(ctx context.Context, args []string) int {
 		return exitNo
 	}
 	p.printError(err)
-	if _, isInput := errors.AsType[usage.Error](err); isInput || !p.started {
+	_, isUsage := errors.AsType[usage.Error](err)
+	if isUsage || !p.started {
 		return exitBadInput
 	}
 	return exitNo
@@ -131,7 +136,8 @@ func (p *program) action(prepare func(args []string) (work, error)) func(*cobra.
 			return err
 		}
 		p.started = true
-		// Until here a signal ends the process, even one that waits on a pipe. So does a second signal.
+		// Before this line a signal kills the process, even one that waits on a pipe. After it, the first signal
+		// cancels ctx and a second one kills.
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
 		context.AfterFunc(ctx, stop)

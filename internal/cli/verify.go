@@ -19,6 +19,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/doctor"
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/timestamp"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
 	"github.com/issuerdiscovery/issuer-discovery/internal/rotation"
 	"github.com/issuerdiscovery/issuer-discovery/internal/token"
@@ -60,14 +61,17 @@ The check is offline, so it can't see that the token's pod or service account ha
 			problems = append(problems, fmt.Errorf(format, *maxLifetime))
 		}
 		expected := token.Expected{Audiences: []string{audience}, MaxLifetime: *maxLifetime}
-		var rawToken string
-		// Nobody should have to paste a token to learn that a flag is wrong.
-		if len(args) > 0 && args[0] != "-" {
-			rawToken, err = p.readToken(args[0])
-		} else if err = nil; errors.Join(append(problems, p.problems...)...) == nil {
-			rawToken, err = p.readToken("-")
+		path := "-"
+		if len(args) > 0 {
+			path = args[0]
 		}
-		if err := errors.Join(append(problems, err)...); err != nil {
+		// Nobody should have to paste a token to learn that a flag is wrong.
+		flagsErr := errors.Join(problems...)
+		if path == "-" && (flagsErr != nil || len(p.problems) > 0) {
+			return nil, flagsErr
+		}
+		rawToken, tokenErr := p.readToken(path)
+		if err := errors.Join(flagsErr, tokenErr); err != nil {
 			return nil, err
 		}
 		return func(ctx context.Context) error {
@@ -123,14 +127,16 @@ func (o *keyFlags) load(p *program, issuer string) (keyFetcher, error) {
 	case o.file != "":
 		_, issuerErr := o.client(p, "--issuer", issuer)
 		saved, err := readSavedKeys(o.file)
-		return func(context.Context) (relyingparty.Published, error) { return saved, nil }, errors.Join(issuerErr, usage.FlagError("jwks-file", err))
+		fetch := func(context.Context) (relyingparty.Published, error) { return saved, nil }
+		return fetch, errors.Join(issuerErr, usage.FlagError("jwks-file", err))
 	case o.url != "":
 		address, err := issuerurl.ParseDocument(o.url)
 		if err == nil {
 			o.discoveryURL = o.url // Its host gets the bearer token.
 		}
 		client, clientErr := o.client(p, "--issuer", issuer)
-		return func(ctx context.Context) (relyingparty.Published, error) { return client.KeysAt(ctx, address) }, errors.Join(clientErr, usage.FlagError("jwks-url", err))
+		fetch := func(ctx context.Context) (relyingparty.Published, error) { return client.KeysAt(ctx, address) }
+		return fetch, errors.Join(clientErr, usage.FlagError("jwks-url", err))
 	}
 	client, err := o.client(p, "--issuer", issuer)
 	return client.Keys, err
@@ -162,16 +168,38 @@ func verifyToken(ctx context.Context, issuer string, fetchKeys keyFetcher, expec
 		return token.KeySet{Set: published.Keys}, nil
 	}, expected)
 	if err == nil {
-		who := &claims.Kubernetes
-		return verdict{Valid: true, Hint: strictPartiesHint(published), User: token.User(claims).Name, Identity: &verify.Identity{
-			Issuer: issuer, Namespace: who.Namespace, ServiceAccount: verify.Object(who.ServiceAccount), Pod: verify.Object(who.Pod), Node: verify.Object(who.Node),
-			Audiences: claims.Audience, Expiry: claims.Expiry.Time().UTC(),
-		}}
+		return validVerdict(claims, issuer, published)
 	}
 	refusal, ok := errors.AsType[*token.Refusal](err)
 	if !ok {
-		return verdict{Reason: "unavailable", Message: sanitize.Redact(err.Error()), Hint: "issuer-discovery doctor checks each step and gives the fix"}
+		return verdict{
+			Reason:  "unavailable",
+			Message: sanitize.Redact(err.Error()),
+			Hint:    "issuer-discovery doctor checks each step and gives the fix",
+		}
 	}
+	return refusedVerdict(refusal, issuer, rawToken, published)
+}
+
+func validVerdict(claims *token.Claims, issuer string, published relyingparty.Published) verdict {
+	who := &claims.Kubernetes
+	return verdict{
+		Valid: true,
+		User:  token.User(claims).Name,
+		Hint:  strictPartiesHint(published),
+		Identity: &verify.Identity{
+			Issuer:         issuer,
+			Namespace:      who.Namespace,
+			ServiceAccount: verify.Object(who.ServiceAccount),
+			Pod:            verify.Object(who.Pod),
+			Node:           verify.Object(who.Node),
+			Audiences:      claims.Audience,
+			Expiry:         claims.Expiry.Time().UTC(),
+		},
+	}
+}
+
+func refusedVerdict(refusal *token.Refusal, issuer, rawToken string, published relyingparty.Published) verdict {
 	result := verdict{Message: refusal.Reason.Error(), Found: refusal.Found, Expected: refusal.Expected}
 	result.Reason = map[error]string{
 		verify.ErrMalformed:   "malformed",
@@ -185,7 +213,8 @@ func verifyToken(ctx context.Context, issuer string, fetchKeys keyFetcher, expec
 		verify.ErrNotYetValid: "not-yet-valid",
 		verify.ErrLifetime:    "lifetime",
 	}[refusal.Reason]
-	switch parsed, _ := token.Parse(rawToken); {
+	parsed, _ := token.Parse(rawToken) // A token that is refused for any reason below has been parsed before.
+	switch {
 	case result.Reason == "issuer" && parsed.Claims.Issuer == token.LegacyIssuer:
 		result.Hint = "this is a legacy token from a Secret; use a projected token, or one from kubectl create token"
 	case result.Reason == "issuer":
@@ -217,7 +246,8 @@ func issuerHint(trusted, found string) string {
 
 // strictPartiesHint tells of a fault in fetched documents that this command forgives and other parties don't.
 func strictPartiesHint(published relyingparty.Published) string {
-	if failure := doctor.Inspect(published).Failure; published.JWKS != nil && failure != nil {
+	failure := doctor.Inspect(published).Failure
+	if published.JWKS != nil && failure != nil {
 		return fmt.Sprintf("other relying parties may refuse it (%v); issuer-discovery doctor has the fix", failure)
 	}
 	return ""
@@ -225,11 +255,12 @@ func strictPartiesHint(published relyingparty.Published) string {
 
 func (v verdict) print(w io.Writer) error {
 	headline := "invalid: " + v.Message
-	rows := [][2]string{{"found", v.Found}, {"expected", v.Expected}, {"hint", v.Hint}}
+	type row struct{ label, value string }
+	rows := []row{{"found", v.Found}, {"expected", v.Expected}, {"hint", v.Hint}}
 	switch {
 	case v.Valid:
 		headline = "valid: " + v.User
-		rows = [][2]string{
+		rows = []row{
 			{"issuer", v.Issuer},
 			{"namespace", v.Namespace},
 			{"service account", describeObject(v.ServiceAccount)},
@@ -245,8 +276,8 @@ func (v verdict) print(w io.Writer) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, sanitize.Escape(headline))
 	for _, row := range rows {
-		if row[1] != "" {
-			fmt.Fprintf(table, "  %s\t%s\n", row[0], sanitize.Escape(row[1]))
+		if row.value != "" {
+			fmt.Fprintf(table, "  %s\t%s\n", row.label, sanitize.Escape(row.value))
 		}
 	}
 	return table.Flush()
@@ -261,7 +292,7 @@ func describeObject(object verify.Object) string {
 
 func describeExpiry(expiry time.Time) string {
 	if left := time.Until(expiry).Round(time.Second); left > 0 {
-		return fmt.Sprintf("%s (in %s)", expiry.Format(time.RFC3339), left)
+		return fmt.Sprintf("%s (in %s)", timestamp.Format(expiry), left)
 	}
-	return expiry.Format(time.RFC3339) + " (past, but within the minute allowed for clock skew)"
+	return timestamp.Format(expiry) + " (past, but within the minute allowed for clock skew)"
 }

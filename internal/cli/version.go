@@ -19,7 +19,8 @@ func (p *program) versionCommand() *cobra.Command {
 			if output.json() {
 				return printJSON(p.stdout, build)
 			}
-			_, err := fmt.Fprintf(p.stdout, "issuer-discovery %s (commit %s, %s, %s)\n", build.Version, build.Commit, build.GoVersion, build.Platform)
+			const format = "issuer-discovery %s (commit %s, %s, %s)\n"
+			_, err := fmt.Fprintf(p.stdout, format, build.Version, build.Commit, build.GoVersion, build.Platform)
 			return err
 		}, usage.CheckArgs(args, 0)
 	})

@@ -13,8 +13,12 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
 )
 
-// How many characters of a value are logged. A detail has room for the longest user name and its prefix.
-const maxRequestText, maxDetailText = 300, 1000
+// How many characters of a value are logged.
+const (
+	maxRequestText = 300
+	// maxDetailText has room for the longest user name and its prefix.
+	maxDetailText = 1000
+)
 
 // DetailedHandler is a handler that returns further fields for the request's line in the access log.
 type DetailedHandler func(http.ResponseWriter, *http.Request) []slog.Attr
@@ -37,9 +41,8 @@ func logRequests(logger *slog.Logger, listener string, next http.Handler) http.H
 		var details []slog.Attr
 		next.ServeHTTP(answer, r.WithContext(context.WithValue(r.Context(), detailsKey{}, &details)))
 		path := r.URL.Path
-		// What follows /policies/NAME/auth is the path of another service's client.
-		if segments := strings.SplitN(path, "/", 5); listener == "reviews" && len(segments) == 5 && segments[3] != "apis" {
-			path = strings.Join(segments[:4], "/")
+		if listener == "reviews" {
+			path = withoutForwardedPath(path)
 		}
 		fields := []slog.Attr{
 			slog.String("listener", listener),
@@ -56,6 +59,15 @@ func logRequests(logger *slog.Logger, listener string, next http.Handler) http.H
 		}
 		logger.LogAttrs(r.Context(), slog.LevelInfo, "request", fields...)
 	})
+}
+
+// withoutForwardedPath cuts off what follows /policies/NAME/auth, which is the path of another service's client.
+func withoutForwardedPath(path string) string {
+	segments := strings.SplitN(path, "/", 5)
+	if len(segments) < 5 || segments[3] == "apis" {
+		return path
+	}
+	return strings.Join(segments[:4], "/")
 }
 
 // textField is for a value that a client has chosen.

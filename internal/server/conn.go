@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	// maxQuietTime is how long a connection may be idle or stalled, and still keep what others wait for.
+	// maxQuietTime is how long a connection may be idle or stalled while others wait for its slot.
 	maxQuietTime = 5 * time.Second
-	// idleTimeout is the same if nobody waits.
+	// idleTimeout is how long it may be idle or stalled if nobody waits.
 	idleTimeout = 90 * time.Second
 	// minTraffic is how many bytes end a quiet time. So a slow client counts as busy, and one that drips doesn't.
 	minTraffic = 1 << 10

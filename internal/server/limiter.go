@@ -17,7 +17,7 @@ import (
 const (
 	// sweepInterval is the tick of the limiter's clocks. They count ticks, so a pause of the process ages no connection.
 	sweepInterval = 100 * time.Millisecond
-	// The queue for slots has moved when one in this many has changed hands.
+	// slotsPerMove says when the queue for slots counts as moving: once one slot in 32 has gone to a new connection.
 	slotsPerMove = 32
 )
 
@@ -25,8 +25,10 @@ const (
 //   - while there is a queue, each answer asks its client to close (see trackingHandler);
 //   - while the queue stands still, connections that have long been quiet are closed.
 type limiter struct {
-	// A connection holds a slot for as long as it is open. For turns, see http2Turn.
-	slots, turns *semaphore
+	// slots has one for each connection that may be open.
+	slots *semaphore
+	// turns has one for each HTTP/2 connection that may have requests in flight. See http2Turn.
+	turns *semaphore
 	// evicts has a new connection take the oldest one's slot at once, for a listener whose clients can't wait.
 	evicts bool
 
