@@ -23,7 +23,7 @@ func (p *program) chartTLSCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringArrayVar(&release.DNSNames, "dns-name", nil, "a `NAME` that the certificate must have (repeatable)")
 	flags.StringToStringVar(&release.Labels, "labels", nil, "`KEY=VALUE,...` to label the objects with")
-	addClusterFlags(flags, &cluster, "kubeconfig `FILE`; by default KUBECONFIG, the pod's account, then ~/.kube/config")
+	addClusterFlags(flags, &cluster, kubeconfigUsage)
 	cmd.RunE = p.action(func(args []string) (work, error) {
 		if len(args) != 2 || len(release.DNSNames) == 0 {
 			return nil, errors.New("give a namespace, the start of the objects' names, and at least one --dns-name")

@@ -20,9 +20,9 @@ type clientFlags struct {
 }
 
 func (c *clientFlags) add(flags *pflag.FlagSet) {
-	flags.StringVar(&c.certificateAuthority, "certificate-authority", "", "PEM `file` of the CAs to trust in place of the system's")
-	flags.StringVar(&c.discoveryURL, "discovery-url", "", "full `URL` of the discovery document, where that isn't under the issuer")
-	flags.StringVar(&c.bearerTokenFile, "bearer-token-file", "", "`file` with a token to send to the discovery document's host, and to no other")
+	flags.StringVar(&c.certificateAuthority, "certificate-authority", "", "CA `FILE` to trust in place of the system's CAs")
+	flags.StringVar(&c.discoveryURL, "discovery-url", "", "full `URL` of the discovery document, if it isn't under the issuer URL")
+	flags.StringVar(&c.bearerTokenFile, "bearer-token-file", "", "`FILE` of a token to send only to the discovery document's host")
 }
 
 // client checks the issuer and the flags together. name is what the user calls the issuer, as in "--issuer".

@@ -6,7 +6,10 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/app"
 )
 
-func addClusterFlags(flags *pflag.FlagSet, o *app.ClusterOptions, kubeconfigUsage string) {
-	flags.StringVar(&o.Kubeconfig, "kubeconfig", "", kubeconfigUsage)
-	flags.StringVar(&o.Context, "context", "", "`NAME` of the kubeconfig context to use in place of the current one")
+// kubeconfigUsage is for a command that looks for a cluster even if --kubeconfig isn't given.
+const kubeconfigUsage = "kubeconfig `FILE`, or a list of them; by default KUBECONFIG, then the pod's service account, then ~/.kube/config"
+
+func addClusterFlags(flags *pflag.FlagSet, o *app.ClusterOptions, usage string) {
+	flags.StringVar(&o.Kubeconfig, "kubeconfig", "", usage)
+	flags.StringVar(&o.Context, "context", "", "`NAME` of the kubeconfig context, if not the current one")
 }

@@ -30,17 +30,18 @@ func (p *program) doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor [ISSUER]",
 		Short: "Check an issuer as relying parties see it",
-		Long: `Walk from ISSUER to its keys as an anonymous relying party does, and print a line for each check,
-with the fix for each fault. What stops verification is a failure, and makes the exit code 1.
-What troubles only some relying parties is a warning. With --token-file, ISSUER is by default the token's.`,
+		Long: `Fetch ISSUER's documents as an anonymous relying party does, and print each check with the fix for each fault.
+A failure stops verification, and makes the exit code 1. A warning affects only some relying parties.
+
+With --token-file, ISSUER is by default the token's.`,
 		Example: `  issuer-discovery doctor https://oidc.example.com
   issuer-discovery doctor https://oidc.example.com --relying-party aws --token-file token --kubeconfig ~/.kube/config`,
 	}
 	flags.client.add(cmd.Flags())
-	addClusterFlags(cmd.Flags(), &flags.cluster, "compare the published keys and issuer with those of this kubeconfig's cluster")
-	cmd.Flags().StringVar(&flags.tokenFile, "token-file", "", "`file` with a token to check against the published keys, or - for standard input")
-	cmd.Flags().StringVar(&flags.audience, "audience", "", "`name` that the relying party expects the token to be for")
-	cmd.Flags().StringSliceVar(&flags.parties, "relying-party", nil, "also check the limits of these `parties`: "+doctor.PartyNames())
+	addClusterFlags(cmd.Flags(), &flags.cluster, "compare the published keys and issuer with those of the cluster in this `FILE`")
+	cmd.Flags().StringVar(&flags.tokenFile, "token-file", "", "`FILE` of a token to check against the published keys, or - for standard input")
+	cmd.Flags().StringVar(&flags.audience, "audience", "", "`NAME` that the relying party expects in the token's aud")
+	cmd.Flags().StringSliceVar(&flags.parties, "relying-party", nil, "also check the limits of these `PARTIES`: "+doctor.PartyNames())
 	output := addOutputFlag(cmd.Flags())
 	cmd.RunE = p.action(func(args []string) (work, error) {
 		options, err := p.doctorOptions(flags, args)

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"flag"
+	"fmt"
 	"os"
 	"regexp"
 	"slices"
@@ -11,39 +12,38 @@ import (
 	"github.com/spf13/cobra"
 )
 
-var update = flag.Bool("update", false, "rewrite docs/commands.md from the commands' help")
+var update = flag.Bool("update", false, "rewrite testdata/help.txt and docs/commands.md from the commands' help")
 
-// The reference is the golden copy of each --help, so neither changes without the other.
-func TestTheCommandReferenceIsEachCommandsHelp(t *testing.T) {
-	const path = "../../docs/commands.md"
-	reference := `# Commands and flags
+const referenceIntroduction = `# Commands and flags
 
-This is each command's ` + "`--help`, as `make generate`" + ` writes it. Results go to standard output and logs to
-standard error. Every mistake in the flags is reported at once, before any port opens. An empty value is
-a mistake, and so are two different values for a flag that takes one. A flag that an earlier command has
-too is only named.
+Each command's ` + "`--help`" + ` adds details and examples. Results go to standard output and logs to standard error.
+All mistakes in the flags are reported together, before any port opens. An empty value is a mistake, and so are
+two different values for a flag that takes one.
+
+<!-- make generate writes this page. -->
 `
-	described := map[string]bool{}
-	var add func(*cobra.Command)
-	add = func(cmd *cobra.Command) {
-		if cmd.Name() == "help" || cmd.Name() == "completion" || cmd.Hidden {
-			return
-		}
-		var help strings.Builder
-		if code := (&program{stdout: &help, stderr: &help}).run(t.Context(), append(strings.Fields(cmd.CommandPath())[1:], "--help")); code != exitYes {
-			t.Errorf("%s --help is exit %d", cmd.CommandPath(), code)
-		}
-		reference += "\n## " + cmd.CommandPath() + "\n\n```text\n" + abridge(help.String(), described) + "```\n"
-		// serve comes first, since the others share its flags.
-		isOther := func(c *cobra.Command) int { return map[bool]int{true: 1}[c.Name() != "serve"] }
-		for _, sub := range slices.SortedStableFunc(slices.Values(cmd.Commands()), func(a, b *cobra.Command) int { return isOther(a) - isOther(b) }) {
-			add(sub)
-		}
-	}
-	add((&program{}).root())
 
+func TestTheReferenceCopyOfTheHelpIsCurrent(t *testing.T) {
+	var all strings.Builder
+	for _, page := range helpPages(t) {
+		fmt.Fprintf(&all, "$ %s --help\n%s\n", page.command, page.text)
+	}
+	expectFile(t, "testdata/help.txt", all.String())
+}
+
+func TestTheCommandReferenceHasEveryCommandAndFlag(t *testing.T) {
+	reference := referenceIntroduction
+	describedBy := map[string]string{}
+	for _, page := range helpPages(t) {
+		reference += fmt.Sprintf("\n## %s\n\n```text\n%s```\n", page.command, abridge(page, describedBy))
+	}
+	expectFile(t, "../../docs/commands.md", reference)
+}
+
+func expectFile(t *testing.T, path, want string) {
+	t.Helper()
 	if *update {
-		if err := os.WriteFile(path, []byte(reference), 0o600); err != nil {
+		if err := os.WriteFile(path, []byte(want), 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -52,38 +52,100 @@ too is only named.
 		t.Fatal(err)
 	}
 	for line := range strings.Lines(string(committed)) {
-		if !strings.Contains(reference, line) {
+		if !strings.Contains(want, line) {
 			t.Errorf("--help no longer says: %s", line)
 		}
 	}
-	if string(committed) != reference {
-		t.Error("docs/commands.md is out of date; run make generate, and remember that a released flag must keep working")
+	if string(committed) != want {
+		t.Errorf("%s is out of date; run make generate, and remember that a released flag must keep working", path)
 	}
 }
 
-var flagLine = regexp.MustCompile(`^ {2,6}(?:-\w, )?(--[\w-]+) `)
+type helpPage struct {
+	// command is a whole path, such as "issuer-discovery keys wait".
+	command string
+	text    string
+}
 
-// abridge only names the flags that are described already, in the same words, and adds the others to described.
-func abridge(help string, described map[string]bool) string {
-	var kept, repeated []string
-	for line := range strings.Lines(help) {
-		flag := flagLine.FindStringSubmatch(line)
-		words := strings.Join(strings.Fields(line), " ")
+func helpPages(t *testing.T) []helpPage {
+	t.Helper()
+	var pages []helpPage
+	for _, cmd := range documentedCommands(new(program).root()) {
+		var text strings.Builder
+		p := &program{stdout: &text, stderr: &text}
+		args := append(strings.Fields(cmd.CommandPath())[1:], "--help")
+		if code := p.run(t.Context(), args); code != exitYes {
+			t.Errorf("%s --help is exit %d", cmd.CommandPath(), code)
+		}
+		pages = append(pages, helpPage{command: cmd.CommandPath(), text: text.String()})
+	}
+	return pages
+}
+
+// documentedCommands returns cmd and those under it. serve comes first among them, since others share its flags.
+func documentedCommands(cmd *cobra.Command) []*cobra.Command {
+	commands := []*cobra.Command{cmd}
+	for _, sub := range cmd.Commands() {
 		switch {
-		case flag != nil && flag[1] == "--help", strings.HasPrefix(line, "Use \""):
-		case flag != nil && described[words]:
-			repeated = append(repeated, flag[1])
+		case sub.Hidden || sub.Name() == "help" || sub.Name() == "completion":
+		case sub.Name() == "serve":
+			commands = slices.Insert(commands, 1, sub)
 		default:
-			kept = append(kept, line)
-			described[words] = true
+			commands = append(commands, documentedCommands(sub)...)
 		}
 	}
-	text := strings.TrimSpace(strings.Join(kept, "")) + "\n"
-	if len(repeated) == 0 {
-		return strings.TrimSuffix(text, "\nFlags:\n")
+	return commands
+}
+
+var flagLine = regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[\w-]+)(?: (\S+))?  +(.*)$`)
+
+// abridge keeps a page's first paragraph and its flags. It only names a flag that an earlier command has in the same
+// words. describedBy has that command for each such description, and gains this page's.
+func abridge(page helpPage, describedBy map[string]string) string {
+	_, name, _ := strings.Cut(page.command, " ")
+	var own strings.Builder
+	var earlierCommands []string
+	shared := map[string][]string{}
+	_, flags, _ := strings.Cut(page.text, "\nFlags:\n")
+	for _, match := range flagLine.FindAllStringSubmatch(flags, -1) {
+		long := match[2]
+		if long == "--help" {
+			continue
+		}
+		line := fmt.Sprintf("%-39s %s\n", flagSyntax(match[1], long, match[3]), match[4])
+		earlier, described := describedBy[line]
+		if !described {
+			describedBy[line] = name
+			own.WriteString(line)
+			continue
+		}
+		if shared[earlier] == nil {
+			earlierCommands = append(earlierCommands, earlier)
+		}
+		shared[earlier] = append(shared[earlier], long)
 	}
-	for names := range slices.Chunk(repeated, 4) {
-		text += "      as above: " + strings.Join(names, " ") + "\n"
+
+	summary, _, _ := strings.Cut(page.text, "\n\n")
+	text := summary + "\n\n" + own.String()
+	for _, command := range earlierCommands {
+		text += "As for " + command + ":"
+		indent := " "
+		for names := range slices.Chunk(shared[command], 5) {
+			text += indent + strings.Join(names, " ") + "\n"
+			indent = "    "
+		}
 	}
-	return text
+	return strings.TrimSpace(text) + "\n"
+}
+
+// flagSyntax writes a flag as it is typed, as in "-o, --output=text|json". short and value may be empty.
+func flagSyntax(short, long, value string) string {
+	syntax := long
+	if short != "" {
+		syntax = short + ", " + syntax
+	}
+	if value != "" {
+		syntax += "=" + value
+	}
+	return syntax
 }

@@ -25,15 +25,15 @@ func (p *program) keysCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "keys",
 		Short: "Show a running server's keys, and where a rotation stands",
-		Long: `Keys reads /status from the admin listener of serve or publish --watch. For one issuer it shows each
-key; for many, a line each with the unhealthy first.`,
+		Long: `Show the keys of a running serve or publish --watch, from its /status. With many issuers, show a line for
+each, unhealthy ones first.`,
 	}
 	var o keysFlags
 	flags := cmd.Flags()
 	o.admin.add(flags)
 	flags.StringVar(&o.issuer, "issuer", "", "`URL` of the one issuer to show")
-	flags.BoolVar(&o.check, "check", false, "exit 1 if an issuer is down, or an edit or the state has a problem; not for a warning or a stale source")
-	flags.StringVar(&o.revoked, "revoked", "", "with --check, also exit 1 unless the server holds the key with this `ID` as revoked")
+	flags.BoolVar(&o.check, "check", false, "exit 1 if an issuer is down or a problem is reported; warnings and stale sources don't count")
+	flags.StringVar(&o.revoked, "revoked", "", "with --check, also exit 1 unless the key with this `ID` is revoked")
 	o.output = addOutputFlag(flags)
 	cmd.AddCommand(p.keysHistoryCommand(), p.keysWaitCommand(), p.keysCanRemoveCommand(), p.keysUnrevokeCommand(), p.keysForgetCommand())
 	cmd.RunE = p.action(func(args []string) (work, error) {

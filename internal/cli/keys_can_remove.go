@@ -33,20 +33,20 @@ func (p *program) keysCanRemoveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "can-remove",
 		Short: "Say whether an old key may leave the cluster",
-		Long: `Can-remove exits 0 once no apiserver replica has signed with the key, and no legacy Secret has held a token
-of it, for long enough that the kubelet has replaced every pod's token. It exits 1 as soon as it finds the
-key in use, or lacks permission to check, and gives every reason.
+		Long: `Exit 0 once the key has been unused for long enough that the kubelet has replaced every pod's token.
+It is in use if an apiserver replica signs with it, or a legacy Secret holds a token that it signed. This
+needs permission to create tokens for one service account, and to list Secrets in all namespaces.
 
-It needs permission to create tokens for one service account, and to list Secrets in all namespaces.`,
+It exits 1 as soon as it finds the key in use or lacks a permission, and gives every reason.`,
 		Example: "  issuer-discovery keys can-remove --key-file=old.pub --kubeconfig=admin.conf",
 	}
 	var subject subjectFlags
 	var cluster app.ClusterOptions
 	flags := cmd.Flags()
 	subject.add(flags)
-	addClusterFlags(flags, &cluster, "kubeconfig `FILE`; by default KUBECONFIG, the pod's account, then ~/.kube/config")
-	account := flags.String("service-account", "default/default", "`NAMESPACE/NAME` of the account for which to request short test tokens")
-	period := flags.Duration("for", 24*time.Hour, "how long the key must stay unused; 0s answers for now")
+	addClusterFlags(flags, &cluster, kubeconfigUsage)
+	account := flags.String("service-account", "default/default", "`NAMESPACE/NAME` of the account to request short-lived test tokens for")
+	period := flags.Duration("for", 24*time.Hour, "how long the key must stay unused; 0s checks once")
 	output := addOutputFlag(flags)
 	cmd.RunE = p.action(func(args []string) (work, error) {
 		display := &rotation.Display{Out: p.stderr, Terminal: isTerminal(p.stderr)}

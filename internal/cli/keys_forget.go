@@ -15,20 +15,20 @@ import (
 func (p *program) keysForgetCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "forget",
-		Short: "Delete what the state holds about an issuer, but for its revocations",
-		Long: `Forget deletes an issuer's last good and retained keys from the store, with its history and the records of
-its removal and of its copies. The issuer then never ends, and its copies stay as they are, so another publisher
-can take them over. It exits 1 if the store holds nothing about the issuer.
+		Short: "Delete what the state holds about an issuer, except its revocations",
+		Long: `Delete all that the store holds about an issuer, except its revocations. Its copies then stay as they are,
+so another publisher can take them over. First take the issuer out of its file and stop every process that
+uses the store, or the issuer will be stored again.
 
-Stop every process that uses the store first, and take the issuer out of its file. One that runs would
-store it again.`,
+That deletes its last good and retained keys, its history, and the records of its removal and its copies.
+It exits 1 if the store holds nothing about the issuer.`,
 		Example: `  issuer-discovery keys forget --issuer=https://oidc.example.com/blue --state-dir=state`,
 	}
 	var o app.ForgetOptions
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&o.Issuer, "issuer", "", "`URL` of the issuer")
-	flags.StringVar(&o.Destination, "destination", "", "in place of --issuer, the one former `DEST` that publish is to stop looking after")
+	flags.StringVar(&o.Issuer, "issuer", "", "`URL` of the issuer to forget")
+	flags.StringVar(&o.Destination, "destination", "", "in place of --issuer, forget one former `DEST`, so that publish leaves it alone")
 	addStoreFlags(flags, &o.StoreOptions)
 	cmd.RunE = p.action(func(args []string) (work, error) {
 		forgetter, err := o.Validate()

@@ -24,11 +24,9 @@ func (p *program) keysHistoryCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "history",
 		Short: "Show how a running server's keys have changed, or which it had at some time",
-		Long: `History reads /history from the admin listener of serve or publish --watch. It shows each issuer's last
-200 changes, oldest first, also for issuers that have ended.
+		Long: `Show each issuer's last 200 changes, oldest first, from the /history of a running serve or publish --watch.
 
-With --at it shows the keys that were published at that time. It exits 1 if the history of an issuer
-doesn't reach that far.`,
+Issuers that have ended are included. With --at, it exits 1 if an issuer's history doesn't reach back that far.`,
 		Example: `  issuer-discovery keys history --issuer=https://oidc.example.com/blue
   issuer-discovery keys history --issuer=https://oidc.example.com/blue --at=2026-03-17T14:00:00Z`,
 	}
@@ -36,7 +34,7 @@ doesn't reach that far.`,
 	flags := cmd.Flags()
 	o.admin.add(flags)
 	flags.StringVar(&o.issuer, "issuer", "", "`URL` of the one issuer to show")
-	flags.StringVar(&o.at, "at", "", "`TIME` in RFC 3339, or how long ago, such as 36h")
+	flags.StringVar(&o.at, "at", "", "show the keys published at this `TIME`: RFC 3339, or an age such as 36h")
 	o.output = addOutputFlag(flags)
 	cmd.RunE = p.action(func(args []string) (work, error) {
 		query := history.Query{Issuer: o.issuer}

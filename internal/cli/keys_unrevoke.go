@@ -17,17 +17,17 @@ func (p *program) keysUnrevokeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "unrevoke",
 		Short: "Undo a revocation that the state remembers",
-		Long: `Unrevoke lets a revoked key be published again. It changes the store, and each running process follows at
-its next look. It exits 1 if no such revocation is remembered.
+		Long: `Let a revoked key be published again. First take it off every revocation list, or it will be revoked again.
+Running processes see the change within their --refresh-interval.
 
-Take the key off every revocation list first. A process that still has it on one revokes it again.`,
+It exits 1 if the store remembers no such revocation.`,
 		Example: `  issuer-discovery keys unrevoke --kid="$KID" --state-namespace=issuer-discovery`,
 	}
 	var o app.UnrevokeOptions
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&o.KeyID, "kid", "", "`ID` or fingerprint of the key")
-	flags.StringArrayVar(&o.Issuers, "issuer", nil, "issuer `URL` for which to undo it; repeatable. Without it, all")
+	flags.StringArrayVar(&o.Issuers, "issuer", nil, "undo it only for this issuer `URL`; repeatable. By default, for all")
 	addStoreFlags(flags, &o.StoreOptions)
 	cmd.RunE = p.action(func(args []string) (work, error) {
 		unrevoker, err := o.Validate()

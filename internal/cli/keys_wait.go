@@ -24,7 +24,7 @@ type subjectFlags struct{ kid, keyFile string }
 
 func (o *subjectFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&o.kid, "kid", "", "`ID` or fingerprint of the key")
-	flags.StringVar(&o.keyFile, "key-file", "", "`FILE` of the key; if it holds several, the answer is for all of them")
+	flags.StringVar(&o.keyFile, "key-file", "", "`FILE` of the key; if it holds several, all must pass")
 }
 
 func (o *subjectFlags) load() (rotation.Subject, error) {
@@ -71,10 +71,11 @@ func (p *program) keysWaitCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "wait",
 		Short: "Wait until a new key is safe to sign with, or an old one is gone",
-		Long: `Wait reads an issuer's keys as a relying party would. It exits 0 once the key has been published for long
-enough that relying parties have fetched it. If the key disappears meanwhile, the time starts again.
+		Long: `Read an issuer's keys as a relying party would, and exit 0 once the key has been published for long enough
+that relying parties have fetched it.
 
-With --gone, it exits 0 once the key has been absent for long enough that caches have dropped it.`,
+If the key disappears meanwhile, the time starts again. With --gone, it exits 0 once the key has been absent
+for long enough that caches have dropped it.`,
 		Example: "  issuer-discovery keys wait --issuer=https://oidc.example.com --key-file=new.pub --kubeconfig=admin.conf",
 	}
 	var o waitFlags
@@ -82,9 +83,10 @@ With --gone, it exits 0 once the key has been absent for long enough that caches
 	flags.StringVar(&o.issuer, "issuer", "", "issuer `URL` that relying parties use, or the url of an entry with a tokenIssuer")
 	o.subject.add(flags)
 	flags.BoolVar(&o.gone, "gone", false, "wait until the key is no longer published")
-	flags.DurationVar(&o.period, "for", 0, "how long that must last (default: the served max-age or s-maxage, plus 20m for a new key)")
+	flags.DurationVar(&o.period, "for", 0,
+		"how long the key must stay published, or gone (default: the served max-age or s-maxage, plus 20m for a new key)")
 	flags.DurationVar(&o.timeout, "timeout", 0, "give up with exit 1 after this long (default: never)")
-	addClusterFlags(flags, &o.cluster, "kubeconfig `FILE` of a cluster whose every apiserver replica must agree too")
+	addClusterFlags(flags, &o.cluster, "also require every apiserver replica of the cluster in this `FILE` to agree")
 	o.client.add(flags)
 	o.output = addOutputFlag(flags)
 	cmd.RunE = p.action(func(args []string) (work, error) {

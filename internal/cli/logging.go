@@ -18,7 +18,7 @@ type logFlags struct {
 
 func (l *logFlags) add(flags *pflag.FlagSet) {
 	flags.Var(newChoice(&l.format, "text", "json"), "log-format", "format of the log, on standard error")
-	flags.IntVarP(&l.verbosity, "v", "v", 0, "log verbosity; 1 and up adds debug lines")
+	flags.IntVarP(&l.verbosity, "v", "v", 0, "1 or more adds debug lines to the log")
 }
 
 // logger also routes klog into the log. klog's own verbosity stays 0, since above that client-go

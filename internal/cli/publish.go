@@ -14,19 +14,19 @@ func (p *program) publishCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "publish [DEST]",
 		Short: "Write the documents to a directory, a bucket or a ConfigMap",
-		Long: `Write the documents that serve would answer with to DEST, which something else serves at the issuer's
-URL. DEST is a directory, s3://BUCKET/PREFIX, gs://BUCKET/PREFIX or azblob://ACCOUNT/CONTAINER/PREFIX.
-It can also be configmap://NAMESPACE/NAME, for a server's template to read. There --watch renews the
-annotation issuer-discovery/confirmed-at every 3 minutes, and a single run removes it.
+		Long: `Write the documents to DEST, which something else serves at the issuer's URL. DEST is a directory,
+s3://BUCKET/PREFIX, gs://BUCKET/PREFIX, azblob://ACCOUNT/CONTAINER/PREFIX or configmap://NAMESPACE/NAME.
+With --config, each issuer's documents go to its publishTo, and --state-dir or --state-namespace is required.
 
-With --config, each issuer's documents go to its publishTo, and the copy of an issuer that has been
-removed is emptied after --removal-delay. That needs --state-dir or --state-namespace.
+Nothing is written unless it differs. If a source fails, its keys stay in the copy and the exit code is 1;
+revoked keys are removed even then. The copy of an issuer that is removed from --config is emptied after
+--removal-delay. Credentials come from each cloud's usual places.
 
-Nothing is written unless it differs. A source that fails takes no key out of the copy, and makes the
-exit code 1; a revoked key is taken out even then. Credentials come from each cloud's usual places.
+--watch writes a change at once, and reads the copy back every --refresh-interval to repair it. A bucket that
+was current is read at most every 3 minutes, unless --refresh-interval is under 10s.
 
---watch writes a change at once, and reads the copy back every --refresh-interval to repair it. Unless
-that is under 10s, a bucket that was current is read no more often than every 3 minutes.`,
+A ConfigMap is for a server's template to read. --watch renews its annotation issuer-discovery/confirmed-at
+every 3 minutes, and a single run removes that annotation.`,
 		Example: `  # Write a key file's documents once
   issuer-discovery publish ./public --service-account-issuer=https://oidc.example.com \
     --service-account-key-file=/etc/kubernetes/pki/sa.pub
@@ -66,12 +66,12 @@ that is under 10s, a bucket that was current is read no more often than every 3 
 
 func addPublishFlags(flags *pflag.FlagSet, o *app.PublishOptions) {
 	addFleetFlags(flags, &o.FleetOptions)
-	flags.BoolVar(&o.Check, "check", false, "write nothing; name what differs, and exit 1 if anything does")
+	flags.BoolVar(&o.Check, "check", false, "write nothing; list what differs, and exit 1 if anything does")
 	flags.BoolVar(&o.Watch, "watch", false, "keep running, and keep the copy current")
-	flags.BoolVar(&o.Replace, "replace", false, "overwrite a copy that seems to be another issuer's or another cluster's")
+	flags.BoolVar(&o.Replace, "replace", false, "overwrite a copy that seems to belong to another issuer or cluster")
 	flags.StringVar(&o.DestinationKubeconfig, "destination-kubeconfig", "",
-		"kubeconfig `FILE` of the cluster that has the configmap:// destinations, reloaded live; by default the command's own cluster")
-	flags.BoolVar(&o.S3PathStyle, "s3-path-style", false, "put the bucket in the path of requests, not in the host name, as many S3-compatible stores need")
+		"kubeconfig `FILE` for configmap:// destinations, reloaded live; by default, as for --kubeconfig")
+	flags.BoolVar(&o.S3PathStyle, "s3-path-style", false, "put the bucket's name in the path, not the host, as many S3-compatible stores need")
 	flags.StringVar(&o.AdminAddress, "admin-address", defaultAdminAddress,
 		"with --watch, the `[HOST]:PORT` of /livez, /readyz, /metrics, /status and /history, over plain HTTP")
 	flags.BoolVar(&o.MetricsPerIssuer, "metrics-per-issuer", true, "with --watch, include the series that have an issuer label in /metrics")

@@ -37,9 +37,10 @@ alone an object annotated rbac.authorization.kubernetes.io/autoupdate: "false".`
 	}
 	var f rbacFlags
 	flags := cmd.Flags()
-	flags.BoolVar(&f.apply, "apply", false, "reconcile the policy in the cluster instead of printing it")
-	flags.StringArrayVar(&f.extraGroups, "extra-group", nil, "also grant the role to this `GROUP`, in a binding of its own; that opens kube-apiserver's endpoints to it too (repeatable)")
-	addClusterFlags(flags, &f.cluster, "kubeconfig `FILE` for --apply, or a list of them; by default KUBECONFIG, the pod's account, then ~/.kube/config")
+	flags.BoolVar(&f.apply, "apply", false, "apply the policy to the cluster instead of printing it")
+	flags.StringArrayVar(&f.extraGroups, "extra-group", nil,
+		"also let this `GROUP` read the documents, including kube-apiserver's own; repeatable")
+	addClusterFlags(flags, &f.cluster, kubeconfigUsage)
 	f.output = addOutputFlag(flags)
 	cmd.RunE = p.action(func(args []string) (work, error) {
 		objects, err := policyObjects(f.extraGroups)

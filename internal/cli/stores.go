@@ -9,5 +9,5 @@ import (
 func addStoreFlags(flags *pflag.FlagSet, o *app.StoreOptions) {
 	flags.StringVar(&o.StateDir, "state-dir", "", "the server's state `DIR`")
 	flags.StringVar(&o.StateNamespace, "state-namespace", "", "`NAMESPACE` of the server's state ConfigMaps")
-	addClusterFlags(flags, &o.Cluster, "kubeconfig `FILE` for --state-namespace; by default KUBECONFIG, the pod's account, then ~/.kube/config")
+	addClusterFlags(flags, &o.Cluster, kubeconfigUsage)
 }

@@ -15,9 +15,8 @@ func (p *program) validateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "validate",
 		Short: "Check a configuration file, or the flags of one issuer",
-		Long: `Validate takes the issuer flags of serve, or --config, and any --review-policy-file. It reads the local
-files that they name, contacts nothing, and reports every error and warning.
-It exits 2 if there is an error, and otherwise 0.`,
+		Long: `Check the issuer flags of serve, or --config, and any --review-policy-file. It reads the local files that
+they name, contacts nothing, and reports every error and warning. Only an error makes it exit 2.`,
 		Example: `  # In CI, where the key files and kubeconfigs aren't at hand
   issuer-discovery validate --config fleet.yaml --skip-files`,
 	}
@@ -25,7 +24,7 @@ It exits 2 if there is an error, and otherwise 0.`,
 	flags := cmd.Flags()
 	addFleetFlags(flags, &o.FleetOptions)
 	addPolicyFileFlag(flags, &o.ReviewPolicyFile)
-	flags.BoolVar(&o.SkipFiles, "skip-files", false, "check only the configuration or flags, and read none of the files that they name")
+	flags.BoolVar(&o.SkipFiles, "skip-files", false, "don't read the key files, CA files, kubeconfigs and revocation lists")
 	cmd.RunE = p.action(func(args []string) (work, error) {
 		o.Args = args
 		o.Given = givenFlags(flags)

@@ -35,17 +35,15 @@ func (p *program) verifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify [FILE]",
 		Short: "Verify a service-account token",
-		Long: `Verify a token, from FILE or standard input, with its issuer's published keys. Print whose it is
-and when it expires, or the reason it fails. The token is sent nowhere.
+		Long: `Verify a token, from FILE or standard input, with its issuer's published keys. Print whose it is and when it
+expires, or why it fails. The token is sent nowhere, so this can't see that its pod or account has been deleted.
 
-For an entry with a tokenIssuer, give that as --issuer, and the document under the entry's url as --discovery-url.
-
-The check is offline, so it can't see that the token's pod or service account has been deleted.`,
+For an entry with a tokenIssuer, give that as --issuer, and the document under the entry's url as --discovery-url.`,
 		Example: `  kubectl create token default --audience vault |
     issuer-discovery verify --issuer https://oidc.example.com --audience vault`,
 	}
 	cmd.Flags().StringVar(&issuer, "issuer", "", "`URL` of the issuer to trust (required)")
-	cmd.Flags().StringVar(&audience, "audience", "", "`name` that the token must be for (required)")
+	cmd.Flags().StringVar(&audience, "audience", "", "`NAME` that must be in the token's aud (required)")
 	maxLifetime := cmd.Flags().Duration("max-token-lifetime", token.DefaultMaxLifetime,
 		"refuse a token that lives longer than this, or a pod's default token that is older")
 	keys.add(cmd.Flags())
@@ -114,8 +112,8 @@ type keyFetcher func(context.Context) (relyingparty.Published, error)
 
 func (o *keyFlags) add(flags *pflag.FlagSet) {
 	o.clientFlags.add(flags)
-	flags.StringVar(&o.file, "jwks-file", "", "`FILE` of a saved JWKS or of public keys, to use in place of the issuer's documents")
-	flags.StringVar(&o.url, "jwks-url", "", "`URL` of the JWKS, to use in place of the issuer's documents")
+	flags.StringVar(&o.file, "jwks-file", "", "take the keys from this `FILE`, a saved JWKS or public keys, and fetch nothing")
+	flags.StringVar(&o.url, "jwks-url", "", "fetch the keys from this `URL`, and skip the discovery document")
 }
 
 func (o *keyFlags) load(p *program, issuer string) (keyFetcher, error) {
