@@ -4,10 +4,10 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"strings"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/output/timestamp"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/history"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
@@ -84,7 +84,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 		keyring := issuer.keyringStatus()
 		if !c.fleet.config.OmitIssuerMetrics {
 			c.collect(ch, issuer.URL(), keyring)
-			ch <- prometheus.MustNewConstMetric(c.newestKey, prometheus.GaugeValue, unixSeconds(issuer.lastAdded()), issuer.URL())
+			ch <- prometheus.MustNewConstMetric(c.newestKey, prometheus.GaugeValue, timestamp.Seconds(issuer.lastAdded()), issuer.URL())
 		}
 		states[issuer.describe(keyring, known).State()]++
 		applied = applied && issuer.handoverErr(keyring) == nil
@@ -120,14 +120,6 @@ func keySetHash(issuers []*Issuer) float64 {
 	return float64(sum % (1 << 48))
 }
 
-// unixSeconds returns 0 for the zero time.
-func unixSeconds(t time.Time) float64 {
-	if t.IsZero() {
-		return 0
-	}
-	return float64(t.UnixMilli()) / 1000
-}
-
 func (c collector) collect(ch chan<- prometheus.Metric, url string, keyring jwks.Status) {
 	counts := map[jwks.KeyState]float64{jwks.Active: 0, jwks.Retained: 0, jwks.Revoked: 0}
 	for _, key := range keyring.Keys {
@@ -139,7 +131,7 @@ func (c collector) collect(ch chan<- prometheus.Metric, url string, keyring jwks
 	for _, source := range keyring.Sources {
 		// A file's name needn't be UTF-8, and a label must.
 		name := strings.ToValidUTF8(source.Name, "\ufffd")
-		ch <- prometheus.MustNewConstMetric(c.lastSuccess, prometheus.GaugeValue, unixSeconds(source.LastSuccess), url, name)
+		ch <- prometheus.MustNewConstMetric(c.lastSuccess, prometheus.GaugeValue, timestamp.Seconds(source.LastSuccess), url, name)
 		ch <- prometheus.MustNewConstMetric(c.errors, prometheus.CounterValue, float64(source.Failures), url, name)
 	}
 }
