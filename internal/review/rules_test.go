@@ -76,3 +76,15 @@ func TestARuleForNoTemplateIsAWarning(t *testing.T) {
 		t.Errorf("%q", report.Warnings)
 	}
 }
+
+func TestARuleWithoutAnIssuerCoversOnlyTheIssuerOfFlags(t *testing.T) {
+	for sole, want := range map[bool]int{true: http.StatusOK, false: http.StatusForbidden} {
+		w := newWorld(t)
+		w.signers = []fleet.Signer{{URLs: []string{blue}, Keys: setOf(w.blueKey), Ready: true, Sole: sole}}
+		w.policies[0].Allow = []config.PolicyRule{{Namespace: config.Any, ServiceAccount: config.Any}}
+		w.Apply(w.policies[:1], nil)
+		if got := w.send(http.MethodGet, auth, "", "Authorization", "Bearer "+w.token(nil)); got.Code != want {
+			t.Errorf("with Sole %t the answer is %d, want %d", sole, got.Code, want)
+		}
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto"
 	"crypto/sha256"
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -61,6 +62,20 @@ func TestANamespaceIsADNSLabelAndAnAccountADNSSubdomain(t *testing.T) {
 	} {
 		if IsNamespace(name) != want.namespace || IsServiceAccount(name) != want.account {
 			t.Errorf("%q: a namespace %t, an account %t", name, IsNamespace(name), IsServiceAccount(name))
+		}
+	}
+}
+
+func TestATokenWithoutItsAccountsUIDIsRefusedEveryTime(t *testing.T) {
+	key := harness.ECKey(t)
+	issuers := func(_, _ string) (Keys, error) { return oneKey{testkeys.Must(jwks.NewKey("", key.Public()))}, nil }
+	private := fakeissuer.Object{"namespace": "shop", "serviceaccount": fakeissuer.Object{"name": "checkout"}}
+	token := fakeissuer.Token(t, key, "https://a.example", fakeissuer.Object{"kubernetes.io": private})
+	checker := NewChecker()
+	for range 2 {
+		_, err := checker.Check(t.Context(), token, issuers, Expected{Audiences: []string{fakeissuer.Audience}})
+		if refusal, ok := errors.AsType[*Refusal](err); !ok || !errors.Is(refusal.Reason, ErrClaims) {
+			t.Errorf("got %v, want %v", err, ErrClaims)
 		}
 	}
 }

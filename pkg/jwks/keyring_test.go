@@ -129,7 +129,7 @@ func TestOneIDForTwoKeys(t *testing.T) {
 		wantNotReady(t, k)
 	})
 	t.Run("later the published one stays", func(t *testing.T) {
-		for _, pair := range [][2]jwks.Key{{keyA, rival}, {rival, keyA}} {
+		for _, pair := range rivalPairs() {
 			one := newStub("one", pair[0])
 			two := newStub("two")
 			k := newKeyring(time.Hour, one, two)
@@ -145,6 +145,43 @@ func TestOneIDForTwoKeys(t *testing.T) {
 			wantKeys(t, k, pair[1], keyB)
 		}
 	})
+}
+
+// rivalPairs has two keys with one ID in both orders, since the order of their fingerprints must decide nothing.
+func rivalPairs() [][2]jwks.Key {
+	rival := testkeys.Named("a", 9)
+	return [][2]jwks.Key{{keyA, rival}, {rival, keyA}}
+}
+
+func TestOfTwoKeysThatReplicasPublishedUnderOneIDTheEarlierStays(t *testing.T) {
+	for _, pair := range rivalPairs() {
+		synctest.Test(t, func(t *testing.T) {
+			earlier := newKeyring(0, newStub("one", pair[0]))
+			later := newKeyring(0, newStub("two", pair[1]))
+			refresh(t, earlier, later)
+			both := newKeyring(0, newStub("one"), newStub("two"))
+			testkeys.Must(both.Sync(testkeys.Must(later.Sync(nil))))
+			testkeys.Must(both.Sync(testkeys.Must(earlier.Sync(nil))))
+			wantKeys(t, both, pair[0])
+		})
+	}
+}
+
+func TestAKeyThatAnotherReplicaWithdrewIsNotReplacedByItsRival(t *testing.T) {
+	for _, pair := range rivalPairs() {
+		synctest.Test(t, func(t *testing.T) {
+			two := newStub("two")
+			k := newKeyring(0, newStub("one", pair[0]), two)
+			other := newKeyring(0, newStub("one", pair[0]), newStub("two"))
+			refresh(t, k, other)
+			two.list(pair[1])
+			wantError(t, k.Refresh(t.Context()), `"a" names different keys`)
+
+			other.SetRevoked([]string{pair[0].Fingerprint()})
+			testkeys.Must(k.Sync(testkeys.Must(other.Sync(nil))))
+			wantKeys(t, k, pair[0])
+		})
+	}
 }
 
 func TestRetentionRunsFromTheLastSourcesDrop(t *testing.T) {

@@ -113,3 +113,12 @@ func TestALongListWarnsOfItsLastLinesAndCountsTheRest(t *testing.T) {
 		t.Errorf("got %q", warnings)
 	}
 }
+
+func TestAnEntryOfAnUnknownIssuerNamesAKeyOnlyByItsFingerprint(t *testing.T) {
+	ref, _ := key("key-1")
+	for text, want := range map[string]int{ref.ID: 0, ref.ID + "#leaked": 0, ref.Fingerprint: 1, ref.Fingerprint + "#leaked": 1} {
+		if got := NewList(Entry{Text: text, ByFingerprint: true}).Match([]publickey.Ref{ref}); len(got) != want {
+			t.Errorf("%q names %v, want %d keys", text, got, want)
+		}
+	}
+}
