@@ -337,7 +337,8 @@ func TestDiscoveryIsNoReviewAndNeverPassesForAYes(t *testing.T) {
 func TestWhatIsNotAskedForIsNotDecoded(t *testing.T) {
 	body := []byte(`{"metadata": {"managedFields": [` + strings.Repeat("{},", 10_000) + `{}]}, ` +
 		`"spec": {"audiences": [` + strings.Repeat(`"abc",`, 5_000) + `""]}}`)
-	if allocations := testing.AllocsPerRun(1, func() { _ = new(tokenReviewRequest).decode(body, "application/json") }); allocations > 4*maxAudiences {
+	allocations := testing.AllocsPerRun(1, func() { _ = new(tokenReviewRequest).decode(body, "application/json") })
+	if allocations > 4*maxAudiences {
 		t.Errorf("%v allocations", allocations)
 	}
 }
