@@ -53,6 +53,9 @@ type Sight struct {
 // It trusts the file's mtime, so that a start needn't read every file twice. That suits a caller that also reads the file at intervals.
 func Look(path string) Sight { return sightOf(stat(path)) }
 
+// HasChanged reports whether a file's metadata is no longer what [Look] saw.
+func (s Sight) HasChanged(path string) bool { return !s.stamp.equal(stat(path)) }
+
 func sightOf(s stamp) Sight {
 	return Sight{stamp: s, settled: !s.exists || time.Since(s.modTime()).Abs() > usualTick}
 }
