@@ -23,7 +23,6 @@ linters:
     - unconvert
     - unparam
   settings:
-    # What a library package may import is what its users have to build.
     depguard:
       rules:
         everywhere:
@@ -43,12 +42,104 @@ linters:
           allow:
             - $gostd
             - github.com/issuerdiscovery/issuer-discovery/internal/cli$
-        # The helpers that pkg/jwks and pkg/discovery bring with them.
+        # The layers of docs/architecture.md, from the top. Each rule names some packages, and with "!" the only ones that may import them.
+        flags:
+          files:
+            - "!**/cmd/issuer-discovery/*.go"
+            - "!**/internal/cli/**"
+            - "!**/examples/**"
+            - "!**/test/**"
+            - "!$test"
+          deny:
+            - pkg: github.com/issuerdiscovery/issuer-discovery/internal/cli
+            - pkg: github.com/spf13/cobra
+            - pkg: github.com/spf13/pflag
+        commands:
+          files:
+            - "!**/internal/cli/**"
+            - "!**/internal/app/**"
+            - "!**/internal/rotation/**"
+            - "!**/test/**"
+            - "!$test"
+          deny:
+            - pkg: github.com/issuerdiscovery/issuer-discovery/internal/app
+            - pkg: github.com/issuerdiscovery/issuer-discovery/internal/doctor
+            - pkg: github.com/issuerdiscovery/issuer-discovery/internal/rotation
+        outlets:
+          files:
+            - "!**/internal/cli/**"
+            - "!**/internal/app/**"
+            - "!**/internal/publish/**"
+            - "!**/test/**"
+            - "!$test"
+          deny:
+            - pkg: github.com/issuerdiscovery/issuer-discovery/internal/publish
+            - pkg: github.com/issuerdiscovery/issuer-discovery/internal/review
+            - pkg: github.com/issuerdiscovery/issuer-discovery/internal/server
+        providers:
+          files:
+            - "!**/internal/app/**"
+            - "!**/test/**"
+            - "!$test"
+          deny:
+            - pkg: github.com/issuerdiscovery/issuer-discovery/internal/provider
+        fleet:
+          files:
+            - "!**/internal/app/**"
+            - "!**/internal/publish/**"
+            - "!**/internal/review/**"
+            - "!**/internal/fleet/*.go"
+            - "!**/test/**"
+            - "!$test"
+          deny:
+            - pkg: github.com/issuerdiscovery/issuer-discovery/internal/fleet
+        data:
+          files:
+            - "!**/internal/cli/**"
+            - "!**/internal/app/**"
+            - "!**/internal/rotation/**"
+            - "!**/internal/provider/**"
+            - "!**/internal/fleet/**"
+            - "!**/internal/server/**"
+            - "!**/internal/review/**"
+            - "!**/internal/publish/**"
+            - "!**/internal/config/**"
+            - "!**/internal/state/**"
+            - "!**/internal/status/**"
+            - "!**/test/**"
+            - "!$test"
+          deny:
+            - pkg: github.com/issuerdiscovery/issuer-discovery/internal/config
+            - pkg: github.com/issuerdiscovery/issuer-discovery/internal/state
+            - pkg: github.com/issuerdiscovery/issuer-discovery/internal/status
+        helpers:
+          files: ["**/internal/address/**", "**/internal/files/**", "**/internal/keys/**", "**/internal/output/**", "!$test"]
+          list-mode: lax
+          deny:
+            - pkg: github.com/issuerdiscovery/issuer-discovery/internal/
+            - pkg: github.com/issuerdiscovery/issuer-discovery/pkg/
+          allow:
+            - github.com/issuerdiscovery/issuer-discovery/internal/address/
+            - github.com/issuerdiscovery/issuer-discovery/internal/files/
+            - github.com/issuerdiscovery/issuer-discovery/internal/keys/
+            - github.com/issuerdiscovery/issuer-discovery/internal/output/
+        # These decide with no I/O and no lock.
+        pure:
+          files: ["**/internal/fleet/identity/*.go", "**/internal/fleet/ending/*.go", "!$test"]
+          allow:
+            - cmp
+            - reflect
+            - slices
+            - time
+            - github.com/issuerdiscovery/issuer-discovery/internal/config$
+            - github.com/issuerdiscovery/issuer-discovery/internal/state/record$
+        # What a library package may import is what its users have to build. These are the helpers of pkg/jwks and pkg/discovery.
         light-helpers:
           files:
             - "**/internal/remote/fetch/*.go"
             - "**/internal/files/filewatch/*.go"
             - "**/internal/files/input/*.go"
+            - "**/internal/files/pemfile/*.go"
             - "**/internal/address/issuerurl/*.go"
             - "**/internal/keys/*/*.go"
             - "**/internal/render/*.go"
@@ -66,6 +157,7 @@ linters:
             - github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch$
             - github.com/issuerdiscovery/issuer-discovery/internal/files/filewatch$
             - github.com/issuerdiscovery/issuer-discovery/internal/files/input$
+            - github.com/issuerdiscovery/issuer-discovery/internal/files/pemfile$
             - github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl$
             - github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger$
             - github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey$
@@ -121,6 +213,7 @@ linters:
             - github.com/issuerdiscovery/issuer-discovery/internal/
             - github.com/issuerdiscovery/issuer-discovery/pkg/jwks$
             - golang.org/x/
+            - k8s.io/apimachinery/pkg/api/validate/content$
             - k8s.io/apiserver/pkg/authentication/authenticator$
             - k8s.io/apiserver/pkg/authentication/user$
     gosec:
