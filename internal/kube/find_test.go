@@ -299,11 +299,17 @@ func TestAnIndentedCertificateInAKubeconfigsBundleIsTrusted(t *testing.T) {
 	}
 }
 
-func TestADamagedCertificateInAKubeconfigsBundleIsNamed(t *testing.T) {
+func TestADamagedCertificateInAKubeconfigsBundleIsAnErrorOnlyIfKubectlWouldFailToo(t *testing.T) {
 	_, ca := echoServer(t)
-	field := fmt.Sprintf("certificate-authority: %q, server:", tempFile(t, ca+ca[:200]))
-	path := tempFile(t, strings.Replace(kubeconfig("blue"), "server:", field, 1))
-	wantError(t, fakeMachine(t, nil, nil), Options{Kubeconfig: path}, path, "certificate-authority: certificate 2, at line")
+	withBundle := func(bundle string) string {
+		field := fmt.Sprintf("certificate-authority: %q, server:", tempFile(t, bundle))
+		return tempFile(t, strings.Replace(kubeconfig("blue"), "server:", field, 1))
+	}
+	if _, err := Find(Options{Kubeconfig: withBundle(ca + ca[:200])}); err != nil {
+		t.Errorf("beside a good certificate: %v", err)
+	}
+	path := withBundle(ca[:200])
+	wantError(t, fakeMachine(t, nil, nil), Options{Kubeconfig: path}, path, "certificate-authority: certificate 1, at line")
 }
 
 func credentialSent(t *testing.T, client *http.Client, url string) string {
@@ -345,7 +351,7 @@ func TestBrokenVolumeDoesNotFallThroughToHome(t *testing.T) {
 	for cause, files := range map[string]map[string]string{
 		"token is empty":              {volume + "token": "\n", volume + "ca.crt": ca},
 		"ca.crt: file does not exist": {volume + "token": secret},
-		"certificate 2, at line":      {volume + "token": secret, volume + "ca.crt": ca + ca[:200]},
+		"certificate 1, at line":      {volume + "token": secret, volume + "ca.crt": ca[:200]},
 		"holds no PEM certificate":    {volume + "token": secret, volume + "ca.crt": "<html>"},
 	} {
 		m := fakeMachine(t, nil, files)

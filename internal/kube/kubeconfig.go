@@ -189,7 +189,7 @@ func checkUsable(config *rest.Config) error {
 	return nil
 }
 
-// keepEveryCA has client-go trust each certificate of the cluster's bundle, or names the one that is damaged.
+// keepEveryCA has client-go trust each certificate of the cluster's bundle, or says why it would trust none.
 func keepEveryCA(config *rest.Config) error {
 	bundle := config.CAData
 	field := "certificate-authority-data"
