@@ -77,6 +77,7 @@ tls:
   # A TLS Secret of your own. Without this or certManager, a hook Job makes a CA and the certificate.
   secretName: ""
   # An account of your own for that Job. Without it the chart makes one with a Role, whatever serviceAccount.create and rbac.create say.
+  # It needs get, create, patch and update on the Secrets NAME-ca and NAME-tls, and on the ConfigMap NAME-ca.
   jobServiceAccountName: ""
   certManager:
     # Have cert-manager make a CA for this release, and sign the certificate with it.

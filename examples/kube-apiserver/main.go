@@ -2,6 +2,10 @@
 // server's own validating keys. With --feature-gates=ServiceAccountIssuerDiscovery=false it is the
 // stock server.
 //
+// Unlike the stock server, it has a document for every --service-account-issuer, answers HEAD, sends an ETag and a max-age of 300,
+// and exits 2 for an issuer that isn't https. It keeps an external signer's key IDs, and leaves out the keys that the signer
+// excludes from discovery.
+//
 // discovery.go is the part to learn from. This file only takes the stock start-up apart, so that
 // there is a moment between configuring the server and building it.
 package main

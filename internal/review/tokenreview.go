@@ -48,6 +48,8 @@ type tokenReviewResponse struct {
 	} `json:"status"`
 }
 
+// serveTokenReview answers as kube-apiserver does, except that the user and groups have the rule's prefix,
+// status.error has other words, spec.token isn't sent back, and the answer is JSON even to a request in protobuf.
 func (r *Reviewer) serveTokenReview(w http.ResponseWriter, request *http.Request, p *policy, version string) verdict {
 	asked, failed := readTokenReview(request)
 	if failed != nil {

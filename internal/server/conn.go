@@ -19,6 +19,7 @@ const (
 	minTraffic = 1 << 10
 	// maxTLSInput is how much crypto/tls may read without yielding plain text: a handshake, or the largest record. It
 	// would take 256 KiB, and a ClientHello of 64 KiB can hold 700 KiB once parsed. Past it, HTTP/2 keeps its turn.
+	// Without it, BenchmarkRoughClients' clients that offer 31,000 protocols and stall take the process to 1,898 MiB, not 66.
 	maxTLSInput = 19 << 10
 )
 

@@ -20,6 +20,7 @@ var errTooManyFields = errors.New("the request has too many header fields")
 
 // http1Conn is the plain text of an HTTP/1.1 connection, so Request.TLS is nil. It stops a request that goes on sending
 // header fields: 64 KiB of tiny ones take 1.3 MiB once parsed, and Go 1.26 has no setting for their number.
+// Without it, BenchmarkRoughClients' clients that stall after 13,000 tiny fields take the process to 2,218 MiB, not 106.
 type http1Conn struct {
 	net.Conn
 	conn *conn

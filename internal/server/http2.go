@@ -29,6 +29,8 @@ const (
 //
 // A new connection also keeps its first turn until it has sent its preface and settings. net/http allows 10 s for the
 // one and 2 s for the other, and those timers would run during a second wait.
+//
+// Without turns, BenchmarkRoughClients' clients that send 62 kB of cookies and read no answer take the process to 2,700 MiB, not 164.
 type http2Turn struct {
 	conn *conn
 	// writing is a lock that each write holds.
@@ -85,6 +87,7 @@ func (c *conn) stallsInTurn() bool {
 
 func (t *http2Turn) read(buffer []byte) (int, error) {
 	// A client that doesn't read can't go on sending, or net/http would queue the answers to 10,000 pings.
+	// Such clients would take the process to 753 MiB, not 131.
 	t.beginWrite()
 	t.endWrite()
 

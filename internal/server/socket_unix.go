@@ -10,6 +10,7 @@ import (
 
 // setSocketBuffers limits those of the listener's connections, queued ones included. The kernel would let each
 // grow to megabytes, which count against a pod.
+// Without it, BenchmarkRoughClients' clients that send 600 requests and read no answer hold 355 MiB in sockets, not 69.
 func setSocketBuffers(listener net.Listener) {
 	socket, ok := listener.(syscall.Conn)
 	if !ok {

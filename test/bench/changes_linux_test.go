@@ -70,6 +70,9 @@ func edgeJWKS(namespace, name string) string {
 
 // BenchmarkObjectChanges has four servers follow the same changes. Those come too slowly to be applied together, and no request
 // is made meanwhile.
+//
+// Three costs still grow with the fleet. A state directory has a stat of each record at every refresh. A deletion has all removed and
+// ended issuers looked at, once a second at most. A newly refused object has the list of all refused ones made again.
 func BenchmarkObjectChanges(b *testing.B) {
 	const changes, pause = 200, 50 * time.Millisecond
 	h := hub{harness.StartAPIServer(b, harness.APIServerConfig{}), b}

@@ -86,6 +86,7 @@ func awaitQuiet(process *harness.Process) {
 }
 
 // BenchmarkEditOfOneEntry measures one edit of a large file.
+// An edit has the whole file parsed, and the YAML library holds 1.8 kB for each entry meanwhile.
 func BenchmarkEditOfOneEntry(b *testing.B) {
 	const container = 1024
 	rows := []string{"issuers\tedit s\tCPU s\tpeak MiB before\tpeak MiB with it"}

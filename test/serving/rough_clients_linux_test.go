@@ -170,6 +170,7 @@ func (s target) queuedBytes() (sum int64) {
 
 // BenchmarkRoughClients sends half as many rough clients again as the server has room for, with the chart's settings.
 // It fails if the peaks of the process and of its sockets add up to more than the chart's memory limit.
+// To check the sizing rule of docs/limits.md for another bound, run it with -connections.
 func BenchmarkRoughClients(b *testing.B) {
 	connections, limit := limits(b)
 	for _, client := range roughClients() {

@@ -8,6 +8,7 @@
 {{- $noSidecar := dict "sidecar.istio.io/inject" "false" "kuma.io/sidecar-injection" "disabled" -}}
 backoffLimit: 2
 activeDeadlineSeconds: 600
+{{- /* With kubectl apply, a Job that finished in the last 5 minutes runs again only if it is deleted first. */}}
 ttlSecondsAfterFinished: 300
 template:
   metadata:

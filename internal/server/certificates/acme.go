@@ -32,8 +32,11 @@ const (
 
 // ACMEConfig says where certificates are ordered, and for what.
 type ACMEConfig struct {
-	DirectoryURL, Email, CacheDir string
+	// DirectoryURL is that of a CA which offers TLS-ALPN-01. ZeroSSL is reported not to.
+	DirectoryURL    string
+	Email, CacheDir string
 	// Binding is nil for a CA that needs no external account.
+	// It is sent only to register the account. Some CAs, such as Google Trust Services, accept a binding only once.
 	Binding *acme.ExternalAccountBinding
 	// Roots are for the directory. Nil means the system's.
 	Roots *x509.CertPool
@@ -43,6 +46,7 @@ type ACMEConfig struct {
 }
 
 // ACME orders certificates by TLS-ALPN-01 in the background, and renews them. No handshake causes an order.
+// Replicas that share the cache and meet a new host at the same moment may each order a certificate for it.
 type ACME struct {
 	ACMEConfig
 	cache cache

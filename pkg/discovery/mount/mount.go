@@ -40,6 +40,8 @@ func AddFeatureGate(gate featuregate.MutableFeatureGate) error {
 // [discovery.AllowAll] exactly the discovery routes are open to everyone, and still audited and
 // rate-limited. Any other Access is asked after the server has agreed. By then the credentials are
 // gone from the request, and its context holds the user.
+//
+// A route under /api, /healthz or another standard path is refused.
 func Install(server *genericapiserver.Config, keys *jwks.Keyring, config discovery.Config) error {
 	if on, err := enabled(server.FeatureGate); err != nil || !on {
 		return err

@@ -19,6 +19,9 @@ import (
 )
 
 // New returns a verifier of this cluster's tokens for audience. ctx limits the setup alone.
+//
+// The issuer is read once, so restart the program if the cluster's issuer changes. To set other options, such as
+// MaxLifetime, give the result of [Issuer] to [verify.New].
 func New(ctx context.Context, audience string) (*verify.Verifier, error) {
 	issuer, err := Issuer(ctx)
 	if err != nil {
