@@ -73,7 +73,7 @@ func helpPages(t *testing.T) []helpPage {
 	for _, cmd := range documentedCommands(new(program).root()) {
 		var text strings.Builder
 		p := &program{stdout: &text, stderr: &text}
-		args := append(strings.Fields(cmd.CommandPath())[1:], "--help")
+		args := strings.Fields(cmd.CommandPath() + " --help")[1:]
 		if code := p.run(t.Context(), args); code != exitYes {
 			t.Errorf("%s --help is exit %d", cmd.CommandPath(), code)
 		}

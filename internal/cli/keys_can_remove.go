@@ -85,8 +85,8 @@ func (p *program) printRemoval(output outputFlag, result removalResult) (err err
 		result.Unseen = rotation.Unseen
 	}
 	if result.CanRemove && result.NeededSeconds < (24*time.Hour).Seconds() {
-		const olderTokens = "pods' tokens from before this check, which the kubelet can leave in place for 24 hours"
-		result.Unseen = append([]string{olderTokens}, result.Unseen...)
+		const earlierPods = "pods' tokens from before this check, which the kubelet can leave in place for 24 hours"
+		result.Unseen = append([]string{earlierPods}, result.Unseen...)
 	}
 	if output.json() {
 		err = printJSON(p.stdout, result)

@@ -168,7 +168,7 @@ func (c crash) killAtStage(t *testing.T, dir string, n int) (at stage, killed bo
 		}
 		if now := stageOf(t, writer.Process.Pid, dir, tempDir); now != at {
 			at = now
-			n = n - 1
+			n--
 		}
 	}
 	traced.kill(writer.Process)

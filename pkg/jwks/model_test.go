@@ -163,7 +163,7 @@ func (m *model) list(source int, keys mask, now time.Time) {
 		}
 	}
 	m.lastGood[source] = keys
-	m.seen = m.seen | keys
+	m.seen |= keys
 }
 
 func (m *model) decide(w *world, p *process) mask {
@@ -219,7 +219,7 @@ func TestKeyringFollowsTheModel(t *testing.T) {
 				step := time.Duration(w.IntN(110)-20) * time.Minute
 				w.note("the clock steps %s", step)
 				w.now = w.now.Add(step)
-				m.setBack = m.setBack - min(step, 0)
+				m.setBack -= min(step, 0)
 				p.SetRevoked(p.revoked) // In place of Run's timer.
 			case roll < 15:
 				configured := [][]int{{0, 1}, {0, 1}, {0}, {1}}[w.IntN(4)]

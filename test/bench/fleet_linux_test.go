@@ -214,7 +214,7 @@ func BenchmarkFleetOfClusters(b *testing.B) {
 			report := must(status.Fetch(b.Context(), server.AdminAddress, ""))
 			for _, issuer := range report.Issuers {
 				if issuer.Ready {
-					ready = ready + 1
+					ready++
 					oldest = max(oldest, report.Time.Sub(issuer.Sources[0].LastSuccess))
 				}
 			}

@@ -159,6 +159,6 @@ func (tr *truth) endWriteInTime() (inTime bool) {
 func (tr *truth) endLateWrite() {
 	tr.locked(func() {
 		tr.deadline = time.Time{}
-		tr.lateWrites = tr.lateWrites + 1
+		tr.lateWrites++
 	})
 }

@@ -121,7 +121,7 @@ func (c *HTTP2) Begin(method, path string, headers ...string) (stream uint32, er
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	stream = 2*c.streams + 1
-	c.streams = c.streams + 1
+	c.streams++
 	c.inHeaders = true
 	c.block.Reset()
 	pseudoHeaders := []string{":method", method, ":scheme", "https", ":authority", c.host, ":path", path}
