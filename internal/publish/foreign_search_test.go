@@ -36,6 +36,8 @@ type site struct {
 	revoked      []revocation.Entry
 	config       Config
 	log          harness.Buffer
+	// configFile is empty for the issuer of flags, which has no strays.
+	configFile string
 	// id and jwksURI are the entry's.
 	id, jwksURI string
 	// counted is what the last run has added to the metric.
@@ -67,7 +69,7 @@ func (s *site) newFleet() *fleet.Fleet {
 		MaxAge:          time.Minute,
 		Access:          discovery.AllowAll,
 		Stores:          []state.Store{s.store},
-		Provider:        record.Provider{Command: record.Publish, Once: true},
+		Provider:        record.Provider{Command: record.Publish, File: s.configFile, Once: true},
 		Logger:          slog.New(slog.NewTextHandler(&s.log, nil)),
 	})
 	must(s.t, err)
@@ -78,7 +80,11 @@ func (s *site) newFleet() *fleet.Fleet {
 func (s *site) start(issuers *fleet.Fleet) *fleet.Fleet {
 	issuer := &config.Issuer{ID: s.id, URLs: []string{blueURL}, Sources: []config.Source{s.source}, PublishTo: s.dir}
 	issuer.JWKSURI = s.jwksURI
-	issuers.Start(s.t.Context(), config.List{Issuers: []*config.Issuer{issuer}}.Update())
+	list := config.List{Issuers: []*config.Issuer{issuer}}
+	if s.configFile != "" {
+		list.Members = config.Members(s.configFile, list.Issuers)
+	}
+	issuers.Start(s.t.Context(), list.Update())
 	return issuers
 }
 
@@ -210,6 +216,15 @@ func TestWhatARunMakesOfAChangedCopy(t *testing.T) {
 			s.wantCounted(1)
 			wantPhrase(t, s.run().Warnings, "stays in a former file")
 			s.wantCounted(0)
+		},
+		"a key that is planted beside the issuer's in a former file": func(_ *testing.T, s *site) {
+			s.jwksURI = blueURL + "/old.json"
+			s.run()
+			s.jwksURI = blueURL + "/new.json"
+			s.run()
+			s.write("old.json", string(jwksOf(ownKey, foreignKey)))
+			s.wantForeign(s.run(), foreignKey)
+			s.wantFile("old.json", ownKey)
 		},
 		"a known foreign key that returns while the source is down": func(t *testing.T, s *site) {
 			s.plant(ownKey, foreignKey)
