@@ -112,6 +112,12 @@ linters:
             - pkg: github.com/issuerdiscovery/issuer-discovery/internal/config
             - pkg: github.com/issuerdiscovery/issuer-discovery/internal/state
             - pkg: github.com/issuerdiscovery/issuer-discovery/internal/status
+        cloud-sdks:
+          files: ["!**/internal/publish/destination/*.go", "!**/test/**", "!$test"]
+          deny:
+            - pkg: github.com/Azure
+            - pkg: github.com/aws
+            - pkg: golang.org/x/oauth2/google
         helpers:
           files: ["**/internal/address/**", "**/internal/files/**", "**/internal/keys/**", "**/internal/output/**", "!$test"]
           list-mode: lax

@@ -12,7 +12,9 @@
 //     Each takes the check's name first, and the first two then take the fix. They make remote text safe to print.
 //  3. Call the method from checkIssuer, after the step that fetches what it reads. If it depends on an option, as those of
 //     a token or a cluster do, call it from [Examine]; e.keys may be nil there. Findings are reported in the order of the calls.
-//  4. Add a row to a table in doctor_test.go, which breaks a sound issuer and names the findings to expect.
+//  4. Add a row to a table in doctor_test.go, which breaks a sound issuer and names the findings to expect. The sound issuer is
+//     test/fakeissuer, which must pass the new check. test/integration/doctor_command_test.go counts the findings about real ones.
+//  5. List the check in docs/doctor.md and CHANGELOG.md.
 //
 // To add a relying party, add an entry to parties in party.go. Checks that only it needs go in party_limits.go.
 package doctor

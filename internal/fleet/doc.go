@@ -4,9 +4,10 @@
 // Call [New], then [Fleet.Start] with the first issuers, then [Fleet.Run]. Give each later change to [Fleet.Apply], and the
 // revocation list to [Fleet.Revoke].
 //
-// The files go by what happens:
+// fleet.go has the type. The other files go by what happens:
 //
-//	an edit        apply.go, then issuer.go and keyring.go; assign.go gives out records, and snapshot.go and mentions.go index them
+//	an edit        apply.go, then issuer.go and keyring.go, then snapshot.go
+//	a record       assign.go gives it to an issuer, with assign_queue.go, mentions.go and source_counts.go as its indexes
 //	a request      http.go and serving.go; ended.go for an issuer that has ended
 //	a review       signer.go; sharing.go, groups.go and seniority.go for clusters that share an iss
 //	a revocation   revocations.go

@@ -62,7 +62,7 @@ func New(c Config) *Publisher {
 	}
 }
 
-// CheckDestination checks that a value is one of [Forms]. It connects to nothing.
+// CheckDestination checks that a value is one of [destination.Forms]. It connects to nothing.
 func (p *Publisher) CheckDestination(value string) error {
 	d, err := destination.Parse(value)
 	if err != nil {

@@ -30,8 +30,8 @@ type Revocations struct {
 type urlRevocations struct {
 	record.Revocations
 	name string
-	// obeyed is set once an issuer of this process has had the URL. From then on every store is kept up to date.
-	obeyed bool
+	// writeBack is set once an issuer of this process has had the URL. From then on every store is kept up to date.
+	writeBack bool
 	// listed has the fingerprints that its sources last listed.
 	listed []string
 	// unsent has the serials that have been offered to no store yet.
@@ -94,9 +94,9 @@ func (r *Revocations) Remember(scope Scope, matches Matches) {
 		u.listed = matches.Listed
 		operators, tenants := u.attribute(scope, matches)
 		added := slices.Concat(u.add(operators, ""), u.add(tenants, scope.Namespace))
-		if len(added) > 0 || !u.obeyed {
+		if len(added) > 0 || !u.writeBack {
 			u.take(added...)
-			u.obeyed = true
+			u.writeBack = true
 			r.stores.changedUrgently(u.name)
 		}
 	}
@@ -191,7 +191,7 @@ func (r *Revocations) Observe(name string, data []byte) (changedURL string, err 
 	if slices.Equal(u.Keys, before) {
 		return "", nil
 	}
-	if u.obeyed {
+	if u.writeBack {
 		r.stores.changedUrgently(name)
 	}
 	return stored.URL, nil
@@ -232,15 +232,15 @@ func (r *Revocations) AreUnknown(scope Scope) bool {
 	return len(r.unreadable) > 0 && slices.ContainsFunc(scope.URLs, isUnreadable)
 }
 
-// Recheck follows a change that another process has made to a record, or its deletion. A record that is obeyed here is
-// written back if need be. One that isn't goes once no store has it.
+// Recheck follows a change that another process has made to a record, or its deletion. The record of a URL that an issuer has
+// had here is written back if need be. Any other goes once no store has it.
 func (r *Revocations) Recheck(name string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	u := r.byName[name]
 	switch {
 	case u == nil:
-	case u.obeyed:
+	case u.writeBack:
 		r.stores.changedUrgently(name)
 	case r.stores.isAbandoned(name):
 		r.drop(u)

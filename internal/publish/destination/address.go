@@ -121,7 +121,7 @@ func (d Address) Join(name string) Address {
 	return d
 }
 
-// Split is the reverse of join, for one segment. It fails at the root of a file system or a bucket.
+// Split is the reverse of [Address.Join], for one segment. It fails at the root of a file system or a bucket.
 func (d Address) Split() (parent Address, base string, ok bool) {
 	parent = d
 	if d.isDirectory() {

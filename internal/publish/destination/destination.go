@@ -5,11 +5,15 @@
 //
 // # Adding a destination
 //
-//  1. Implement the two methods of [Store] in a new file, as gcs.go does. Make each error with refusal, and mark it as transient
-//     if a retry may help. The time limit and the retries are added for you.
-//  2. In this file, add a row to buckets, and the new form to [Forms]. No other code in publish knows the schemes.
-//  3. Add it to backends in test/integration/publish_backends_test.go, which holds every store to one contract.
-//  4. Allow the scheme in deploy/chart/values.schema.json, and describe it in docs/publish.md and in the help of publish.
+//  1. Implement the two methods of [Store] in a new file, as gcs.go does. Make each error with refusal() from store.go, and wrap it
+//     in transient{} from retry.go if a retry may help. The time limit and the retries are added for you.
+//  2. In this file, add a row to buckets, and the new form to [Forms].
+//  3. In package config, add the scheme to schemePrefix. If a bucket's name has two segments, as Azure's has, tell checkDestination
+//     there, or else a tenant's placeholder could choose the second.
+//  4. Add it to backends in test/integration/publish_backends_test.go, which holds every store to one contract. hack/programs.sh
+//     fetches the emulators.
+//  5. Allow the scheme in deploy/chart/values.schema.json. Describe it in values.yaml there, in the help in internal/cli/publish.go,
+//     in docs/publish.md, docs/configuration.schema.json and CHANGELOG.md, and run make generate.
 package destination
 
 // Forms lists the kinds of destination, for a message.
