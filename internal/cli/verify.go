@@ -155,9 +155,9 @@ func readSavedKeys(path string) (relyingparty.Published, error) {
 
 func verifyToken(ctx context.Context, issuer string, fetchKeys keyFetcher, expected token.Expected, rawToken string) verdict {
 	var published relyingparty.Published
-	claims, err := token.NewChecker().Check(ctx, rawToken, func(url, _ string) (_ token.Keys, err error) {
-		if url != issuer {
-			return nil, &token.Refusal{Reason: verify.ErrIssuer, Found: token.Quote(url), Expected: token.Quote(issuer)}
+	claims, err := token.NewChecker().Check(ctx, rawToken, func(iss issuerurl.Iss, _ string) (_ token.Keys, err error) {
+		if string(iss) != issuer {
+			return nil, &token.Refusal{Reason: verify.ErrIssuer, Found: token.Quote(string(iss)), Expected: token.Quote(issuer)}
 		}
 		published, err = fetchKeys(ctx)
 		if err != nil {

@@ -132,7 +132,7 @@ func (o mapping) settings(dir string, address func(checker) checker) *Issuer {
 		JWKSURI:     o.get("jwksURI").text(address(checkJWKSURI)),
 		Hosts:       o.get("hosts").texts(address(issuerurl.CheckHost)),
 		PublishTo:   o.get("publishTo").text(),
-		TokenIssuer: o.get("tokenIssuer").text(address(issuerurl.Check)),
+		TokenIssuer: issuerurl.Iss(o.get("tokenIssuer").text(address(issuerurl.Check))),
 	}
 	o.get("keyRetention").text(func(text string) (err error) {
 		issuer.KeyRetention, err = time.ParseDuration(text)

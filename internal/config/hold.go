@@ -97,7 +97,6 @@ func (e edit) loss() (loss Loss, loses bool) {
 
 // takenAway returns a [Loss.What], or nothing. A value that changes counts, since it may have been cut short.
 func takenAway(from, to *Issuer) string {
-	replaced := func(from, to string) bool { return from != "" && from != to }
 	switch {
 	case from == nil || from == to:
 		return ""
@@ -129,7 +128,10 @@ func takenAway(from, to *Issuer) string {
 	return ""
 }
 
-func containsAll(all, some []string) bool { return sets.New(all...).HasAll(some...) }
+// replaced reports whether a field that was set has another value now.
+func replaced[T ~string](from, to T) bool { return from != "" && from != to }
+
+func containsAll[T comparable](all, some []T) bool { return sets.New(all...).HasAll(some...) }
 
 func hasMembers(all, some map[string]json.RawMessage) bool {
 	for name, value := range some {

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
 	"github.com/issuerdiscovery/issuer-discovery/internal/kube/heartbeat"
@@ -27,7 +28,7 @@ type Issuer struct {
 	// URLs is empty for an issuer that adopts the URL of the cluster that it mirrors. Its last Prebuilt source names that.
 	URLs []string
 	// TokenIssuer is the iss of its tokens, if that is no address of its own. Other issuers may have the same one.
-	TokenIssuer     string
+	TokenIssuer     issuerurl.Iss
 	JWKSURI         string
 	ExternalAddress string
 	// Hosts are further names that requests may come under. With AnyHost, the issuer gets every request.
@@ -92,7 +93,7 @@ type JWKS struct {
 func (i *Issuer) Documents() render.Description {
 	return render.Description{
 		Issuers:         i.URLs,
-		TokenIssuer:     i.TokenIssuer,
+		TokenIssuer:     string(i.TokenIssuer),
 		JWKSURI:         i.JWKSURI,
 		ExternalAddress: i.ExternalAddress,
 		ExtraMetadata:   i.ExtraMetadata,
@@ -100,16 +101,19 @@ func (i *Issuer) Documents() render.Description {
 }
 
 // AcceptedIssuers returns each iss that the issuer's tokens may have.
-func (i *Issuer) AcceptedIssuers() []string {
-	if i.TokenIssuer == "" || slices.Contains(i.URLs, i.TokenIssuer) {
-		return i.URLs
+func (i *Issuer) AcceptedIssuers() (accepted []issuerurl.Iss) {
+	for _, url := range i.URLs {
+		accepted = append(accepted, issuerurl.Address(url).Iss())
 	}
-	return append(slices.Clip(i.URLs), i.TokenIssuer)
+	if i.TokenIssuer != "" && !slices.Contains(accepted, i.TokenIssuer) {
+		accepted = append(accepted, i.TokenIssuer)
+	}
+	return accepted
 }
 
 // Accepts reports whether an iss is among the issuer's AcceptedIssuers.
-func (i *Issuer) Accepts(iss string) bool {
-	return iss != "" && iss == i.TokenIssuer || slices.Contains(i.URLs, iss)
+func (i *Issuer) Accepts(iss issuerurl.Iss) bool {
+	return iss != "" && iss == i.TokenIssuer || slices.Contains(i.URLs, string(iss.Address()))
 }
 
 // JWKSHostnames returns the host names that the issuer's jwks_uri has, under any of its URLs.

@@ -3,6 +3,8 @@ package config
 import (
 	"slices"
 	"strings"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 )
 
 // A review rule names many issuers by a URL pattern: a template's URL, in which values may replace some of the placeholders.
@@ -60,11 +62,12 @@ func (i *Issuer) HasPattern(pattern string) bool {
 }
 
 // HasTokenIssuer reports whether a template can give an issuer an iss as its tokenIssuer.
-func (i *Issuer) HasTokenIssuer(iss string) bool {
-	if !IsPattern(i.TokenIssuer) {
+func (i *Issuer) HasTokenIssuer(iss issuerurl.Iss) bool {
+	pattern := string(i.TokenIssuer)
+	if !IsPattern(pattern) {
 		return iss != "" && iss == i.TokenIssuer
 	}
-	_, ok := narrow(i.TokenIssuer, iss)
+	_, ok := narrow(pattern, string(iss))
 	return ok
 }
 

@@ -104,7 +104,7 @@ func checkPlaceholders(text string, parts []string) error {
 func (i *Issuer) Expand(uid string, object record.Object) (*Issuer, error) {
 	values := []string{object.Namespace, strings.TrimSuffix(object.Name, i.Objects.NameSuffix), uid}
 	var inHosts []string
-	for _, address := range slices.Concat(i.URLs, i.Hosts, []string{i.JWKSURI, i.TokenIssuer}) {
+	for _, address := range slices.Concat(i.URLs, i.Hosts, []string{i.JWKSURI, string(i.TokenIssuer)}) {
 		hostLabels, _ := splitAddress(address)
 		inHosts = append(inHosts, hostLabels...)
 	}
@@ -135,7 +135,7 @@ func (i *Issuer) Expand(uid string, object record.Object) (*Issuer, error) {
 func (i *Issuer) replace(r *strings.Replacer) *Issuer {
 	issuer := &Issuer{
 		URLs:          []string{r.Replace(i.URLs[0])},
-		TokenIssuer:   r.Replace(i.TokenIssuer),
+		TokenIssuer:   issuerurl.Iss(r.Replace(string(i.TokenIssuer))),
 		JWKSURI:       r.Replace(i.JWKSURI),
 		PublishTo:     r.Replace(i.PublishTo),
 		KeyRetention:  i.KeyRetention,

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/keyowner"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
@@ -20,7 +21,10 @@ const conflictInterval = 2 * time.Second
 // verdicts remembers whose each contested key ID is, for one pass over the issuers. Thousands of them may list one.
 type verdicts map[tokenKey]keyowner.Verdict
 
-type tokenKey struct{ iss, keyID string }
+type tokenKey struct {
+	iss   issuerurl.Iss
+	keyID string
+}
 
 // conflicts has an error for each key of the issuer whose tokens a review doesn't take for the issuer's.
 func (i *Issuer) conflicts(known verdicts) (errs []error) {

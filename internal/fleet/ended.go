@@ -103,7 +103,7 @@ func (f *Fleet) serveIfEnded(w http.ResponseWriter, r *http.Request, address con
 	}
 	handler, err := discovery.NewHandler(discovery.Config{
 		Issuers:       c.URLs,
-		TokenIssuer:   c.TokenIssuer,
+		TokenIssuer:   string(c.TokenIssuer),
 		JWKSURI:       c.JWKSURI,
 		ExtraMetadata: c.ExtraMetadata,
 		MaxAge:        min(f.config.MaxAge, shortMaxAge),

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
@@ -20,7 +21,7 @@ type group struct {
 
 // hasUnreadyEntry reports whether an entry that accepts a group's iss has never had keys. Objects don't count, or a tenant with
 // no key could turn every refusal of an unknown key into a 503.
-func (s *snapshot) hasUnreadyEntry(iss string) bool {
+func (s *snapshot) hasUnreadyEntry(iss issuerurl.Iss) bool {
 	g := s.groups.Get(iss)
 	for n := g.ready.Load(); n < int64(len(g.unready)); n++ {
 		if !g.unready[n].Ready() {
@@ -28,7 +29,7 @@ func (s *snapshot) hasUnreadyEntry(iss string) bool {
 		}
 		g.ready.Store(n + 1)
 	}
-	named := s.issuerAt(iss)
+	named := s.issuerAt(string(iss.Address()))
 	return named != nil && named.isEntry() && !named.Ready()
 }
 
@@ -39,8 +40,8 @@ func (s *snapshot) sharerAt(url string) *Issuer {
 		return nil
 	}
 	c := issuer.config.Load()
-	hasGroup := func(iss string) bool { return s.groups.Get(iss) != nil }
-	if hasGroup(c.TokenIssuer) || slices.ContainsFunc(c.URLs, hasGroup) {
+	isShared := func(own string) bool { return s.groups.Get(issuerurl.Address(own).Iss()) != nil }
+	if s.groups.Get(c.TokenIssuer) != nil || slices.ContainsFunc(c.URLs, isShared) {
 		return issuer
 	}
 	return nil
@@ -53,7 +54,7 @@ func (f *Fleet) regroup(next *snapshot, incoming, outgoing []*Issuer) {
 	if f.config.Provider.Command != record.Serve {
 		return
 	}
-	groups := map[string]*group{}
+	groups := map[issuerurl.Iss]*group{}
 	for n, issuer := range slices.Concat(incoming, outgoing) {
 		iss := issuer.config.Load().TokenIssuer
 		if iss == "" {
@@ -73,7 +74,7 @@ func (f *Fleet) regroup(next *snapshot, incoming, outgoing []*Issuer) {
 		}
 	}
 	for iss, g := range groups {
-		f.mentions.Affect(mention{urlMention, iss})
+		f.mentions.Affect(mention{urlMention, string(iss.Address())})
 		if g.size == 0 {
 			next.groups.Delete(iss)
 		} else {

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/keyowner"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
@@ -44,7 +45,7 @@ func (s *seniority) note(issuer *Issuer, earlier []record.Publication) {
 }
 
 // hasAccepted reports whether a URL has ever been among those that accept an iss.
-func (s *seniority) hasAccepted(url, iss string) bool {
+func (s *seniority) hasAccepted(url string, iss issuerurl.Iss) bool {
 	stored, _ := s.Get(state.RecordName(url))
 	return slices.Contains(stored.Issuers, iss)
 }

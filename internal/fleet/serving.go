@@ -58,7 +58,7 @@ func (i *Issuer) newServing(urls []string) (*serving, error) {
 	}
 	s.handler, err = discovery.NewHandler(discovery.Config{
 		Issuers:         urls,
-		TokenIssuer:     c.TokenIssuer,
+		TokenIssuer:     string(c.TokenIssuer),
 		JWKSURI:         c.JWKSURI,
 		ExternalAddress: c.ExternalAddress,
 		ExtraMetadata:   c.ExtraMetadata,

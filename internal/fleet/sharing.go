@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/keyowner"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
@@ -26,7 +27,7 @@ func (f *Fleet) batchOf(c *config.Issuer) time.Time {
 }
 
 // ownerOf decides whose tokens have an iss and a key ID.
-func (f *Fleet) ownerOf(current *snapshot, iss, keyID string) keyowner.Verdict {
+func (f *Fleet) ownerOf(current *snapshot, iss issuerurl.Iss, keyID string) keyowner.Verdict {
 	return keyowner.Decide(f.seniority.index.Candidates(keyID), func(c keyowner.Candidate) keyowner.Standing {
 		issuer := current.sharerAt(c.URL)
 		if issuer != nil && issuer.config.Load().Accepts(iss) {
@@ -42,7 +43,7 @@ func (f *Fleet) ownerOf(current *snapshot, iss, keyID string) keyowner.Verdict {
 }
 
 // standingOutside is for a URL that is not in the group of an iss now.
-func (f *Fleet) standingOutside(current *snapshot, iss string, c keyowner.Candidate) keyowner.Standing {
+func (f *Fleet) standingOutside(current *snapshot, iss issuerurl.Iss, c keyowner.Candidate) keyowner.Standing {
 	// Its issuer may have given up the iss, and tokens with that may still be about.
 	for _, issuer := range []*Issuer{current.issuerAt(c.URL), current.successors.Get(c.URL)} {
 		if issuer != nil && !issuer.config.Load().Accepts(iss) && issuer.hasHad(c.Ref()) {

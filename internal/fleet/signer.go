@@ -3,6 +3,7 @@ package fleet
 import (
 	"slices"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/keyowner"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
@@ -23,7 +24,7 @@ type Signer struct {
 }
 
 // Signer returns the issuer of the tokens that have an iss and a key ID, if the fleet has one or may have.
-func (f *Fleet) Signer(iss, keyID string) (_ Signer, found bool) {
+func (f *Fleet) Signer(iss issuerurl.Iss, keyID string) (_ Signer, found bool) {
 	// The snapshot comes last, so that it has all that these two no longer wait for.
 	awaitsStores := f.AwaitsStores()
 	input := f.input.Load()
@@ -31,7 +32,7 @@ func (f *Fleet) Signer(iss, keyID string) (_ Signer, found bool) {
 	hasIss := func(template *config.Issuer) bool { return template.HasTokenIssuer(iss) }
 	awaitsObjects := slices.ContainsFunc(input.UnlistedTemplates, hasIss)
 	if current.groups.Get(iss) == nil {
-		signer, found := current.signerAt(iss, input.Pending)
+		signer, found := current.signerAt(string(iss.Address()), input.Pending)
 		if !found && awaitsObjects {
 			return Signer{}, true
 		}

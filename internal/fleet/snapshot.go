@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/index"
 )
@@ -28,7 +29,7 @@ type snapshot struct {
 	// anyHost gets every request, if it is set.
 	anyHost *Issuer
 	// groups has one for each tokenIssuer.
-	groups index.Map[string, *group]
+	groups index.Map[issuerurl.Iss, *group]
 
 	// successors has the issuer that has given up each URL.
 	successors index.Map[string, *Issuer]

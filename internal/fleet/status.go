@@ -96,7 +96,7 @@ func (i *Issuer) describe(keyring jwks.Status, known verdicts) status.Issuer {
 		s.Keys[n].MayBeOlder = key.MayBeOlder && i.hadKeysAtStart() && !i.hasSeenArrive(ref)
 	}
 	s.ID = c.ID
-	s.TokenIssuer = c.TokenIssuer
+	s.TokenIssuer = string(c.TokenIssuer)
 	s.Ready = i.Ready() && !i.fleet.AwaitsStores()
 	s.Adopted = i.Adopts()
 	if len(c.URLs) > 0 {

@@ -44,8 +44,8 @@ func newLayout(issuer *config.Issuer) (l layout, err error) {
 
 // metadata is what a discovery document says of its own copy.
 type metadata struct {
-	Issuer  string `json:"issuer"`
-	JWKSURI string `json:"jwks_uri"`
+	Issuer  issuerurl.Iss `json:"issuer"`
+	JWKSURI string        `json:"jwks_uri"`
 	// Address is the issuer's URL, if Issuer is a tokenIssuer.
 	Address string `json:"issuer_address"`
 }

@@ -18,7 +18,7 @@ type owner struct {
 
 func (w *wanted) readOwner(configuration *destination.Object) owner {
 	m := parseMetadata(configuration)
-	o := owner{metadata: m, url: cmp.Or(m.Address, m.Issuer), advertised: standardJWKSName}
+	o := owner{metadata: m, url: cmp.Or(m.Address, string(m.Issuer.Address())), advertised: standardJWKSName}
 	if !w.inConfigMap {
 		o.advertised, _ = jwksName(o.url, m.JWKSURI)
 	}

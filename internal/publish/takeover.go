@@ -56,7 +56,7 @@ func (w wanted) wouldRefuse(former owner, found map[string]*destination.Object) 
 // checkOwner keeps a wrong destination, or a wrong kubeconfig context, from replacing one cluster's keys with another's.
 func (p *plan) checkOwner(former owner) error {
 	keys := p.keysOf(p.layout.jwksName, former.advertised, standardJWKSName)
-	namesAnother := former.url != "" && !slices.Contains(p.issuer.AcceptedIssuers(), former.url)
+	namesAnother := former.url != "" && !p.issuer.Accepts(issuerurl.Address(former.url).Iss())
 	sharedName := p.sharedName(former)
 	var doubt string
 	var mayReplace bool
@@ -86,15 +86,15 @@ func (p *plan) checkOwner(former owner) error {
 }
 
 // sharedName returns the name that the copy goes by, if that doesn't say which cluster's it is.
-func (p *plan) sharedName(former owner) string {
+func (p *plan) sharedName(former owner) issuerurl.Iss {
 	url := p.issuer.URLs[0]
 	switch {
 	case former.Address != "":
 		return former.Issuer
-	case p.issuer.TokenIssuer != "" && (former.url == "" || former.url == p.issuer.TokenIssuer):
+	case p.issuer.TokenIssuer != "" && (former.url == "" || issuerurl.Address(former.url).Iss() == p.issuer.TokenIssuer):
 		return p.issuer.TokenIssuer
 	case issuerurl.IsStock(url) && (p.adopted || p.inConfigMap):
-		return url
+		return issuerurl.Address(url).Iss()
 	}
 	return ""
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apiserver/pkg/authentication/user"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/token"
@@ -40,7 +41,7 @@ type Issuers interface {
 // Fleet is where a Reviewer finds a token's issuer.
 type Fleet interface {
 	Issuers
-	Signer(iss, keyID string) (_ fleet.Signer, found bool)
+	Signer(iss issuerurl.Iss, keyID string) (_ fleet.Signer, found bool)
 }
 
 // Reviewer is the handler of the review listener.
@@ -123,7 +124,7 @@ type verdict struct {
 // review asks the fleet and the policy anew each time, so that no yes outlasts its key or its rule.
 func (r *Reviewer) review(ctx context.Context, p *policy, rawToken string, audiences []string) verdict {
 	var signer fleet.Signer
-	keysOf := func(iss, keyID string) (token.Keys, error) {
+	keysOf := func(iss issuerurl.Iss, keyID string) (token.Keys, error) {
 		var found bool
 		signer, found = r.issuers.Signer(iss, keyID)
 		switch {
@@ -133,7 +134,7 @@ func (r *Reviewer) review(ctx context.Context, p *policy, rawToken string, audie
 			return nil, token.ErrUnavailable
 		}
 		const expected = "one of the policy's issuers that this server has"
-		return nil, &token.Refusal{Reason: token.ErrIssuer, Found: token.Quote(iss), Expected: expected}
+		return nil, &token.Refusal{Reason: token.ErrIssuer, Found: token.Quote(string(iss)), Expected: expected}
 	}
 	claims, err := r.checker.Check(ctx, rawToken, keysOf, token.Expected{Audiences: audiences, MaxLifetime: p.MaxTokenLifetime})
 	if err != nil {

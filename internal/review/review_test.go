@@ -19,6 +19,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	authenticationv1 "k8s.io/api/authentication/v1"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
@@ -78,9 +79,9 @@ func newWorld(t testing.TB) *world {
 	return w
 }
 
-func (w *world) Signer(iss, _ string) (fleet.Signer, bool) {
+func (w *world) Signer(iss issuerurl.Iss, _ string) (fleet.Signer, bool) {
 	for _, signer := range w.signers {
-		if slices.Contains(signer.URLs, iss) {
+		if slices.Contains(signer.URLs, string(iss.Address())) {
 			return signer, true
 		}
 	}
@@ -88,7 +89,7 @@ func (w *world) Signer(iss, _ string) (fleet.Signer, bool) {
 }
 
 func (w *world) FirstURL(url string) string {
-	if signer, found := w.Signer(url, ""); found {
+	if signer, found := w.Signer(issuerurl.Address(url).Iss(), ""); found {
 		return signer.URLs[0]
 	}
 	return ""

@@ -12,6 +12,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
 
@@ -32,7 +33,7 @@ type Keys interface {
 }
 
 // Issuers returns the keys of the issuer that a token names, or why it isn't trusted. The key ID tells apart issuers with one iss.
-type Issuers func(iss, keyID string) (Keys, error)
+type Issuers func(iss issuerurl.Iss, keyID string) (Keys, error)
 
 // Expected is what a relying party asks of a token.
 type Expected struct {
@@ -72,7 +73,7 @@ func (c *Checker) Check(ctx context.Context, token string, issuers Issuers, expe
 	}
 	if known {
 		// A key that has been withdrawn or replaced, or is due for a fetch, makes this a miss.
-		keys, err := issuers(signed.claims.Issuer, signed.key.ID())
+		keys, err := issuers(issuerurl.Iss(signed.claims.Issuer), signed.key.ID())
 		known = err == nil && keys.Trusts(signed.key, time.Now())
 	}
 	if !known {
@@ -123,7 +124,7 @@ func checkSignature(ctx context.Context, token string, issuers Issuers) (signedC
 	if err != nil && !badAlgorithm {
 		return signedClaims{}, &Refusal{ErrMalformed, err.Error(), "a signed JWT"}
 	}
-	keys, err := issuers(parsed.Claims.Issuer, parsed.KeyID)
+	keys, err := issuers(issuerurl.Iss(parsed.Claims.Issuer), parsed.KeyID)
 	switch {
 	case err != nil:
 		return signedClaims{}, err

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 	"github.com/issuerdiscovery/issuer-discovery/test/fakeissuer"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
@@ -26,7 +27,9 @@ func (k oneKey) Trusts(key jwks.Key, _ time.Time) bool { return key == k.key }
 func TestTheCacheIsBounded(t *testing.T) {
 	key := harness.ECKey(t)
 	checker := NewChecker()
-	issuers := func(_, _ string) (Keys, error) { return oneKey{testkeys.Must(jwks.NewKey("", key.Public()))}, nil }
+	issuers := func(issuerurl.Iss, string) (Keys, error) {
+		return oneKey{testkeys.Must(jwks.NewKey("", key.Public()))}, nil
+	}
 	for _, changes := range []fakeissuer.Object{
 		nil,
 		{"pad": strings.Repeat("x", maxCachedTokenSize)},
@@ -68,7 +71,9 @@ func TestANamespaceIsADNSLabelAndAnAccountADNSSubdomain(t *testing.T) {
 
 func TestATokenWithoutItsAccountsUIDIsRefusedEveryTime(t *testing.T) {
 	key := harness.ECKey(t)
-	issuers := func(_, _ string) (Keys, error) { return oneKey{testkeys.Must(jwks.NewKey("", key.Public()))}, nil }
+	issuers := func(issuerurl.Iss, string) (Keys, error) {
+		return oneKey{testkeys.Must(jwks.NewKey("", key.Public()))}, nil
+	}
 	private := fakeissuer.Object{"namespace": "shop", "serviceaccount": fakeissuer.Object{"name": "checkout"}}
 	token := fakeissuer.Token(t, key, "https://a.example", fakeissuer.Object{"kubernetes.io": private})
 	checker := NewChecker()

@@ -146,7 +146,8 @@ func (v *Verifier) verify(ctx context.Context, rawToken string) (*token.Claims, 
 	return claims, err
 }
 
-func (v *Verifier) keysOf(issuer, _ string) (token.Keys, error) {
+func (v *Verifier) keysOf(iss issuerurl.Iss, _ string) (token.Keys, error) {
+	issuer := string(iss)
 	if keys := v.issuers[issuer]; keys != nil {
 		return keys, nil
 	}

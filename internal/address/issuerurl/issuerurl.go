@@ -1,6 +1,7 @@
 // Package issuerurl checks the URLs and host names that an issuer may have. Each error says how to correct the value.
 //
 // Most callers need [Check] or [Parse] for an issuer, and [Warnings] for one that is valid but can't work.
+// [Address] and [Iss] keep apart the two things that such a URL can be.
 package issuerurl
 
 import (

@@ -13,7 +13,6 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/filewatch"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/worklimit"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
-	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks/apiserver"
 )
 
 // With more entries than this, the handshakes of the mirrors would take most of the CPU.
@@ -70,7 +69,7 @@ func (b *Builder) newSource(issuer *config.Issuer, described config.Source, set 
 	case described.InlineName != "":
 		return inline{name: described.InlineName, keys: &set.inlineKeys}
 	}
-	source := newRemote(described, apiserver.Config{Issuers: issuer.AcceptedIssuers(), Thorough: b.options.Once})
+	source := newRemote(described, issuer, b.options.Once)
 	source.limiter = b.limiter
 	source.isFrugal = b.IsFrugal
 	return source
@@ -82,7 +81,7 @@ func Check(ctx context.Context, described config.Source) (jwks.Reading, error) {
 	case described.File != "":
 		return jwks.File(described.File).Read(ctx, jwks.Set{})
 	case described.APIServer != nil, described.JWKS != nil && described.JWKS.URL != "":
-		return jwks.Reading{}, newRemote(described, apiserver.Config{}).reopen(false)
+		return jwks.Reading{}, newRemote(described, &config.Issuer{}, false).reopen(false)
 	}
 	return jwks.Reading{}, nil
 }

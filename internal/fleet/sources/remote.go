@@ -5,6 +5,7 @@ import (
 	"context"
 	"path/filepath"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
@@ -14,17 +15,18 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks/apiserver"
 )
 
-func newRemote(described config.Source, mirror apiserver.Config) *remote {
+// newRemote returns one of an issuer's sources. thorough is as in apiserver.Config.
+func newRemote(described config.Source, issuer *config.Issuer, thorough bool) *remote {
 	switch {
 	case described.Prebuilt != nil:
 		return &remote{name: described.Prebuilt.Name(), opened: described.Prebuilt}
 	case described.APIServer != nil:
-		return newMirror(described.APIServer, mirror)
+		return newMirror(described.APIServer, issuer, thorough)
 	}
 	return newURL(described.JWKS)
 }
 
-func newMirror(cluster *config.APIServer, mirror apiserver.Config) *remote {
+func newMirror(cluster *config.APIServer, issuer *config.Issuer, thorough bool) *remote {
 	// The name can't be the cluster's address, or a kubeconfig that is unreadable at start would
 	// cost the issuer its remembered keys.
 	name := "apiserver:" + cmp.Or(sanitize.Name(cluster.Kubeconfig), "default")
@@ -36,8 +38,8 @@ func newMirror(cluster *config.APIServer, mirror apiserver.Config) *remote {
 		if err != nil {
 			return nil, err
 		}
-		mirror.Frugal = frugal
-		return apiserver.NewSource(found, mirror)
+		accepted := issuerurl.Strings(issuer.AcceptedIssuers())
+		return apiserver.NewSource(found, apiserver.Config{Issuers: accepted, Thorough: thorough, Frugal: frugal})
 	}
 	return &remote{name: name, files: filepath.SplitList(cluster.Kubeconfig), open: open}
 }

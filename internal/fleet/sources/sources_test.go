@@ -7,7 +7,6 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
-	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks/apiserver"
 )
 
 func TestOnlyALargeFleetsKeyFilesAreReadLessOften(t *testing.T) {
@@ -32,7 +31,7 @@ func TestOnlyALargeFleetsKeyFilesAreReadLessOften(t *testing.T) {
 
 func TestKubeconfigsWhoseNamesResembleTokensAreDifferentSources(t *testing.T) {
 	name := func(path string) string {
-		return newRemote(config.Source{APIServer: &config.APIServer{Kubeconfig: path}}, apiserver.Config{}).Name()
+		return newRemote(config.Source{APIServer: &config.APIServer{Kubeconfig: path}}, &config.Issuer{}, false).Name()
 	}
 	if blue := name("/eyJhbGciOiJSUzI1NiJ9.cluster-blue"); blue == name("/eyJhbGciOiJSUzI1NiJ9.cluster-green") {
 		t.Errorf("both are named %s", blue)

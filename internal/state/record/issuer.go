@@ -169,13 +169,13 @@ func (u UsedNames) Union(other UsedNames) UsedNames {
 }
 
 // Union returns what the lists hold, sorted and once each.
-func Union(lists ...[]string) []string {
+func Union[T ~string](lists ...[]T) []T {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...))))
 }
 
 // Without returns the items of list that aren't among others, or nil if there are none.
-func Without(list, others []string) (rest []string) {
-	isOther := map[string]bool{}
+func Without[T ~string](list, others []T) (rest []T) {
+	isOther := map[T]bool{}
 	for _, other := range others {
 		isOther[other] = true
 	}

@@ -3,6 +3,8 @@ package record
 import (
 	"encoding/json"
 	"time"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 )
 
 // Removal marks a URL that one command no longer runs.
@@ -33,7 +35,7 @@ func (r Removal) HasEnded() bool { return !r.EndedAt.IsZero() && !r.IsCleared() 
 
 // Documents is what it takes, besides the URL, to serve an issuer's documents once its entry has gone.
 type Documents struct {
-	TokenIssuer   string                     `json:"tokenIssuer,omitempty"`
+	TokenIssuer   issuerurl.Iss              `json:"tokenIssuer,omitempty"`
 	JWKSURI       string                     `json:"jwksURI,omitempty"`
 	Hosts         []string                   `json:"hosts,omitempty"`
 	ObjectHosts   []string                   `json:"objectHosts,omitempty"`

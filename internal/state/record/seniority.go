@@ -3,6 +3,7 @@ package record
 import (
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 )
 
@@ -11,7 +12,7 @@ import (
 type Seniority struct {
 	URL string `json:"url"`
 	// Issuers has each iss that it has accepted while it shared one. It is sorted.
-	Issuers []string `json:"issuers"`
+	Issuers []issuerurl.Iss `json:"issuers"`
 	// Keys are sorted. They include the last few that have been withdrawn.
 	Keys []Publication `json:"keys"`
 }
