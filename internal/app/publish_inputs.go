@@ -24,7 +24,7 @@ func statFiles(paths []string) inputFiles {
 
 func (inputs inputFiles) checkUnchanged() error {
 	for _, file := range inputs {
-		if file.first.HasChanged(file.path) {
+		if file.first.WasWritten(file.path) {
 			return fmt.Errorf("%s has changed since this run began, and may revoke more keys; run publish again", file.path)
 		}
 	}

@@ -32,15 +32,15 @@ func (d *Debouncer) Read(path string, limit int64) ([]byte, error) {
 	current := stat(path)
 	data, err := input.ReadFile(path, limit)
 	digest := sha256.Sum256(data)
-	if digest != d.Digest || !current.equal(d.stamp) {
+	if digest != d.Digest || !current.isSameWrite(d.stamp) {
 		d.changed = time.Now()
 		if len(data) <= d.size {
 			d.Restarted = d.changed
 		}
 		d.Digest = digest
-		d.stamp = current
 		d.size = len(data)
 	}
+	d.stamp = current
 	return data, err
 }
 

@@ -58,7 +58,7 @@ func (p *Poller) Read() Version {
 		Write:   p.last.Write,
 	}
 	switch {
-	case after.Digest == before.Digest && after.stamp.equal(before.stamp):
+	case after.Digest == before.Digest && after.stamp.isSameWrite(before.stamp):
 	case !before.stamp.exists || !after.stamp.exists:
 		// A file that was missing may have been created empty.
 		v.InPlace = true
@@ -67,7 +67,7 @@ func (p *Poller) Read() Version {
 		v.InPlace = writtenAfterNaming(after.stamp, dir, p.dir)
 		v.Write++
 	default:
-		// A chmod or a touch leaves a renamed file as complete as it was.
+		// A touch leaves a renamed file as complete as it was.
 		v.InPlace = v.InPlace || after.Digest != before.Digest
 		isAppended := len(data) > before.size && sha256.Sum256(data[:before.size]) == before.Digest
 		if !isAppended {

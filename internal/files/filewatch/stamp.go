@@ -26,13 +26,17 @@ func (s stamp) modTime() time.Time { return time.Unix(0, s.modified) }
 
 func (s stamp) isSameFile(other stamp) bool { return s.exists && other.exists && s.id.equal(other.id) }
 
-// equal is the one check of whether a file has changed.
-func (s stamp) equal(other stamp) bool {
+// isSameWrite reports whether nothing shows a write between two stamps. A chown, a chmod or a new hard link is none.
+func (s stamp) isSameWrite(other stamp) bool {
 	if !s.exists {
 		return !other.exists
 	}
-	sameTimes := s.modified == other.modified && s.statusChanged == other.statusChanged
-	return s.isSameFile(other) && sameTimes && s.size == other.size && s.mode == other.mode
+	return s.isSameFile(other) && s.size == other.size && s.modified == other.modified
+}
+
+// equal is the one check of whether a file must be read again. Only its content can then show whether that has changed.
+func (s stamp) equal(other stamp) bool {
+	return s.isSameWrite(other) && s.statusChanged == other.statusChanged && s.mode == other.mode
 }
 
 // Sight is a file's metadata at one moment. The zero value differs from every file.
@@ -53,8 +57,8 @@ type Sight struct {
 // It trusts the file's mtime, so that a start needn't read every file twice. That suits a caller that also reads the file at intervals.
 func Look(path string) Sight { return sightOf(stat(path)) }
 
-// HasChanged reports whether a file's metadata is no longer what [Look] saw.
-func (s Sight) HasChanged(path string) bool { return !s.stamp.equal(stat(path)) }
+// WasWritten reports whether a file has been written or replaced since [Look] saw it.
+func (s Sight) WasWritten(path string) bool { return !s.stamp.isSameWrite(stat(path)) }
 
 func sightOf(s stamp) Sight {
 	return Sight{stamp: s, settled: !s.exists || time.Since(s.modTime()).Abs() > usualTick}
