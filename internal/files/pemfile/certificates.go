@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/big"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -30,6 +31,8 @@ func Chain(data []byte) ([]*x509.Certificate, error) {
 
 // CleanBundle returns a file's CA certificates in a form that [x509.CertPool.AppendCertsFromPEM] reads in full.
 func CleanBundle(data []byte) ([]byte, error) {
+	// The output of openssl s_client ends in ---. Without a newline, that would pass for the start of a BEGIN line.
+	data = slices.Concat(bytes.TrimRight(data, "\x00"), []byte("\n"))
 	// Older system bundles have a root with a negative serial number, which Go leaves out of the system's pool too.
 	roots, err := certificates(data, hasNegativeSerial)
 	if err != nil {

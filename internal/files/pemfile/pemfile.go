@@ -56,7 +56,8 @@ type Stray struct {
 	Problem string
 }
 
-// WrappedInBase64 is sought in every file. A caller lists it too if one of its own strays could match such text by chance.
+// WrappedInBase64 is sought outside the comments of every file. A caller lists it to have it sought in comments too, or before a
+// stray of its own that could match such text by chance.
 var WrappedInBase64 = Stray{
 	Pattern: regexp.MustCompile(`LS0tLS1CRUdJT`),
 	Problem: "is PEM wrapped in base64, as in a Secret's data; decode it with base64 -d",
@@ -65,7 +66,7 @@ var WrappedInBase64 = Stray{
 // commonStrays are sought in every file, after the caller's.
 var commonStrays = []Stray{
 	{regexp.MustCompile(`\x00`), "has NUL bytes, from an interrupted write or an encoding such as UTF-16; save the file again as UTF-8"},
-	WrappedInBase64,
+	{regexp.MustCompile(`(?m)^[^#\n]*` + WrappedInBase64.Pattern.String()), WrappedInBase64.Problem},
 	{
 		regexp.MustCompile(`(?m)^[^#\n]*((BEGIN|END) [A-Z0-9 ]*(KEY|CERTIFICATE)-|-----B[A-Z0-9 ]*-*$)`),
 		"is a damaged BEGIN or END line; copy the block again",
@@ -110,7 +111,7 @@ func Decode(data []byte, strays ...Stray) ([]Block, error) {
 		return blocks, err
 	}
 	lastLine := strings.TrimSpace(tail.text[strings.LastIndexByte(tail.text, '\n')+1:])
-	if lastLine != "" && strings.HasPrefix("-----", lastLine) { //nolint:gocritic // The line is the prefix.
+	if lastLine != "" && strings.HasPrefix("-----BEGIN", lastLine) { //nolint:gocritic // The line is the prefix.
 		return blocks, damagedLine(tail.lineAt(len(tail.text)), "is truncated in its BEGIN line; copy the block again")
 	}
 	return blocks, nil

@@ -52,6 +52,7 @@ func TestADamagedBlockIsNamedByItsLineAndNotQuoted(t *testing.T) {
 		strings.ReplaceAll(second, "\n", `\n`):       `block 2 (PRIVATE KEY, line 5) has \n in place of line breaks`,
 		strings.ReplaceAll(second, "-----", "----"):  "line 5 is a damaged BEGIN or END line",
 		"-----BEGIN PRIV\n":                          "line 5 is a damaged BEGIN or END line",
+		"-----BE \t":                                 "line 5 is truncated in its BEGIN line",
 		"\n---":                                      "line 6 is truncated in its BEGIN line",
 		"\x00":                                       "line 5 has NUL bytes",
 		"LS0tLS1CRUdJTiBQUklWQVRFIEtFWS0tLS0tCg==\n": "line 5 is PEM wrapped in base64",
@@ -95,5 +96,14 @@ func TestAChainIsRefusedForTheNegativeSerialThatABundleLeavesOut(t *testing.T) {
 	}
 	if _, err := pemfile.Chain(file); err == nil {
 		t.Error("it is taken for a chain")
+	}
+}
+
+func TestTextAroundTheCertificatesOfABundleIsIgnored(t *testing.T) {
+	ca := string(harness.NewCA(t).PEM)
+	for _, saved := range []string{"# caBundle: LS0tLS1CRUdJTiBDRVJUSUZJQ0FURS0tLS0tCg==\n" + ca, ca + "---"} {
+		if clean, err := pemfile.CleanBundle([]byte(saved)); err != nil || string(clean) != ca {
+			t.Errorf("%q gives %v", saved, err)
+		}
 	}
 }

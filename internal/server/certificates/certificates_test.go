@@ -51,9 +51,12 @@ func TestFilesAsPeopleSaveThemGiveTheWholeChain(t *testing.T) {
 		}
 	}
 	for name, save := range map[string]func([]byte) []byte{
-		"CRLF":            crlf,
-		"CR":              func(file []byte) []byte { return bytes.ReplaceAll(file, []byte("\n"), []byte("\r")) },
-		"a BOM":           func(file []byte) []byte { return append([]byte("\uFEFF"), file...) },
+		"CRLF":  crlf,
+		"CR":    func(file []byte) []byte { return bytes.ReplaceAll(file, []byte("\n"), []byte("\r")) },
+		"a BOM": func(file []byte) []byte { return append([]byte("\uFEFF"), file...) },
+		"an encrypted key after": func(file []byte) []byte {
+			return append(file, "-----BEGIN ENCRYPTED PRIVATE KEY-----\nAAAA\n-----END ENCRYPTED PRIVATE KEY-----\n"...)
+		},
 		"indented":        func(file []byte) []byte { return bytes.ReplaceAll(file, []byte("\n"), []byte("\n  ")) },
 		"UTF-16LE":        utf16(unicode.LittleEndian),
 		"UTF-16BE":        utf16(unicode.BigEndian),

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/input"
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/pemfile"
@@ -64,8 +65,10 @@ func cleanKey(text []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if i := slices.IndexFunc(blocks, func(block pemfile.Block) bool { return block.Encrypted }); i >= 0 {
-		return nil, fmt.Errorf("%s is encrypted; give the unencrypted key, from openssl pkey -in FILE", blocks[i])
+	// As in crypto/tls, the first key counts.
+	first := slices.IndexFunc(blocks, func(block pemfile.Block) bool { return strings.HasSuffix(block.Type, "PRIVATE KEY") })
+	if first >= 0 && blocks[first].Encrypted {
+		return nil, fmt.Errorf("%s is encrypted; give the unencrypted key, from openssl pkey -in FILE", blocks[first])
 	}
 	return pemfile.Encode(blocks...), nil
 }
