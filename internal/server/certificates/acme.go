@@ -104,6 +104,7 @@ func askedWait(err error) time.Duration {
 // NewACME makes the cache and the account's key. It connects to nothing.
 func NewACME(c ACMEConfig) (*ACME, error) {
 	a := &ACME{ACMEConfig: c, cache: newCache(c.CacheDir, c.DirectoryURL), jitter: rand.Float64() / 10} //nolint:gosec // It only spreads load.
+	a.cache.removeAbandoned()
 	key, err := a.cache.accountKey()
 	if err != nil {
 		return nil, err

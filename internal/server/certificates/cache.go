@@ -14,6 +14,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"k8s.io/client-go/util/keyutil"
 
@@ -55,6 +56,14 @@ func (c cache) store(name string, pair *tls.Certificate) error {
 }
 
 func (c cache) remove(name string) { _ = os.Remove(c.path(name)) } // The next challenge replaces it.
+
+// removeAbandoned deletes any private key that a killed process has left under a temporary name.
+func (c cache) removeAbandoned() {
+	entries, _ := os.ReadDir(string(c)) // accountKey reports a directory that can't be used.
+	for _, entry := range entries {
+		atomicfile.RemoveAbandoned(string(c), entry, time.Minute)
+	}
+}
 
 // accountKey makes the key at the first start.
 func (c cache) accountKey() (crypto.Signer, error) {
