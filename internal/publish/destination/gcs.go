@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"mime/multipart"
@@ -141,8 +142,8 @@ type gcsObject struct {
 func (s gcsStore) Get(ctx context.Context, name string) (*Object, error) {
 	target := "/storage/v1/b/" + s.bucket + "/o/" + url.PathEscape(path.Join(s.path, name))
 	resource, code, err := s.client.do(ctx, http.MethodGet, target, nil, nil)
-	if code == http.StatusNotFound && !s.lacksBucket(ctx, name) {
-		return nil, nil
+	if code == http.StatusNotFound {
+		return nil, s.checkBucket(ctx, name)
 	}
 	if err != nil {
 		return nil, err
@@ -165,15 +166,18 @@ func (s gcsStore) Get(ctx context.Context, name string) (*Object, error) {
 	return &Object{Body: body, Headers: headers, Version: stored.Generation}, err
 }
 
-// lacksBucket follows a 404, which has the same reason for a missing bucket as for a missing object. A listing tells them apart. It
+// checkBucket follows a 404, which has the same reason for a missing bucket as for a missing object. A listing tells them apart. It
 // costs more than a read, and many copies lack some file for good, so it is made only for the discovery document, which is read first.
-func (s gcsStore) lacksBucket(ctx context.Context, name string) bool {
+func (s gcsStore) checkBucket(ctx context.Context, name string) error {
 	if "/"+name != route.ConfigurationPath {
-		return false
+		return nil
 	}
 	listing := "/storage/v1/b/" + s.bucket + "/o?maxResults=1&prefix=" + url.QueryEscape(path.Join(s.path, name))
-	_, code, _ := s.client.do(ctx, http.MethodGet, listing, nil, nil) // After any other failure, the write says what is wrong.
-	return code == http.StatusNotFound
+	_, _, err := s.client.do(ctx, http.MethodGet, listing, nil, nil)
+	if errors.Is(err, ErrDenied) {
+		return nil // A publisher needn't be allowed to list. Its write says if the bucket is missing.
+	}
+	return err
 }
 
 // Put uses the multipart upload, since the simple one drops Cache-Control. It sends no ACL, which a bucket with

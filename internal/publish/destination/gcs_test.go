@@ -20,6 +20,7 @@ func TestAListingTellsAMissingGoogleBucketFromAMissingObject(t *testing.T) {
 		"no bucket":             {file: configuration, listingStatus: http.StatusNotFound, want: ErrNoBucket, wantListings: 1},
 		"no object":             {file: configuration, listingStatus: http.StatusOK, wantListings: 1},
 		"a refused listing":     {file: configuration, listingStatus: http.StatusForbidden, wantListings: 1},
+		"a listing that fails":  {file: configuration, listingStatus: http.StatusBadGateway, want: errUnavailable, wantListings: 1},
 		"a JWKS isn't paid for": {file: "openid/v1/jwks", listingStatus: http.StatusOK},
 	} {
 		t.Run(name, func(t *testing.T) {
