@@ -27,7 +27,7 @@ type pass struct {
 }
 
 func (c *copier) newPass() *pass {
-	if c.store == nil {
+	if c.destination.IsConfigMap() {
 		return &pass{copier: c, configMap: destination.NewConfigMap(c.destination, c.cluster)}
 	}
 	return &pass{copier: c}

@@ -23,7 +23,9 @@ const (
 	maxBodySize  = input.MaxToken + 16<<10
 	maxAudiences = 32
 	// The numbers of TokenReview's fields in protobuf.
-	specField, tokenField, audiencesField = 2, 1, 2
+	specField      = 2
+	tokenField     = 1
+	audiencesField = 2
 )
 
 // tokenReviewRequest is the part of a TokenReview that is read. In Kubernetes' own type, a body can take a hundred times its size.

@@ -15,7 +15,8 @@ const (
 	kind     = "TokenReview"
 	apiGroup = "authentication.k8s.io"
 	// The two versions have the same fields, in JSON and in protobuf.
-	v1, v1beta1 = apiGroup + "/v1", apiGroup + "/v1beta1"
+	v1      = apiGroup + "/v1"
+	v1beta1 = apiGroup + "/v1beta1"
 )
 
 // failure is a request that gets no review. It repeats nothing of the request, which may hold a token anywhere.

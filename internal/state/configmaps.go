@@ -27,8 +27,9 @@ const (
 	dataKey      = "state.json"
 
 	// A page leaves room for records of over a hundred keys each, and a short one for any.
-	pageLength, shortPageLength = 200, 8
-	maxPageSize                 = 32 << 20
+	pageLength      = 200
+	shortPageLength = 8
+	maxPageSize     = 32 << 20
 )
 
 // ConfigMaps returns the store that keeps each record in a ConfigMap. It needs list, create and update, delete to remove

@@ -23,7 +23,8 @@ const (
 	watchGrace = 5 * time.Second
 	// A watch that works gives way to a listing after 30 to 36 minutes. Nothing else shows that an apiserver's cache,
 	// which serves the watch, has stopped following etcd. So an outage of etcd alone shows only at the next write or listing.
-	relistInterval, relistJitter = 30 * time.Minute, 0.2
+	relistInterval = 30 * time.Minute
+	relistJitter   = 0.2
 )
 
 var (

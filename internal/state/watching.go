@@ -12,7 +12,8 @@ import (
 
 const (
 	// A listing is cheaper than single reads of more than a twentieth of the records, and of more than some.
-	singleReadShare, fewSingleReads = 20, 100
+	singleReadShare = 20
+	fewSingleReads  = 100
 	// freshFor is how long a listing counts as recent, however short the interval. It outlasts a caller's pause between tries.
 	freshFor = 5 * time.Second
 )

@@ -43,7 +43,9 @@ func hasUserinfo(value string) bool {
 // holdsCredential finds a key by what its format requires. A parser would miss one that is cut short or has lost its
 // line breaks, and that one is no less secret.
 func holdsCredential(text string) bool {
-	const pemBlock, jwk, openSSH = "-----BEGIN ", `"kty`, "openssh-key-v1\x00"
+	const pemBlock = "-----BEGIN "
+	const jwk = `"kty`
+	const openSSH = "openssh-key-v1\x00"
 	hasMarker := strings.Contains(text, pemBlock) || strings.Contains(text, jwk) || strings.Contains(text, openSSH)
 	return hasMarker || holdsJWT(text) || holdsPrivateDER([]byte(text))
 }

@@ -50,7 +50,8 @@ func (s *Set) StartedEmpty() bool { return s.startedEmpty.Load() }
 // RefreshInterval spaces out the reads of a large fleet's key files. The watcher reports their changes, and
 // reading them all every few seconds besides would cost more than the requests do.
 func (s *Set) RefreshInterval(configured time.Duration, fleetSize int) time.Duration {
-	const perIssuer, longest = 10 * time.Millisecond, 5 * time.Minute
+	const perIssuer = 10 * time.Millisecond
+	const longest = 5 * time.Minute
 	for _, m := range s.members {
 		if _, isRemote := m.Source.(*remote); isRemote {
 			return configured

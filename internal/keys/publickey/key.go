@@ -20,7 +20,8 @@ import (
 )
 
 const (
-	minRSABits, maxRSABits = 1024, 16384
+	minRSABits = 1024
+	maxRSABits = 16384
 	// The longest ID that Kubernetes accepts from an external signer.
 	maxKeyIDLength = 1024
 

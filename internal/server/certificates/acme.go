@@ -23,8 +23,10 @@ import (
 
 const (
 	// Let's Encrypt allows a host five failures an hour. These waits make four at most.
-	firstHostWait, longestHostWait = 5 * time.Minute, 6 * time.Hour
-	firstCAWait, longestCAWait     = 10 * time.Second, time.Hour
+	firstHostWait   = 5 * time.Minute
+	longestHostWait = 6 * time.Hour
+	firstCAWait     = 10 * time.Second
+	longestCAWait   = time.Hour
 	// The hosts are looked at this often, which also follows the configuration.
 	hostsInterval = time.Second
 	maxProblems   = 20
