@@ -8,6 +8,7 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/index"
+	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/discovery"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
@@ -106,7 +107,7 @@ func (f *Fleet) serveIfEnded(w http.ResponseWriter, r *http.Request, address con
 		TokenIssuer:   string(c.TokenIssuer),
 		JWKSURI:       c.JWKSURI,
 		ExtraMetadata: c.ExtraMetadata,
-		MaxAge:        min(f.config.MaxAge, shortMaxAge),
+		MaxAge:        min(f.config.MaxAge, render.ShortMaxAge),
 		Access:        f.config.Access,
 	})
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
+	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/migrate"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
@@ -19,8 +20,6 @@ const (
 	startTimeout = 3 * time.Second
 	// storeTimeout is how long no key is served without the retained keys and the revocations that a store may hold.
 	storeTimeout = 30 * time.Second
-	// shortMaxAge bounds the caching of keys for as long as a store has never answered, and of an ended issuer's lack of them.
-	shortMaxAge = 10 * time.Second
 )
 
 var errAwaitsStores = fmt.Errorf("waiting up to %s for the state, which holds retained keys and revocations", storeTimeout)
@@ -154,7 +153,7 @@ func (f *Fleet) AwaitStores(ctx context.Context) {
 // MaxAge is how long the documents may be cached now.
 func (f *Fleet) MaxAge() time.Duration {
 	if f.provisional.Load() {
-		return min(f.config.MaxAge, shortMaxAge)
+		return min(f.config.MaxAge, render.ShortMaxAge)
 	}
 	return f.config.MaxAge
 }

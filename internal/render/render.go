@@ -109,6 +109,9 @@ func mustEncode(body []byte, err error) []byte {
 	return body
 }
 
+// ShortMaxAge bounds the caching of keys for as long as a store has never answered, and of an ended issuer's lack of them.
+const ShortMaxAge = 10 * time.Second
+
 // CacheControl returns the header of both documents, for a maxAge as in discovery.Config.
 func CacheControl(maxAge time.Duration, open bool) string {
 	// A shared cache that kept a guarded document would hand it to anyone.

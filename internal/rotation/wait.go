@@ -9,6 +9,7 @@ import (
 
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/relyingparty"
+	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 )
@@ -21,7 +22,7 @@ const (
 	searchPause  = time.Second
 	// shortestAbsence is how long a key must be gone by default, however short the JWKS's max-age is.
 	shortestAbsence = 5 * time.Second
-	// unstatedMaxAge takes the place of max-age for a key that must be gone, if the JWKS states none.
+	// unstatedMaxAge takes the place of max-age for a key that must be gone, if the JWKS states none or its issuer has ended.
 	unstatedMaxAge = 5 * time.Minute
 	// longestUnwatched is the time between two polls that restarts the clock. On a laptop that slept, it could hide a gap.
 	longestUnwatched = longestPause + 4*fetch.Timeout
@@ -135,10 +136,12 @@ func (w Wait) needed(maxAge time.Duration) time.Duration {
 // cacheTime is how long anyone may go on using a JWKS that was just served. A failed poll has none.
 func (w Wait) cacheTime(published relyingparty.Published) time.Duration {
 	longest := max(published.MaxAge, published.SharedMaxAge)
+	// The max-age of an issuer that has ended says nothing of the one that its keys were served with.
+	mayHaveEnded := published.Keys.Len() == 0 && published.MaxAge == render.ShortMaxAge
 	switch {
 	case !w.Gone || published.JWKS == nil:
 		return longest
-	case !published.Stated:
+	case !published.Stated, mayHaveEnded:
 		return max(longest, unstatedMaxAge)
 	}
 	return max(longest, shortestAbsence)

@@ -152,6 +152,8 @@ func TestAKeyIsGoneOnlyOnceEveryCacheMayHaveDroppedIt(t *testing.T) {
 	for freshness, want := range map[relyingparty.Freshness]time.Duration{
 		{}:             5 * time.Minute,
 		{Stated: true}: 5 * time.Second,
+		// That is how an issuer that has ended answers.
+		{Stated: true, MaxAge: render.ShortMaxAge}:                   5 * time.Minute,
 		{Stated: true, MaxAge: time.Second, SharedMaxAge: time.Hour}: time.Hour,
 	} {
 		synctest.Test(t, func(t *testing.T) {
