@@ -34,7 +34,7 @@ linters:
           deny:
             - {pkg: k8s.io/kubernetes, desc: only the example module can depend on it}
         tests-only:
-          files: ["!$test", "!**/test/**"]
+          files: ["!$test", "!${base-path}/test/**"]
           deny:
             - {pkg: github.com/issuerdiscovery/issuer-discovery/test, desc: it is for tests}
         main:
@@ -47,8 +47,8 @@ linters:
           files:
             - "!**/cmd/issuer-discovery/*.go"
             - "!**/internal/cli/**"
-            - "!**/examples/**"
-            - "!**/test/**"
+            - "!${base-path}/examples/**"
+            - "!${base-path}/test/**"
             - "!$test"
           deny:
             - pkg: github.com/issuerdiscovery/issuer-discovery/internal/cli
@@ -59,7 +59,7 @@ linters:
             - "!**/internal/cli/**"
             - "!**/internal/app/**"
             - "!**/internal/rotation/**"
-            - "!**/test/**"
+            - "!${base-path}/test/**"
             - "!$test"
           deny:
             - pkg: github.com/issuerdiscovery/issuer-discovery/internal/app
@@ -70,7 +70,7 @@ linters:
             - "!**/internal/cli/**"
             - "!**/internal/app/**"
             - "!**/internal/publish/**"
-            - "!**/test/**"
+            - "!${base-path}/test/**"
             - "!$test"
           deny:
             - pkg: github.com/issuerdiscovery/issuer-discovery/internal/publish
@@ -79,7 +79,7 @@ linters:
         providers:
           files:
             - "!**/internal/app/**"
-            - "!**/test/**"
+            - "!${base-path}/test/**"
             - "!$test"
           deny:
             - pkg: github.com/issuerdiscovery/issuer-discovery/internal/provider
@@ -89,7 +89,7 @@ linters:
             - "!**/internal/publish/**"
             - "!**/internal/review/**"
             - "!**/internal/fleet/*.go"
-            - "!**/test/**"
+            - "!${base-path}/test/**"
             - "!$test"
           deny:
             - pkg: github.com/issuerdiscovery/issuer-discovery/internal/fleet
@@ -106,14 +106,14 @@ linters:
             - "!**/internal/config/**"
             - "!**/internal/state/**"
             - "!**/internal/status/**"
-            - "!**/test/**"
+            - "!${base-path}/test/**"
             - "!$test"
           deny:
             - pkg: github.com/issuerdiscovery/issuer-discovery/internal/config
             - pkg: github.com/issuerdiscovery/issuer-discovery/internal/state
             - pkg: github.com/issuerdiscovery/issuer-discovery/internal/status
         cloud-sdks:
-          files: ["!**/internal/publish/destination/*.go", "!**/test/**", "!$test"]
+          files: ["!**/internal/publish/destination/*.go", "!${base-path}/test/**", "!$test"]
           deny:
             - pkg: github.com/Azure
             - pkg: github.com/aws

@@ -2,7 +2,7 @@
 //
 // A caller fills in [ServeOptions] or [PublishOptions], and takes three steps:
 //
-//	options.Complete()                // Set what the other options imply.
+//	options.Complete()                // Set what the other options imply, if any do.
 //	server, err := options.Validate() // Read the files and report every mistake, but open no port and write nothing.
 //	err = server.Run(ctx)
 //

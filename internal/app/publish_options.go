@@ -36,17 +36,14 @@ type PublishOptions struct {
 
 	Logger  *slog.Logger
 	Printer Printer
-
-	// destinationCluster has the configmap:// destinations. Complete sets it.
-	destinationCluster ClusterOptions
 }
 
-// Complete sets the options that the others imply.
-func (o *PublishOptions) Complete() {
-	o.destinationCluster = o.Cluster
+// destinationCluster returns the one that has the configmap:// destinations.
+func (o *PublishOptions) destinationCluster() ClusterOptions {
 	if o.DestinationKubeconfig != "" {
-		o.destinationCluster = ClusterOptions{Kubeconfig: o.DestinationKubeconfig}
+		return ClusterOptions{Kubeconfig: o.DestinationKubeconfig}
 	}
+	return o.Cluster
 }
 
 // Validate reads the files that the options name, and joins all that is wrong. It opens no port and writes nothing.
@@ -65,7 +62,7 @@ func (o *PublishOptions) Validate() (*Publisher, error) {
 	p.copies = publish.New(publish.Config{
 		PathStyle:       o.S3PathStyle,
 		Replace:         o.Replace,
-		Cluster:         kube.Options(o.destinationCluster),
+		Cluster:         kube.Options(o.destinationCluster()),
 		ClusterIsRemote: o.DestinationKubeconfig != "",
 		Heartbeat:       o.Watch,
 		RefreshInterval: o.RefreshInterval,

@@ -53,8 +53,9 @@ func (s *Server) startFleet(ctx context.Context, registry prometheus.Registerer)
 	fleetConfig := s.fleet.config
 	fleetConfig.Registerer = registry
 	fleetConfig.OmitIssuerMetrics = !s.options.MetricsPerIssuer
-	fleetConfig.Access = s.guard
-	if s.options.AuthorizationMode == ModeAlwaysAllow {
+	if s.options.usesRBAC() {
+		fleetConfig.Access = s.guard
+	} else {
 		fleetConfig.Access = discovery.AllowAll
 	}
 	issuers, err := fleet.New(fleetConfig)

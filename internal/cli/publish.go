@@ -50,7 +50,6 @@ every 3 minutes, and a single run removes that annotation.`,
 		o.Given = givenFlags(flags)
 		o.Logger = log.logger(p.stderr)
 		o.Printer = publishPrinter{program: p, output: output, namesIssuers: o.ConfigFile != ""}
-		o.Complete()
 		publisher, err := o.Validate()
 		if err != nil {
 			return nil, err

@@ -57,6 +57,7 @@ func (p *program) root() *cobra.Command {
 		Short: "OIDC discovery for Kubernetes service-account tokens",
 		Long: `issuer-discovery gets the keys that validate a cluster's service-account tokens to every
 relying party, and says what is wrong when a token doesn't verify.
+
 Exit codes: 0 for yes; 1 for no, or a failure at run time; 2 for wrong flags, configuration or files.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,

@@ -18,7 +18,8 @@ const (
 	fixLifetime      = "use a new, shorter token; or raise a policy's maxTokenLifetime, verify.Config.MaxLifetime or --max-token-lifetime"
 	fixChangedIssuer = "tokens carry the first --service-account-issuer; " +
 		"if that was changed or reordered, trust the new issuer too until old tokens expire"
-		// A revoked key and one that was never published look the same from outside.
+
+	// A revoked key and one that was never published look the same from outside.
 	fixUnpublished = "run issuer-discovery keys. If the key was revoked or rotated out, get a new token. " +
 		"Otherwise the issuer has an old key file or another cluster's: give it the cluster's current keys"
 )
