@@ -20,6 +20,8 @@ Each command's ` + "`--help`" + ` adds details and examples. Results go to stand
 All mistakes in the flags are reported together, before any port opens. An empty value is a mistake, and so are
 two different values for a flag that takes one.
 
+Exit codes: 0 for yes; 1 for no, or a failure at run time; 2 for wrong flags, configuration or files.
+
 <!-- make generate writes this page. -->
 `
 
