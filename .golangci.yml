@@ -137,6 +137,7 @@ linters:
             - reflect
             - slices
             - time
+            - github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl$
             - github.com/issuerdiscovery/issuer-discovery/internal/config$
             - github.com/issuerdiscovery/issuer-discovery/internal/state/record$
         # What a library package may import is what its users have to build. These are the helpers of pkg/jwks and pkg/discovery.

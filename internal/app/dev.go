@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/server"
 	"github.com/issuerdiscovery/issuer-discovery/internal/server/certificates"
@@ -85,7 +86,7 @@ func (s *Server) setUpDev(ctx context.Context) error {
 	}
 	s.dev = dev
 	issuer := s.fleet.providers.flagIssuer
-	issuer.URLs = []string{dev.url}
+	issuer.URLs = []issuerurl.Address{issuerurl.Address(dev.url)}
 	issuer.Sources = []config.Source{{File: dev.keyFile()}}
 	s.tls.files = certificates.Set{certificates.Fixed(dev.certificate)}
 	if s.policies.file == nil {

@@ -69,9 +69,11 @@ func (f *Forgetter) Run(ctx context.Context) ([]string, error) {
 func (f *Forgetter) forgetIn(ctx context.Context, store state.Store) ([]string, error) {
 	o := &f.options
 	// An older release's records would otherwise bring the issuer back. For whom they are converted makes no difference.
-	store = migrate.Store(store, migrate.Process{Command: record.Serve, URLs: func() []string { return []string{o.Issuer} }})
+	url := issuerurl.Address(o.Issuer)
+	urls := func() []issuerurl.Address { return []issuerurl.Address{url} }
+	store = migrate.Store(store, migrate.Process{Command: record.Serve, URLs: urls})
 	if o.Issuer != "" {
-		return state.Forget(ctx, store, o.Issuer)
+		return state.Forget(ctx, store, url)
 	}
 	name, _ := publish.RecordName(o.Destination) // It has been checked.
 	return state.ForgetRecord(ctx, store, name)

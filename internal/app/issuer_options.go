@@ -60,7 +60,7 @@ func (o *FleetOptions) refuseIssuerFlags() error {
 func (o *IssuerOptions) withoutSources() (*config.Issuer, error) {
 	metadata, err := parseMetadata(o.ExtraMetadata)
 	issuer := &config.Issuer{
-		URLs:            o.URLs,
+		URLs:            issuerurl.Addresses(o.URLs),
 		JWKSURI:         o.JWKSURI,
 		ExternalAddress: o.ExternalAddress,
 		KeyRetention:    o.KeyRetention,
@@ -77,7 +77,8 @@ func (o *FleetOptions) loadFlagIssuer(plan *fleetPlan, clusterUse string) error 
 	errs := []error{o.checkURLs(issuer), o.checkSources(issuer.Sources)}
 	errs = append(errs, o.findCluster(plan, clusterUse))
 	if o.Issuer.FromAPIServer && plan.cluster != nil {
-		mirror, err := apiserver.NewSource(plan.cluster, apiserver.Config{Issuers: issuer.URLs, Thorough: plan.config.Provider.Once})
+		accepted := issuerurl.Strings(issuer.AcceptedIssuers())
+		mirror, err := apiserver.NewSource(plan.cluster, apiserver.Config{Issuers: accepted, Thorough: plan.config.Provider.Once})
 		errs = append(errs, usage.FlagError("from-apiserver", err))
 		issuer.Sources = slices.Insert(issuer.Sources, len(o.Issuer.KeyFiles), config.Source{Prebuilt: mirror})
 	}
@@ -101,12 +102,13 @@ func (o *IssuerOptions) sources() []config.Source {
 }
 
 func (o *FleetOptions) checkURLs(issuer *config.Issuer) error {
+	urls := issuerurl.Strings(issuer.URLs)
 	var invalid error
-	for _, url := range issuer.URLs {
+	for _, url := range urls {
 		invalid = errors.Join(invalid, issuerurl.Check(url))
 	}
 	if invalid == nil {
-		invalid = render.Check(render.Description{Issuers: issuer.URLs})
+		invalid = render.Check(render.Description{Issuers: urls})
 	}
 	errs := []error{usage.FlagError("service-account-issuer", invalid)}
 	if len(issuer.URLs) == 0 && !o.Issuer.FromAPIServer && o.namesSource() {

@@ -3,6 +3,7 @@ package app
 import (
 	"slices"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/provider/files"
@@ -33,7 +34,7 @@ func loadPolicies(path string, plan *fleetPlan) (policyPlan, error) {
 // plannedIssuers lets validate check policies against a list without running it. It implements review.Issuers, and
 // counts a URL as known if a template or an adopted issuer could turn out to have it.
 type plannedIssuers struct {
-	firstURLs map[string]string
+	firstURLs map[issuerurl.Address]issuerurl.Address
 	adopts    bool
 	templates []*config.Issuer
 	// matchers parallels templates.
@@ -41,7 +42,7 @@ type plannedIssuers struct {
 }
 
 func newPlannedIssuers(list config.List) plannedIssuers {
-	p := plannedIssuers{firstURLs: map[string]string{}}
+	p := plannedIssuers{firstURLs: map[issuerurl.Address]issuerurl.Address{}}
 	for _, issuer := range list.Issuers {
 		p.adopts = len(issuer.URLs) == 0
 		if issuer.Objects != nil {
@@ -58,7 +59,7 @@ func newPlannedIssuers(list config.List) plannedIssuers {
 
 func (p plannedIssuers) Templates() []*config.Issuer { return p.templates }
 
-func (p plannedIssuers) FirstURL(url string) string {
+func (p plannedIssuers) FirstURL(url issuerurl.Address) issuerurl.Address {
 	matchesURL := func(matches func(config.Route) bool) bool { return matches(config.DiscoveryRoute(url)) }
 	if p.firstURLs[url] == "" && (p.adopts || slices.ContainsFunc(p.matchers, matchesURL)) {
 		return url

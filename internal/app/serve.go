@@ -6,6 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/kube/feature"
@@ -188,7 +189,7 @@ type statusReporter struct {
 	reviewer *review.Reviewer
 }
 
-func (r *statusReporter) status(issuer string) status.Report {
+func (r *statusReporter) status(issuer issuerurl.Address) status.Report {
 	report := r.issuers.Status(issuer)
 	report.Problems = append(report.Problems, status.Messages(r.tls.problems()...)...)
 	if r.reviewer != nil {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
@@ -53,7 +54,7 @@ func (o *UnrevokeOptions) Validate() (*Unrevoker, error) {
 // Run undoes the revocations of the one key that KeyID names.
 func (u *Unrevoker) Run(ctx context.Context) (Unrevoked, error) {
 	o := &u.options
-	all, err := state.ListRevocations(ctx, u.stores, o.Issuers...)
+	all, err := state.ListRevocations(ctx, u.stores, issuerurl.Addresses(o.Issuers)...)
 	if err != nil {
 		return Unrevoked{}, err
 	}
@@ -68,9 +69,9 @@ func (u *Unrevoker) Run(ctx context.Context) (Unrevoked, error) {
 		case r.Fingerprint != fingerprint:
 		case o.covers(r):
 			undone = append(undone, r)
-			urls = append(urls, r.URL)
+			urls = append(urls, string(r.URL))
 		default:
-			otherURLs = append(otherURLs, r.URL)
+			otherURLs = append(otherURLs, string(r.URL))
 		}
 	}
 	if err := state.Unrevoke(ctx, u.stores, undone); err != nil {
@@ -80,7 +81,7 @@ func (u *Unrevoker) Run(ctx context.Context) (Unrevoked, error) {
 }
 
 func (o *UnrevokeOptions) covers(r state.Remembered) bool {
-	return len(o.Issuers) == 0 || slices.Contains(o.Issuers, r.URL)
+	return len(o.Issuers) == 0 || slices.Contains(o.Issuers, string(r.URL))
 }
 
 // findKey returns the fingerprint of the one revoked key that --kid names.

@@ -94,7 +94,7 @@ func urlWarnings(entries []config.Entry) []error {
 	var warnings []error
 	for _, e := range entries {
 		for _, url := range e.URLs {
-			for _, warning := range issuerurl.Warnings(url) {
+			for _, warning := range issuerurl.Warnings(string(url)) {
 				warnings = append(warnings, e.Locate("url", errors.New(warning)))
 			}
 		}

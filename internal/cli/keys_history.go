@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/app/usage"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/history"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
@@ -37,7 +38,7 @@ Issuers that have ended are included. With --at, it exits 1 if an issuer's histo
 	flags.StringVar(&o.at, "at", "", "show the keys published at this `TIME`: RFC 3339, or an age such as 36h")
 	o.output = addOutputFlag(flags)
 	cmd.RunE = p.action(func(args []string) (work, error) {
-		query := history.Query{Issuer: o.issuer}
+		query := history.Query{Issuer: issuerurl.Address(o.issuer)}
 		errs := []error{usage.CheckArgs(args, 0), o.admin.check()}
 		if o.at != "" {
 			var err error

@@ -49,7 +49,7 @@ func (e Entry) name() string {
 	case e.Issuer == nil:
 		return ""
 	case e.path == "":
-		return e.URLs[0]
+		return string(e.URLs[0])
 	case len(e.URLs) == 0:
 		return fmt.Sprintf("%s[%d]", e.list, e.index)
 	}

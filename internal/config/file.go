@@ -104,11 +104,11 @@ func (v value) issuer(dir string) *Issuer {
 	url := o.get("url").required(issuerurl.Check)
 	additional := o.get("additionalURLs").texts(issuerurl.Check)
 	if url != "" {
-		issuer.URLs = append([]string{url}, additional...)
+		issuer.URLs = issuerurl.Addresses(append([]string{url}, additional...))
 	}
 	if len(issuer.URLs) > 1 {
 		o.get("additionalURLs").check(CheckURLCount(issuer.URLs))
-		o.get("additionalURLs").check(render.Check(render.Description{Issuers: issuer.URLs}))
+		o.get("additionalURLs").check(render.Check(render.Description{Issuers: issuerurl.Strings(issuer.URLs)}))
 		o.get("extraMetadata").check(render.CheckSize(issuer.Documents()))
 	}
 	v.check(issuer.checkRoutes(maxRoutes))

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"sigs.k8s.io/yaml"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 )
@@ -62,7 +63,7 @@ func TestTheFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 	dir := t.TempDir()
 	want := []*Issuer{{
 		ID:          "blue-1",
-		URLs:        []string{"https://oidc.example.com/clusters/blue", "https://old.example.com"},
+		URLs:        []issuerurl.Address{"https://oidc.example.com/clusters/blue", "https://old.example.com"},
 		TokenIssuer: "https://kubernetes.default.svc",
 		JWKSURI:     "https://oidc.example.com/clusters/blue/keys.json",
 		Hosts:       []string{"issuer-discovery.identity.svc"},

@@ -7,12 +7,15 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 )
 
 // Loss is what an edit takes from a running issuer or template.
 type Loss struct {
 	// Name tells the issuer from the others, and URL is its first.
-	Name, URL string
+	Name string
+	URL  issuerurl.Address
 	// What is the field that loses something, or "entry". Of several, it is the gravest.
 	What string
 }

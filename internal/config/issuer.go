@@ -26,7 +26,7 @@ type Issuer struct {
 	// ID is who the issuer is. Without one, it goes by its first URL.
 	ID string
 	// URLs is empty for an issuer that adopts the URL of the cluster that it mirrors. Its last Prebuilt source names that.
-	URLs []string
+	URLs []issuerurl.Address
 	// TokenIssuer is the iss of its tokens, if that is no address of its own. Other issuers may have the same one.
 	TokenIssuer     issuerurl.Iss
 	JWKSURI         string
@@ -92,7 +92,7 @@ type JWKS struct {
 // Documents returns what the issuer says about its documents.
 func (i *Issuer) Documents() render.Description {
 	return render.Description{
-		Issuers:         i.URLs,
+		Issuers:         issuerurl.Strings(i.URLs),
 		TokenIssuer:     string(i.TokenIssuer),
 		JWKSURI:         i.JWKSURI,
 		ExternalAddress: i.ExternalAddress,
@@ -103,7 +103,7 @@ func (i *Issuer) Documents() render.Description {
 // AcceptedIssuers returns each iss that the issuer's tokens may have.
 func (i *Issuer) AcceptedIssuers() (accepted []issuerurl.Iss) {
 	for _, url := range i.URLs {
-		accepted = append(accepted, issuerurl.Address(url).Iss())
+		accepted = append(accepted, url.Iss())
 	}
 	if i.TokenIssuer != "" && !slices.Contains(accepted, i.TokenIssuer) {
 		accepted = append(accepted, i.TokenIssuer)
@@ -113,7 +113,7 @@ func (i *Issuer) AcceptedIssuers() (accepted []issuerurl.Iss) {
 
 // Accepts reports whether an iss is among the issuer's AcceptedIssuers.
 func (i *Issuer) Accepts(iss issuerurl.Iss) bool {
-	return iss != "" && iss == i.TokenIssuer || slices.Contains(i.URLs, string(iss.Address()))
+	return iss != "" && iss == i.TokenIssuer || slices.Contains(i.URLs, iss.Address())
 }
 
 // JWKSHostnames returns the host names that the issuer's jwks_uri has, under any of its URLs.
@@ -130,9 +130,9 @@ func (i *Issuer) Hostnames() []string {
 	return slices.DeleteFunc(all, func(name string) bool { return slices.Contains(i.ObjectHosts, name) })
 }
 
-func hostnames(addresses ...string) (names []string) {
+func hostnames[T ~string](addresses ...T) (names []string) {
 	for _, address := range addresses {
-		host, _, _ := strings.Cut(strings.TrimPrefix(address, "https://"), "/")
+		host, _, _ := strings.Cut(strings.TrimPrefix(string(address), "https://"), "/")
 		host, _, _ = strings.Cut(host, "?")
 		names = append(names, route.Hostname(host))
 	}

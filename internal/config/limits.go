@@ -1,6 +1,10 @@
 package config
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
+)
 
 // The limits of one issuer. Each is on something whose cost is a product.
 const (
@@ -15,7 +19,7 @@ const (
 )
 
 // CheckURLCount refuses too many URLs for one issuer.
-func CheckURLCount(urls []string) error {
+func CheckURLCount(urls []issuerurl.Address) error {
 	if len(urls) > maxURLs {
 		return fmt.Errorf("%d URLs are over the limit of %d for one issuer; list fewer, or split it in two", len(urls), maxURLs)
 	}

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 )
 
 // List is every issuer that is to run. No two have one ID or route.
@@ -17,7 +19,7 @@ type List struct {
 	// Members tell this configuration file from another. They are nil for the issuer of flags.
 	Members []string
 	// WithheldURLs are those of the invalid entries. MayNameAny is set if one of those is too broken to tell which issuer it is.
-	WithheldURLs []string
+	WithheldURLs []issuerurl.Address
 	MayNameAny   bool
 }
 

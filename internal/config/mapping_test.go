@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"go.yaml.in/yaml/v4"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 )
 
 func TestAMappingHasTheFieldsThatTheYAMLLibraryFinds(t *testing.T) {
@@ -49,7 +51,7 @@ func TestASlipInOneEntryLeavesTheOthersTheirURLsAndRevocations(t *testing.T) {
 		if !strings.Contains(fmt.Sprint(entries[0].Err), fault) {
 			t.Errorf("with %s, the first entry's fault is %v", slip, entries[0].Err)
 		}
-		if second := entries[1]; !slices.Equal(second.URLs, []string{"https://b.example"}) || len(second.RevokedKeyIDs) != 1 {
+		if second := entries[1]; !slices.Equal(second.URLs, []issuerurl.Address{"https://b.example"}) || len(second.RevokedKeyIDs) != 1 {
 			t.Errorf("with %s, the second entry has %q and revokes %v", slip, second.URLs, second.RevokedKeyIDs)
 		}
 	}

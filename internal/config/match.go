@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 )
 
 // match returns the running issuer that each entry is an edit of, if any, and those that no entry is. It goes
@@ -41,13 +43,14 @@ func match(entries []Entry, running []*Issuer) (before, unmatched []*Issuer) {
 
 // Names returns the issuer's ID or the template's objects, if it has either, and then its URLs.
 func (i *Issuer) Names() []string {
+	urls := issuerurl.Strings(i.URLs)
 	if i.Objects != nil {
-		return append([]string{fmt.Sprint("objects:", *i.Objects)}, i.URLs...)
+		return append([]string{fmt.Sprint("objects:", *i.Objects)}, urls...)
 	}
 	if i.ID == "" {
-		return i.URLs
+		return urls
 	}
-	return append([]string{"id:" + i.ID}, i.URLs...)
+	return append([]string{"id:" + i.ID}, urls...)
 }
 
 // likeness scores how like an issuer the entry is. Each test outweighs all that come after it.

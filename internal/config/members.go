@@ -36,9 +36,10 @@ func (i *Issuer) memberNames(path string) (names []string) {
 	if len(namespaces) == 0 {
 		namespaces = []string{"*"}
 	}
+	url := string(i.URLs[0])
 	for _, namespace := range namespaces {
-		names = append(names, fmt.Sprintf("%q", []string{i.URLs[0], namespace, path}))
-		names = append(names, fmt.Sprintf("%q", []string{i.URLs[0], namespace, o.Kind, o.LabelSelector, cmp.Or(o.Name, o.NameSuffix)}))
+		names = append(names, fmt.Sprintf("%q", []string{url, namespace, path}))
+		names = append(names, fmt.Sprintf("%q", []string{url, namespace, o.Kind, o.LabelSelector, cmp.Or(o.Name, o.NameSuffix)}))
 	}
 	return names
 }

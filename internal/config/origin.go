@@ -10,8 +10,8 @@ import (
 // A review rule names many issuers by a URL pattern: a template's URL, in which values may replace some of the placeholders.
 
 // IsPattern reports whether a URL or a usernamePrefix has a placeholder.
-func IsPattern(text string) bool {
-	return slices.ContainsFunc(placeholders, func(placeholder string) bool { return strings.Contains(text, placeholder) })
+func IsPattern[T ~string](text T) bool {
+	return slices.ContainsFunc(placeholders, func(placeholder string) bool { return strings.Contains(string(text), placeholder) })
 }
 
 // Origin is how a template has made an issuer's URL.
@@ -23,15 +23,15 @@ type Origin struct {
 }
 
 // Patterns returns each URL pattern that names the issuer. A pattern comes before any that has more of its placeholders.
-func (o *Origin) Patterns() []string {
-	patterns := []string{o.url}
+func (o *Origin) Patterns() []issuerurl.Address {
+	patterns := []issuerurl.Address{issuerurl.Address(o.url)}
 	for n, placeholder := range placeholders {
 		if !strings.Contains(o.url, placeholder) {
 			continue
 		}
-		var narrower []string
+		var narrower []issuerurl.Address
 		for _, pattern := range patterns {
-			narrower = append(narrower, strings.ReplaceAll(pattern, placeholder, o.values[n]))
+			narrower = append(narrower, issuerurl.Address(strings.ReplaceAll(string(pattern), placeholder, o.values[n])))
 		}
 		patterns = append(narrower, patterns...)
 	}
@@ -48,8 +48,8 @@ func (o *Origin) Expand(prefix string) string {
 }
 
 // HasPattern reports whether a URL pattern names some of the issuers that a template can make.
-func (i *Issuer) HasPattern(pattern string) bool {
-	origin, ok := narrow(i.URLs[0], pattern)
+func (i *Issuer) HasPattern(pattern issuerurl.Address) bool {
+	origin, ok := narrow(string(i.URLs[0]), string(pattern))
 	if !ok {
 		return false
 	}

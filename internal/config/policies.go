@@ -33,7 +33,7 @@ type Policy struct {
 // PolicyRule is one kind of caller.
 type PolicyRule struct {
 	// Issuer is a URL or a URL pattern. It is empty for the one issuer of flags.
-	Issuer                                    string
+	Issuer                                    issuerurl.Address
 	Namespace, ServiceAccount, UsernamePrefix string
 	// Place is the file, the line and the rule, for a message.
 	Place string
@@ -177,7 +177,7 @@ func (v value) rule(fleet bool) PolicyRule {
 			`write it as in "blue:", or "" for none`))
 	}
 	if o.has("issuer") || fleet {
-		rule.Issuer = o.get("issuer").required(withPlaceholders(issuerurl.Check))
+		rule.Issuer = issuerurl.Address(o.get("issuer").required(withPlaceholders(issuerurl.Check)))
 	}
 	if len(v.faults) == before {
 		o.get("usernamePrefix").check(checkPrefixPlaceholders(rule))

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 )
 
 // A user name doesn't say which cluster it is from. These checks keep two clusters' accounts from having one name in a policy.
@@ -14,12 +16,12 @@ import (
 func checkPrefixPlaceholders(rule PolicyRule) error {
 	var example string
 	for _, placeholder := range placeholders {
-		if strings.Contains(rule.Issuer, placeholder) {
+		if strings.Contains(string(rule.Issuer), placeholder) {
 			example += placeholder + ":"
 		}
 	}
 	for _, placeholder := range placeholders {
-		inIssuer := strings.Contains(rule.Issuer, placeholder)
+		inIssuer := strings.Contains(string(rule.Issuer), placeholder)
 		uses := strings.Count(rule.UsernamePrefix, placeholder)
 		switch {
 		case !inIssuer && uses > 0:
@@ -35,13 +37,13 @@ func checkPrefixPlaceholders(rule PolicyRule) error {
 // checkPrefixes returns an error or nil for each rule of a policy. A rule with no issuer counts as one for the first that is
 // named, since there is only one.
 func checkPrefixes(rules []PolicyRule) []error {
-	var first string
+	var first issuerurl.Address
 	for _, rule := range rules {
 		first = cmp.Or(first, rule.Issuer)
 	}
 	several := slices.ContainsFunc(rules, func(r PolicyRule) bool { return cmp.Or(r.Issuer, first) != first })
 	errs := make([]error, len(rules))
-	prefixOf := map[string]string{}
+	prefixOf := map[issuerurl.Address]string{}
 	// Only prefixes with the same number of parts can be equal.
 	byLength := map[int][]*prefix{}
 	for n, rule := range rules {
@@ -99,9 +101,10 @@ func sharedPrefixError(earlier, later *prefix) error {
 // prefix is the usernamePrefix of one URL or URL pattern.
 type prefix struct {
 	// rule is the position of the first that has it.
-	rule         int
-	issuer, text string
-	parts        []prefixPart
+	rule   int
+	issuer issuerurl.Address
+	text   string
+	parts  []prefixPart
 }
 
 // prefixPart is what comes between two colons: fixed text, and then perhaps a placeholder.
@@ -110,7 +113,7 @@ type prefixPart struct {
 	hasPlaceholder bool
 }
 
-func newPrefix(rule int, issuer, text string) *prefix {
+func newPrefix(rule int, issuer issuerurl.Address, text string) *prefix {
 	p := &prefix{rule: rule, issuer: issuer, text: text}
 	for part := range strings.SplitSeq(text, ":") {
 		fixed := part
@@ -171,6 +174,6 @@ func groupByWiderPart(prefixes []*prefix, at int, others map[prefixPart][]*prefi
 
 // includes reports whether other is for some of the same issuers, and gives them the same prefix.
 func (p *prefix) includes(other *prefix) bool {
-	origin, ok := narrow(p.issuer, other.issuer)
+	origin, ok := narrow(string(p.issuer), string(other.issuer))
 	return ok && origin.Expand(p.text) == other.text
 }

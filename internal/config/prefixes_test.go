@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
@@ -97,18 +98,20 @@ func TestNoValidPolicyGivesTwoClustersOnePrefix(t *testing.T) {
 
 func TestAPatternNamesTheIssuersOfATemplateThatItNarrows(t *testing.T) {
 	template := &Issuer{
-		URLs:    []string{"https://{namespace}.example:8443/{namespace}/{name}"},
+		URLs:    []issuerurl.Address{"https://{namespace}.example:8443/{namespace}/{name}"},
 		Objects: &Objects{Namespaces: []string{"dev", "prod"}, NameSuffix: "-sa"},
 	}
 	issuer, err := template.Expand("u", record.Object{Namespace: "prod", Name: "blue-sa"})
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := []string{"https://{namespace}.example:8443/{namespace}/blue", "https://prod.example:8443/prod/{name}", template.URLs[0]}
+	want := []issuerurl.Address{
+		"https://{namespace}.example:8443/{namespace}/blue", "https://prod.example:8443/prod/{name}", template.URLs[0],
+	}
 	if got := issuer.Origin.Patterns(); !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
-	for pattern, has := range map[string]bool{
+	for pattern, has := range map[issuerurl.Address]bool{
 		want[0]:                                 true,
 		want[1]:                                 true,
 		want[2]:                                 true,

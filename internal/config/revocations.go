@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
 )
 
@@ -15,7 +16,7 @@ func AddRevocations(entries []Entry, running []*Issuer, unfinishedLine int) []*I
 	}
 	before, unmatched := match(entries, running)
 	// An entry that is no edit of a running issuer finds its issuers by URL and sources, or else by sources alone.
-	byURL := map[string][]*Issuer{}
+	byURL := map[issuerurl.Address][]*Issuer{}
 	for _, issuer := range running {
 		byURL[issuer.URLs[0]] = append(byURL[issuer.URLs[0]], issuer)
 	}

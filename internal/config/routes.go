@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
 )
 
@@ -89,8 +90,8 @@ func JWKSRoute(uri string) Route {
 }
 
 // DiscoveryRoute returns the route of an issuer's discovery document, or none if that is no URL.
-func DiscoveryRoute(issuer string) Route {
-	parsed, err := url.Parse(issuer)
+func DiscoveryRoute(issuer issuerurl.Address) Route {
+	parsed, err := url.Parse(string(issuer))
 	if err != nil {
 		return Route{}
 	}

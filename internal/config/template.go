@@ -40,7 +40,7 @@ func (v value) template(dir string) *Issuer {
 	template := o.settings(dir, withPlaceholders)
 	template.Objects = o.get("objects").objects()
 	if url := o.get("url").required(withPlaceholders(issuerurl.Check)); url != "" {
-		template.URLs = []string{url}
+		template.URLs = []issuerurl.Address{issuerurl.Address(url)}
 		o.get("hosts").check(template.replace(toSample).checkRoutes(maxTemplateRoutes))
 	}
 	if template.PublishTo != "" {
@@ -104,7 +104,7 @@ func checkPlaceholders(text string, parts []string) error {
 func (i *Issuer) Expand(uid string, object record.Object) (*Issuer, error) {
 	values := []string{object.Namespace, strings.TrimSuffix(object.Name, i.Objects.NameSuffix), uid}
 	var inHosts []string
-	for _, address := range slices.Concat(i.URLs, i.Hosts, []string{i.JWKSURI, string(i.TokenIssuer)}) {
+	for _, address := range slices.Concat(issuerurl.Strings(i.URLs), i.Hosts, []string{i.JWKSURI, string(i.TokenIssuer)}) {
 		hostLabels, _ := splitAddress(address)
 		inHosts = append(inHosts, hostLabels...)
 	}
@@ -120,10 +120,10 @@ func (i *Issuer) Expand(uid string, object record.Object) (*Issuer, error) {
 	issuer := i.replace(substitute(placeholders, values...))
 	issuer.ID = uid
 	issuer.Object = &object
-	issuer.Origin = &Origin{url: i.URLs[0], values: [3]string(values)}
-	for n, host := range hostnames(i.URLs[0], i.JWKSURI) {
+	issuer.Origin = &Origin{url: string(i.URLs[0]), values: [3]string(values)}
+	for n, host := range hostnames(string(i.URLs[0]), i.JWKSURI) {
 		if strings.Contains(host, "{") {
-			issuer.ObjectHosts = append(issuer.ObjectHosts, hostnames(issuer.URLs[0], issuer.JWKSURI)[n])
+			issuer.ObjectHosts = append(issuer.ObjectHosts, hostnames(string(issuer.URLs[0]), issuer.JWKSURI)[n])
 		}
 	}
 	issuer.Sources = []Source{{InlineName: strings.ToLower(object.Kind) + ":" + object.Namespace + "/" + object.Name + "#" + i.Objects.Key}}
@@ -134,8 +134,8 @@ func (i *Issuer) Expand(uid string, object record.Object) (*Issuer, error) {
 // replace returns a template's settings, with other text for its placeholders.
 func (i *Issuer) replace(r *strings.Replacer) *Issuer {
 	issuer := &Issuer{
-		URLs:          []string{r.Replace(i.URLs[0])},
-		TokenIssuer:   issuerurl.Iss(r.Replace(string(i.TokenIssuer))),
+		URLs:          []issuerurl.Address{replaceIn(r, i.URLs[0])},
+		TokenIssuer:   replaceIn(r, i.TokenIssuer),
 		JWKSURI:       r.Replace(i.JWKSURI),
 		PublishTo:     r.Replace(i.PublishTo),
 		KeyRetention:  i.KeyRetention,
@@ -153,3 +153,5 @@ func (i *Issuer) replace(r *strings.Replacer) *Issuer {
 	}
 	return issuer
 }
+
+func replaceIn[T ~string](r *strings.Replacer, text T) T { return T(r.Replace(string(text))) }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
@@ -170,7 +171,7 @@ func TestTemplatesAreValidExactlyIfNoTwoObjectsCanShareARoute(t *testing.T) {
 
 func TestAnObjectChoosesNeitherAHostToOrderForNorAContainer(t *testing.T) {
 	template := &Issuer{
-		URLs:    []string{"https://{name}.{namespace}.example.com"},
+		URLs:    []issuerurl.Address{"https://{name}.{namespace}.example.com"},
 		JWKSURI: "https://Keys.example.com:8443/{uid}",
 		Objects: &Objects{Kind: Secret},
 	}

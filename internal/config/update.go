@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 )
 
 // Update is what has changed among a fleet's issuers. One that is edited is removed as it was, and added as it is.
@@ -27,7 +29,7 @@ type Input struct {
 	// Refused has an error for each object that gets no issuer, and Unwatched for each watch that fails.
 	Refused, Unwatched []error
 	// RefusedURLs are those that the refused objects would have.
-	RefusedURLs sets.Set[string]
+	RefusedURLs sets.Set[issuerurl.Address]
 	// Pending, if set, reports whether a route may belong to an issuer that isn't known yet.
 	Pending func(Route) bool
 	// Awaited says what the server is still to wait for before it is ready.
@@ -75,7 +77,7 @@ func (l List) UpdateFrom(before List) Update {
 }
 
 // MayName reports whether a URL that no issuer has may be that of an invalid entry, or of an object that is refused or yet to be listed.
-func (in Input) MayName(url string) bool {
+func (in Input) MayName(url issuerurl.Address) bool {
 	mayBeEntry := in.Entries.Err != nil || in.Entries.MayNameAny || slices.Contains(in.Entries.WithheldURLs, url)
 	isPending := in.Pending != nil && in.Pending(DiscoveryRoute(url))
 	return mayBeEntry || isPending || in.RefusedURLs.Has(url)

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/ending"
 )
@@ -72,7 +73,7 @@ func (f *Fleet) Apply(update config.Update) {
 
 // compare returns the issuers that an update has made, and those that are to stop.
 func (f *Fleet) compare(update config.Update) (incoming, outgoing []*Issuer) {
-	leaving := map[string]*Issuer{}
+	leaving := map[issuerurl.Address]*Issuer{}
 	for _, description := range update.Removed {
 		issuer := f.described[description]
 		delete(f.described, description)
@@ -112,7 +113,7 @@ func (f *Fleet) isDescribed(issuer *Issuer) bool { return f.described[issuer.con
 // losingSources returns each issuer that once had a source which has just appeared in another. Those keys must be taken away.
 func (f *Fleet) losingSources(incoming []*Issuer) (losers []*Issuer) {
 	for _, source := range f.sourceCounts.lacking(incoming) {
-		for e := range f.mentioning(sourceMention, source) {
+		for e := range f.mentioning(mention{sourceMention, source}) {
 			if issuer := holderOf(e); issuer != nil {
 				losers = append(losers, issuer)
 			}

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/identity"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/index"
@@ -42,7 +43,7 @@ func (f *Fleet) assign(issuers, stopped []*Issuer) {
 	}
 	free := candidates.UnsortedList()
 	records := make([]identity.Record, len(free))
-	urls := sets.New[string]()
+	urls := sets.New[issuerurl.Address]()
 	for n, e := range free {
 		records[n] = describeRecord(e, predecessors[e])
 		urls.Insert(records[n].URLs[0])

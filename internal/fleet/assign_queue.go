@@ -1,8 +1,8 @@
 package fleet
 
 import (
+	"cmp"
 	"slices"
-	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -52,7 +52,7 @@ func (f *Fleet) reassign() {
 	f.indexMentions()
 	issuers := slices.DeleteFunc(f.assignQueue.take(), func(issuer *Issuer) bool { return !issuer.Active() })
 	// Replicas choose alike.
-	slices.SortFunc(issuers, func(a, b *Issuer) int { return strings.Compare(a.owner.URLs[0], b.owner.URLs[0]) })
+	slices.SortFunc(issuers, func(a, b *Issuer) int { return cmp.Compare(a.owner.URLs[0], b.owner.URLs[0]) })
 	f.assign(issuers, nil)
 	f.advance()
 }
@@ -75,9 +75,9 @@ func (f *Fleet) queueIssuersOf(e *state.Entry) {
 func (f *Fleet) freeRecordsOf(issuers []*Issuer) sets.Set[*state.Entry] {
 	free := sets.New[*state.Entry]()
 	for _, issuer := range issuers {
-		free.Insert(f.freeMentioning(idMention, issuer.owner.ID)...)
+		free.Insert(f.freeMentioning(mention{idMention, issuer.owner.ID})...)
 		for _, url := range issuer.owner.URLs {
-			free.Insert(f.freeMentioning(urlMention, url)...)
+			free.Insert(f.freeMentioning(mentionOfURL(url))...)
 		}
 	}
 	return free

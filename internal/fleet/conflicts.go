@@ -54,7 +54,7 @@ func (i *Issuer) conflicts(known verdicts) (errs []error) {
 	return errs
 }
 
-func describeConflict(url string, key jwks.Key, v keyowner.Verdict) error {
+func describeConflict(url issuerurl.Address, key jwks.Key, v keyowner.Verdict) error {
 	other := v.URL
 	if other == url {
 		other = v.Rival

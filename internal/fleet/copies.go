@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
@@ -13,7 +14,7 @@ import (
 func (f *Fleet) Copies() *state.Table[record.Copy] { return f.copies }
 
 // Heir returns the ID of the other fleet that has taken on a URL which this one no longer runs, if there is one.
-func (f *Fleet) Heir(url string) (id string, found bool) {
+func (f *Fleet) Heir(url issuerurl.Address) (id string, found bool) {
 	if f.IssuerAt(url) != nil {
 		return "", false
 	}
@@ -37,7 +38,7 @@ func (f *Fleet) noteRevocationEdit() {
 }
 
 // Successor returns the issuer that has a URL, or else the one that has given it up, or nil.
-func (f *Fleet) Successor(url string) *Issuer {
+func (f *Fleet) Successor(url issuerurl.Address) *Issuer {
 	if issuer := f.IssuerAt(url); issuer != nil {
 		return issuer
 	}
@@ -58,7 +59,7 @@ func (f *Fleet) KeysBehind(copied record.Copy) (refs []publickey.Ref) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for _, e := range f.freeMentioning(urlMention, copied.Issuer) {
+	for _, e := range f.freeMentioning(mentionOfURL(copied.Issuer)) {
 		if e.ID == copied.ID && slices.Contains(e.URLs, copied.Issuer) {
 			refs = append(refs, e.Ledger.Refs()...)
 		}
@@ -109,7 +110,7 @@ func (f *Fleet) RevokedIn(copied record.Copy, refs []publickey.Ref) (revoked []s
 		matches.Operator = slices.Concat(matches.Operator, successor.lists().operator.Match(refs))
 		revoked = successor.Revoked()
 	}
-	scope := state.Scope{URLs: []string{copied.Issuer}, Namespace: copied.Namespace}
+	scope := state.Scope{URLs: []issuerurl.Address{copied.Issuer}, Namespace: copied.Namespace}
 	if len(matches.Operator) > 0 {
 		f.revocations.Remember(scope, matches)
 		f.recordRemoval(copied.Issuer)

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
@@ -224,7 +225,7 @@ func TestTheIssuerOfFlagsIsSetAsideWhileAnotherRunsInItsPlace(t *testing.T) {
 		for _, url := range []string{blue, green, blue} {
 			key = r.key(path.Base(url))
 			keyFile := config.Source{File: r.path(path.Base(url))}
-			issuer := config.Issuer{URLs: []string{url}, Sources: []config.Source{keyFile}, KeyRetention: time.Hour}
+			issuer := config.Issuer{URLs: []issuerurl.Address{issuerurl.Address(url)}, Sources: []config.Source{keyFile}, KeyRetention: time.Hour}
 			if err := r.startFlags(r.stored(), issuer); err != nil {
 				t.Fatal(err)
 			}
@@ -251,8 +252,8 @@ func TestAReadThatHangsHoldsUpNeitherAnEditNorARevocation(t *testing.T) {
 		hung := hungSource{make(chan struct{})}
 		defer close(hung.released)
 		issuers := []*config.Issuer{
-			{URLs: []string{blue}, Sources: []config.Source{{File: r.path("b")}}},
-			{URLs: []string{green}, Sources: []config.Source{{Prebuilt: hung}}},
+			{URLs: []issuerurl.Address{blue}, Sources: []config.Source{{File: r.path("b")}}},
+			{URLs: []issuerurl.Address{green}, Sources: []config.Source{{Prebuilt: hung}}},
 		}
 		r.create(Config{})
 		r.run(config.List{Issuers: issuers}.Update())

@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/index"
@@ -19,7 +20,7 @@ type endedRoutes = index.Map[config.Route, *record.Removal]
 
 // describeRemoved returns the part of a removed issuer's description that its documents depend on.
 func describeRemoved(removal record.Removal) *config.Issuer {
-	c := &config.Issuer{URLs: []string{removal.URL}}
+	c := &config.Issuer{URLs: []issuerurl.Address{removal.URL}}
 	if d := removal.Documents; d != nil {
 		c.TokenIssuer = d.TokenIssuer
 		c.JWKSURI = d.JWKSURI
@@ -103,7 +104,7 @@ func (f *Fleet) serveIfEnded(w http.ResponseWriter, r *http.Request, address con
 		c.JWKSURI = ""
 	}
 	handler, err := discovery.NewHandler(discovery.Config{
-		Issuers:       c.URLs,
+		Issuers:       issuerurl.Strings(c.URLs),
 		TokenIssuer:   string(c.TokenIssuer),
 		JWKSURI:       c.JWKSURI,
 		ExtraMetadata: c.ExtraMetadata,

@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/files/filewatch"
@@ -84,7 +85,7 @@ func TestOneKeyChangeTouchesOneIssuer(t *testing.T) {
 		var changed []string
 		r.changed = func(issuer *Issuer) {
 			if time.Now().Second() > 0 {
-				changed = append(changed, issuer.URL())
+				changed = append(changed, string(issuer.URL()))
 			}
 		}
 		r.startFile(Config{})
@@ -320,7 +321,8 @@ func TestARevocationAppliesWithinASecondAndOutlastsABadFile(t *testing.T) {
 		b := harness.ECKey(t)
 		r.write("keys", harness.PublicPEM(a, b))
 		r.write("revoked", nil)
-		if err := r.startFlags(Config{}, config.Issuer{URLs: []string{blue}, Sources: []config.Source{{File: r.path("keys")}}}); err != nil {
+		described := config.Issuer{URLs: []issuerurl.Address{blue}, Sources: []config.Source{{File: r.path("keys")}}}
+		if err := r.startFlags(Config{}, described); err != nil {
 			t.Fatal(err)
 		}
 		r.write("revoked", []byte(a.ID+"\nmisspelt\n"))
@@ -351,7 +353,7 @@ func TestARevocationAppliesWithinASecondAndOutlastsABadFile(t *testing.T) {
 
 func TestStateCarriesKeysAndRetentionOverARestart(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, r *running) {
-		issuer := config.Issuer{URLs: []string{blue}, Sources: []config.Source{{File: r.path("keys")}}, KeyRetention: time.Minute}
+		issuer := config.Issuer{URLs: []issuerurl.Address{blue}, Sources: []config.Source{{File: r.path("keys")}}, KeyRetention: time.Minute}
 		if err := r.startFlags(r.stored(), issuer); err == nil || !strings.Contains(err.Error(), "no such file") {
 			t.Fatalf("a missing key file that isn't remembered gives %v", err)
 		}

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/ending"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
@@ -49,7 +50,7 @@ func (f *Fleet) forget() {
 }
 
 // forgetRemovals also deletes their histories and the records of their copies, and returns their URLs.
-func (f *Fleet) forgetRemovals() sets.Set[string] {
+func (f *Fleet) forgetRemovals() sets.Set[issuerurl.Address] {
 	var remnants []ending.Remnant[string]
 	for name, removal := range f.removals.All {
 		// One that was moved is kept for as long as if it had ended.
@@ -58,13 +59,13 @@ func (f *Fleet) forgetRemovals() sets.Set[string] {
 			remnants = append(remnants, ending.Remnant[string]{Item: name, EndedAt: f.timing.EndsAt(removal), Namespace: removal.Namespace})
 		}
 	}
-	urls := sets.New[string]()
+	urls := sets.New[issuerurl.Address]()
 	names := overflow(&f.schedule, remnants)
 	if len(names) == 0 {
 		return urls
 	}
-	copies := map[string][]string{}
-	unemptied := sets.New[string]()
+	copies := map[issuerurl.Address][]string{}
+	unemptied := sets.New[issuerurl.Address]()
 	for name, copied := range f.copies.All {
 		if f.Owns(copied.Fleet) && f.IssuerAt(copied.Issuer) == nil {
 			copies[copied.Issuer] = append(copies[copied.Issuer], name)
@@ -122,7 +123,7 @@ func (f *Fleet) dropRecord(e *state.Entry) {
 }
 
 // isKnown reports whether a URL is that of an issuer that runs or has a record.
-func (f *Fleet) isKnown(url string) bool {
+func (f *Fleet) isKnown(url issuerurl.Address) bool {
 	hasURL := func(e *state.Entry) bool { return slices.Contains(e.URLs, url) }
-	return f.IssuerAt(url) != nil || slices.ContainsFunc(f.freeMentioning(urlMention, url), hasURL)
+	return f.IssuerAt(url) != nil || slices.ContainsFunc(f.freeMentioning(mentionOfURL(url)), hasURL)
 }

@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/ending"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
@@ -108,8 +109,8 @@ func TestWhatIsKeptOfEntriesThatComeAndGoIsBounded(t *testing.T) {
 				if !isFull || kinds[state.RemovalSuffix] > ending.MaxEnded || len(f.removedHere) > ending.MaxEnded {
 					t.Errorf("the store has %v, and memory %d records and %d marks", kinds, inMemory, len(f.removedHere))
 				}
-				oldest, _ := f.Removed(url(0))
-				newest, _ := f.Removed(url(batch*batches - 1))
+				oldest, _ := f.Removed(issuerurl.Address(url(0)))
+				newest, _ := f.Removed(issuerurl.Address(url(batch*batches - 1)))
 				if !newest.Ended || oldest.Ended != sameURLs {
 					t.Errorf("the oldest is %+v, and the newest %+v", oldest, newest)
 				}
@@ -146,7 +147,8 @@ func TestAnIssuerIsNotForgottenBeforeItsCopyIsEmptied(t *testing.T) {
 
 func givenEntry(id, url string) *config.Issuer {
 	given := &config.InlineKeys{Reading: jwks.Reading{Keys: testkeys.Set(testkeys.Named("key", 0))}}
-	return &config.Issuer{ID: id, URLs: []string{url}, Sources: []config.Source{{InlineName: id}}, InlineKeys: given}
+	urls := []issuerurl.Address{issuerurl.Address(url)}
+	return &config.Issuer{ID: id, URLs: urls, Sources: []config.Source{{InlineName: id}}, InlineKeys: given}
 }
 
 func listOf(issuers ...*config.Issuer) config.List {

@@ -29,18 +29,18 @@ func (s *snapshot) hasUnreadyEntry(iss issuerurl.Iss) bool {
 		}
 		g.ready.Store(n + 1)
 	}
-	named := s.issuerAt(string(iss.Address()))
+	named := s.issuerAt(iss.Address())
 	return named != nil && named.isEntry() && !named.Ready()
 }
 
 // sharerAt returns the issuer with a first URL if it accepts the iss of some group, or else nil.
-func (s *snapshot) sharerAt(url string) *Issuer {
+func (s *snapshot) sharerAt(url issuerurl.Address) *Issuer {
 	issuer := s.issuerAt(url)
 	if issuer == nil || issuer.owner.URLs[0] != url {
 		return nil
 	}
 	c := issuer.config.Load()
-	isShared := func(own string) bool { return s.groups.Get(issuerurl.Address(own).Iss()) != nil }
+	isShared := func(own issuerurl.Address) bool { return s.groups.Get(own.Iss()) != nil }
 	if s.groups.Get(c.TokenIssuer) != nil || slices.ContainsFunc(c.URLs, isShared) {
 		return issuer
 	}
@@ -74,7 +74,7 @@ func (f *Fleet) regroup(next *snapshot, incoming, outgoing []*Issuer) {
 		}
 	}
 	for iss, g := range groups {
-		f.mentions.Affect(mention{urlMention, string(iss.Address())})
+		f.mentions.Affect(mentionOfURL(iss.Address()))
 		if g.size == 0 {
 			next.groups.Delete(iss)
 		} else {
@@ -101,13 +101,13 @@ func (f *Fleet) noteSharer(next *snapshot, issuer *Issuer) {
 	issuer.sharesIssuer.Store(true)
 	formerURLs := slices.Clone(issuer.record.UsedNames.URLs)
 	for _, source := range issuer.owner.Sources {
-		for _, e := range f.freeMentioning(sourceMention, source) {
+		for _, e := range f.freeMentioning(mention{sourceMention, source}) {
 			if f.isOwn(e.Claim) && f.livesOn(e) {
 				formerURLs = append(formerURLs, f.asRunByCommand(e.Claim).URLs[0])
 			}
 		}
 	}
-	isTaken := func(url string) bool { return next.sharerAt(url) != nil }
+	isTaken := func(url issuerurl.Address) bool { return next.sharerAt(url) != nil }
 	f.seniority.note(issuer, f.seniority.of(slices.DeleteFunc(formerURLs, isTaken)))
 }
 
@@ -118,7 +118,7 @@ func (f *Fleet) livesOn(e *state.Entry) bool {
 }
 
 // dormancyOf says what a free record makes of a URL.
-func (f *Fleet) dormancyOf(e *state.Entry, url string) dormancy {
+func (f *Fleet) dormancyOf(e *state.Entry, url issuerurl.Address) dormancy {
 	switch {
 	case !f.isOwn(e.Claim) || f.asRunByCommand(e.Claim).URLs[0] != url || f.livesOn(e):
 		return notDormant

@@ -1,12 +1,14 @@
 package fleet
 
 import (
+	"fmt"
 	"iter"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/history"
@@ -33,12 +35,13 @@ func (f *Fleet) History(query history.Query) (history.Report, iter.Seq[history.I
 	switch {
 	case query.Issuer == "":
 	case slices.Contains(urls, query.Issuer):
-		urls = []string{query.Issuer}
+		urls = []issuerurl.Address{query.Issuer}
 	case f.histories.Log(query.Issuer).IsEmpty():
 		urls = nil
 	default:
-		urls = []string{query.Issuer}
-		report.Warnings = append(report.Warnings, "this process doesn't run "+query.Issuer+", so its last keys may not be published any more")
+		urls = []issuerurl.Address{query.Issuer}
+		warning := fmt.Sprintf("this process doesn't run %s, so its last keys may not be published any more", query.Issuer)
+		report.Warnings = append(report.Warnings, warning)
 	}
 	report.Warnings = append(report.Warnings, f.historyDoubts(urls)...)
 	issuers := func(yield func(history.Issuer) bool) {
@@ -52,8 +55,8 @@ func (f *Fleet) History(query history.Query) (history.Report, iter.Seq[history.I
 }
 
 // historyURLs returns those that the fleet runs, has removed or has ended, sorted.
-func (f *Fleet) historyURLs() []string {
-	urls := sets.New[string]()
+func (f *Fleet) historyURLs() []issuerurl.Address {
+	urls := sets.New[issuerurl.Address]()
 	for _, issuer := range f.Issuers() {
 		urls.Insert(issuer.urls()...)
 	}
@@ -66,15 +69,15 @@ func (f *Fleet) historyURLs() []string {
 }
 
 // historyDoubts says why the histories of some URLs may give the wrong keys.
-func (f *Fleet) historyDoubts(urls []string) (doubts []string) {
+func (f *Fleet) historyDoubts(urls []issuerurl.Address) (doubts []string) {
 	const maxDoubts = 10
 	for _, url := range urls {
 		if f.histories.Differs(url) {
-			doubts = append(doubts, "this process has other keys for "+url+" than another has recorded, and the history shows only "+
+			doubts = append(doubts, "this process has other keys for "+string(url)+" than another has recorded, and the history shows only "+
 				"one side at a time; compare what keys shows at each replica")
 		}
 		if f.histories.Log(url).IsAhead(time.Now()) {
-			doubts = append(doubts, "the history of "+url+" has events in the future, so its times are too late; check the replicas' clocks")
+			doubts = append(doubts, "the history of "+string(url)+" has events in the future, so its times are too late; check the replicas' clocks")
 		}
 	}
 	if len(doubts) > maxDoubts {
@@ -83,7 +86,7 @@ func (f *Fleet) historyDoubts(urls []string) (doubts []string) {
 	return doubts
 }
 
-func (f *Fleet) describeHistory(url string, at time.Time) history.Issuer {
+func (f *Fleet) describeHistory(url issuerurl.Address, at time.Time) history.Issuer {
 	log := f.histories.Log(url)
 	if at.IsZero() {
 		return log.Timeline(url)

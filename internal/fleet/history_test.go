@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/ending"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
@@ -18,7 +19,11 @@ import (
 	"github.com/issuerdiscovery/issuer-discovery/test/memorystore"
 )
 
-func (r *running) historyOf(url string) []history.Event { return r.histories.Log(url).Events(url) }
+func (r *running) historyOf(text string) []history.Event {
+	url := issuerurl.Address(text)
+
+	return r.histories.Log(url).Events(url)
+}
 
 // expectChanges takes words such as "added", with a star for an initial event.
 func (r *running) expectChanges(url, want string) {
@@ -110,7 +115,7 @@ func TestAnObjectThatGoesLeavesItsHistoryUntilItIsForgotten(t *testing.T) {
 		r.startFile(Config{Stores: r.stored().Stores, RefreshInterval: time.Hour})
 		time.Sleep(time.Minute)
 		r.expectChanges(url, "added* removed issuer_removed issuer_ended issuer_returned added issuer_removed removed issuer_ended")
-		if !slices.Equal(r.historyURLs(), []string{url}) {
+		if !slices.Equal(issuerurl.Strings(r.historyURLs()), []string{url}) {
 			t.Errorf("it reports on %q", r.historyURLs())
 		}
 		time.Sleep(time.Hour)
@@ -213,7 +218,7 @@ func TestReplicasThatDisagreeForHoursLeaveRoomInTheHistory(t *testing.T) {
 		start := func() (*running, *harness.Key) {
 			r := newRunning(t)
 			key := r.key("blue.pub")
-			issuer := config.Issuer{URLs: []string{blue}, Sources: []config.Source{{File: r.path("blue.pub")}}}
+			issuer := config.Issuer{URLs: []issuerurl.Address{blue}, Sources: []config.Source{{File: r.path("blue.pub")}}}
 			if err := r.startFlags(Config{Stores: []state.Store{store}, RefreshInterval: time.Minute}, issuer); err != nil {
 				t.Fatal(err)
 			}

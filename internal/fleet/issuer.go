@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/sources"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger"
@@ -60,7 +61,7 @@ type Issuer struct {
 	// copied are the keys in the issuer's copy.
 	copied []publickey.Ref
 	// adoptedURLs are those that the mirrored cluster has named, or the copy.
-	adoptedURLs []string
+	adoptedURLs []issuerurl.Address
 	// revoked has the fingerprints that the keyring was last told.
 	revoked []string
 }
@@ -99,7 +100,7 @@ func ownerOf(c *config.Issuer, set *sources.Set) record.Owner {
 		// An adopted issuer isn't known before its record is read, so it goes by the cluster.
 		mayNameIssuer := c.Sources[n].Prebuilt != nil || c.Sources[n].InlineName != ""
 		if len(c.URLs) == 0 && mayNameIssuer {
-			owner.URLs = []string{source.Name()}
+			owner.URLs = []issuerurl.Address{issuerurl.Address(source.Name())}
 		}
 	}
 	return owner
@@ -145,7 +146,7 @@ func (i *Issuer) Config() *config.Issuer {
 }
 
 // URL returns the first URL, or nothing while that is yet to be adopted.
-func (i *Issuer) URL() string {
+func (i *Issuer) URL() issuerurl.Address {
 	if current := i.serving.Load(); current != nil {
 		return current.urls[0]
 	}
@@ -153,7 +154,7 @@ func (i *Issuer) URL() string {
 }
 
 // urls returns none while the issuer is yet to be adopted.
-func (i *Issuer) urls() []string {
+func (i *Issuer) urls() []issuerurl.Address {
 	if current := i.serving.Load(); current != nil {
 		return current.urls
 	}

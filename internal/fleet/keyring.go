@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/sources"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
@@ -115,11 +116,11 @@ func (i *Issuer) adopt(current *serving) *serving {
 	if mirror < 0 {
 		return current
 	}
-	url := statuses[mirror].Reading.Issuer
+	url := issuerurl.Iss(statuses[mirror].Reading.Issuer).Address()
 	if current != nil && current.urls[0] == url {
 		return current
 	}
-	adopted, err := i.newServing([]string{url})
+	adopted, err := i.newServing([]issuerurl.Address{url})
 	if err != nil {
 		i.logger.Error("the cluster's issuer can't be adopted", "err", err)
 		return current

@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
@@ -31,10 +32,12 @@ const (
 	implicitRoute
 )
 
-func mentionsOf(kind mentionKind, names ...string) []mention {
+func mentionOfURL(url issuerurl.Address) mention { return mention{urlMention, string(url)} }
+
+func mentionsOf[T ~string](kind mentionKind, names ...T) []mention {
 	mentions := make([]mention, len(names))
 	for n, name := range names {
-		mentions[n] = mention{kind, name}
+		mentions[n] = mention{kind, string(name)}
 	}
 	return mentions
 }
@@ -51,14 +54,14 @@ func holderOf(e *state.Entry) *Issuer {
 func (f *Fleet) noteEdited(e *state.Entry) { f.edited.Insert(e) }
 
 // mentioning returns the records that mention a name. The caller must not change them.
-func (f *Fleet) mentioning(kind mentionKind, name string) sets.Set[*state.Entry] {
+func (f *Fleet) mentioning(m mention) sets.Set[*state.Entry] {
 	f.indexMentions()
-	return f.mentions.Get(mention{kind, name})
+	return f.mentions.Get(m)
 }
 
 // freeMentioning returns those that no issuer has.
-func (f *Fleet) freeMentioning(kind mentionKind, name string) (free []*state.Entry) {
-	for e := range f.mentioning(kind, name) {
+func (f *Fleet) freeMentioning(m mention) (free []*state.Entry) {
+	for e := range f.mentioning(m) {
 		if f.records.IsFree(e) {
 			free = append(free, e)
 		}
@@ -75,7 +78,7 @@ func (f *Fleet) indexMentions() {
 		switch issuer := holderOf(e); {
 		case issuer != nil:
 			f.mentions.Set(e, issuer.mentions())
-			f.mentions.Affect(mention{urlMention, issuer.owner.URLs[0]})
+			f.mentions.Affect(mentionOfURL(issuer.owner.URLs[0]))
 		case f.records.IsFree(e):
 			f.mentions.Set(e, f.mentionsOfFree(e))
 			f.queueIssuersOf(e)
@@ -125,7 +128,7 @@ func (f *Fleet) install(next *snapshot) {
 	for m := range f.mentions.TakeAffected() {
 		switch m.kind {
 		case urlMention:
-			f.indexURL(next, m.name)
+			f.indexURL(next, issuerurl.Address(m.name))
 		case formerRoute, implicitRoute:
 			f.indexImplicit(next, m.name)
 		default:
@@ -137,19 +140,19 @@ func (f *Fleet) install(next *snapshot) {
 // indexImplicit gives an implicit route to an issuer only if no other wants it or has ever named it.
 func (f *Fleet) indexImplicit(next *snapshot, route string) {
 	next.implicit.Delete(route)
-	wanting := f.mentioning(implicitRoute, route)
-	if wanting.Len() == 1 && wanting.IsSuperset(f.mentioning(formerRoute, route)) {
+	wanting := f.mentioning(mention{implicitRoute, route})
+	if wanting.Len() == 1 && wanting.IsSuperset(f.mentioning(mention{formerRoute, route})) {
 		next.implicit.Set(route, holderOf(wanting.UnsortedList()[0]))
 	}
 }
 
 // indexURL decides what the records say of a URL.
-func (f *Fleet) indexURL(next *snapshot, url string) {
+func (f *Fleet) indexURL(next *snapshot, url issuerurl.Address) {
 	var successor *Issuer
 	// wasOthers is set if an issuer is known to have given the URL up, or had it when it left.
 	wasOthers := false
 	dormant := notDormant
-	for e := range f.mentioning(urlMention, url) {
+	for e := range f.mentioning(mentionOfURL(url)) {
 		issuer := holderOf(e)
 		if issuer == nil {
 			if e.Object == nil && slices.Contains(e.UsedNames.URLs, url) {

@@ -83,8 +83,9 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	for _, issuer := range c.fleet.Issuers() {
 		keyring := issuer.keyringStatus()
 		if !c.fleet.config.OmitIssuerMetrics {
-			c.collect(ch, issuer.URL(), keyring)
-			ch <- prometheus.MustNewConstMetric(c.newestKey, prometheus.GaugeValue, timestamp.Seconds(issuer.lastAdded()), issuer.URL())
+			url := string(issuer.URL())
+			c.collect(ch, url, keyring)
+			ch <- prometheus.MustNewConstMetric(c.newestKey, prometheus.GaugeValue, timestamp.Seconds(issuer.lastAdded()), url)
 		}
 		states[issuer.describe(keyring, known).State()]++
 		applied = applied && issuer.handoverErr(keyring) == nil
@@ -112,7 +113,7 @@ func keySetHash(issuers []*Issuer) float64 {
 		keys, _ := issuer.keyring.Keys()
 		for _, url := range issuer.urls() {
 			for _, key := range keys.Keys() {
-				digest := sha256.Sum256([]byte(url + " " + key.Fingerprint() + " " + key.ID()))
+				digest := sha256.Sum256([]byte(string(url) + " " + key.Fingerprint() + " " + key.ID()))
 				sum += binary.BigEndian.Uint64(digest[:])
 			}
 		}

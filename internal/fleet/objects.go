@@ -55,7 +55,7 @@ func (f *Fleet) noteGone(objects []config.Gone) {
 
 // recordOfObject returns nil unless the record is among those that [Fleet.Remembered] has.
 func (f *Fleet) recordOfObject(uid string) *state.Entry {
-	for _, e := range f.freeMentioning(idMention, uid) {
+	for _, e := range f.freeMentioning(mention{idMention, uid}) {
 		if f.isOwnObject(e) {
 			return e
 		}

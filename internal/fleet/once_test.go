@@ -5,6 +5,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/provider/files"
 	"github.com/issuerdiscovery/issuer-discovery/internal/provider/templates"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
@@ -20,7 +21,7 @@ func (r *running) runOnce(url string) status.Removed {
 	objects := templates.New(templates.Config{Connect: r.cluster.Connect, Fleet: r.Fleet, Logger: r.logger()})
 	r.Start(r.t.Context(), objects.Load(list))
 	objects.Once(r.t.Context())
-	removed, _ := r.Removed(url)
+	removed, _ := r.Removed(issuerurl.Address(url))
 	r.Flush(r.t.Context())
 	pass(time.Minute)
 	return removed

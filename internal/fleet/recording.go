@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/history"
@@ -39,7 +40,7 @@ func (f *Fleet) correctHistories() {
 }
 
 // record logs and counts what has changed under a URL. describe is as for state.Histories.Record.
-func (f *Fleet) record(url string, describe func(before history.State) history.State) {
+func (f *Fleet) record(url issuerurl.Address, describe func(before history.State) history.State) {
 	if !f.recording.Load() || f.AwaitsStores() {
 		return
 	}
@@ -55,8 +56,8 @@ func (f *Fleet) record(url string, describe func(before history.State) history.S
 }
 
 // LoggerOf returns a logger that names an issuer, and bounds how many lines that issuer can cause.
-func (f *Fleet) LoggerOf(url string) *slog.Logger {
-	return f.logLimit.Logger(f.config.Logger, url).With("issuer", url)
+func (f *Fleet) LoggerOf(url issuerurl.Address) *slog.Logger {
+	return f.logLimit.Logger(f.config.Logger, string(url)).With("issuer", url)
 }
 
 // recordKeys follows any change of what the issuer publishes or has revoked.
@@ -99,14 +100,14 @@ func (f *Fleet) revokedRefs(scope state.Scope, before history.State) (refs []pub
 	return refs
 }
 
-func (f *Fleet) recordRemovals(urls []string) {
+func (f *Fleet) recordRemovals(urls []issuerurl.Address) {
 	for _, url := range urls {
 		f.recordRemoval(url)
 	}
 }
 
 // recordRemoval follows a change of a removed URL's mark, or of its revocations. It does nothing for any other URL.
-func (f *Fleet) recordRemoval(url string) {
+func (f *Fleet) recordRemoval(url issuerurl.Address) {
 	if f.histories.Log(url).IsEmpty() {
 		return // A history begins with a key.
 	}
@@ -115,7 +116,7 @@ func (f *Fleet) recordRemoval(url string) {
 		if !found || !f.isInForce(removal) {
 			return nil
 		}
-		return removedState(before, removal, f.revokedRefs(state.Scope{URLs: []string{url}, Namespace: removal.Namespace}, before))
+		return removedState(before, removal, f.revokedRefs(state.Scope{URLs: []issuerurl.Address{url}, Namespace: removal.Namespace}, before))
 	})
 }
 

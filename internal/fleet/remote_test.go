@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
@@ -79,7 +80,7 @@ func TestASourceFollowsItsKubeconfigAndItsCAFile(t *testing.T) {
 	r.startFile(Config{RefreshInterval: 50 * time.Millisecond})
 	failsWith := func(issuer, want string) func() error {
 		return func() error {
-			if got := r.Status(issuer).Issuers[0].Sources[0].Error; !strings.Contains(got, want) {
+			if got := r.Status(issuerurl.Address(issuer)).Issuers[0].Sources[0].Error; !strings.Contains(got, want) {
 				return fmt.Errorf("the error is %q", got)
 			}
 			return nil

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/ending"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/index"
@@ -38,7 +39,7 @@ func newRemovalState() removalState {
 	}
 }
 
-func (f *Fleet) removalName(url string) string {
+func (f *Fleet) removalName(url issuerurl.Address) string {
 	return state.RecordName(url) + "." + f.config.Provider.Command
 }
 
@@ -112,8 +113,8 @@ func (f *Fleet) storedDeparture(e *state.Entry) ending.Departure {
 	return ending.Departure{Claim: f.asRunByCommand(e.Claim), JWKSURIs: e.UsedNames.JWKSURIs}
 }
 
-func (f *Fleet) noteURL(id, url string, documents *record.Documents) {
-	f.noteDeparture(ending.Departure{Claim: record.Claim{Owner: record.Owner{ID: id, URLs: []string{url}}, Documents: documents}})
+func (f *Fleet) noteURL(id string, url issuerurl.Address, documents *record.Documents) {
+	f.noteDeparture(ending.Departure{Claim: record.Claim{Owner: record.Owner{ID: id, URLs: []issuerurl.Address{url}}, Documents: documents}})
 }
 
 // asRunByCommand returns a claim with the URLs that this command gave the issuer, whatever the other has given it since.
@@ -127,7 +128,7 @@ func (f *Fleet) asRunByCommand(claim record.Claim) record.Claim {
 // markDepartures removes each URL that has been noted, and that no issuer runs. The issuers must have been indexed.
 func (f *Fleet) markDepartures() {
 	for _, d := range f.departures {
-		lost := slices.DeleteFunc(slices.Clone(d.URLs), func(url string) bool { return f.IssuerAt(url) != nil })
+		lost := slices.DeleteFunc(slices.Clone(d.URLs), func(url issuerurl.Address) bool { return f.IssuerAt(url) != nil })
 		if len(lost) < len(d.URLs) {
 			d.JWKSURIs = nil
 		}
@@ -138,7 +139,7 @@ func (f *Fleet) markDepartures() {
 	f.departures = nil
 }
 
-func (f *Fleet) markRemoval(url string, d ending.Departure) {
+func (f *Fleet) markRemoval(url issuerurl.Address, d ending.Departure) {
 	name := f.removalName(url)
 	before, found := f.removals.Get(name)
 	isOwn := f.Owns(before.Fleet)
@@ -177,7 +178,7 @@ func (f *Fleet) logRemoval(removal record.Removal) {
 }
 
 // Removed returns false for a URL that is run, here or elsewhere, or that the fleet doesn't know.
-func (f *Fleet) Removed(url string) (_ status.Removed, found bool) {
+func (f *Fleet) Removed(url issuerurl.Address) (_ status.Removed, found bool) {
 	removal, found := f.removals.Get(f.removalName(url))
 	if !found || !f.isInForce(removal) {
 		return status.Removed{}, false
@@ -187,9 +188,9 @@ func (f *Fleet) Removed(url string) (_ status.Removed, found bool) {
 
 func (f *Fleet) describeRemoval(removal record.Removal) status.Removed {
 	if removal.Moved {
-		return status.Removed{URL: removal.URL}
+		return status.Removed{URL: string(removal.URL)}
 	}
-	return status.Removed{URL: removal.URL, EndsAt: f.timing.EndsAt(removal), Ended: removal.HasEnded()}
+	return status.Removed{URL: string(removal.URL), EndsAt: f.timing.EndsAt(removal), Ended: removal.HasEnded()}
 }
 
 func (f *Fleet) isInForce(removal record.Removal) bool {
@@ -197,7 +198,7 @@ func (f *Fleet) isInForce(removal record.Removal) bool {
 }
 
 // IssuerAt returns the issuer that has exactly this URL among its own, or nil.
-func (f *Fleet) IssuerAt(url string) *Issuer { return f.current.Load().issuerAt(url) }
+func (f *Fleet) IssuerAt(url issuerurl.Address) *Issuer { return f.current.Load().issuerAt(url) }
 
 // now is the time as a record holds it.
 func now() time.Time { return time.Now().UTC().Round(0) }

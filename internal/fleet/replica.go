@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
@@ -15,9 +16,9 @@ type replica struct{ *Fleet }
 // changes collects what some stored records have changed.
 type changes struct {
 	// urls have other revocations now.
-	urls sets.Set[string]
+	urls sets.Set[issuerurl.Address]
 	// removals are the URLs whose marks have been read.
-	removals []string
+	removals []issuerurl.Address
 }
 
 // table holds the records of one kind, as a state.Table does.
@@ -53,7 +54,7 @@ func (f replica) Observe(listing state.Listing) map[string]error {
 	isLate := listing.First && f.awaitedStores == 0
 	// lateClaims are as they were stored, whatever this process makes of them.
 	var lateClaims []record.Claim
-	changed := changes{urls: sets.New[string]()}
+	changed := changes{urls: sets.New[issuerurl.Address]()}
 	for name, data := range listing.Changed {
 		stored, err := f.observe(name, data, &changed)
 		// Otherwise a start would hold every record twice, as text and decoded.
@@ -112,7 +113,7 @@ func (f replica) Observe(listing state.Listing) map[string]error {
 func (f replica) Merge(into *state.Syncer, name string, data []byte) ([]byte, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	changed := changes{urls: sets.New[string]()}
+	changed := changes{urls: sets.New[issuerurl.Address]()}
 	stored, err := f.observe(name, data, &changed)
 	if err != nil {
 		return nil, err

@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
@@ -71,7 +72,7 @@ func (f *Fleet) revokeInRemoved() {
 	if list.List == nil || f.config.Provider.File == "" {
 		return
 	}
-	urls := sets.New[string]()
+	urls := sets.New[issuerurl.Address]()
 	for _, e := range f.records.Free() {
 		matches := state.Matches{Operator: list.Match(e.Ledger.Refs()), Listed: e.Ledger.Listed(e.Sources)}
 		if len(matches.Operator) > 0 && f.mayBeOwn(e.Claim) {
@@ -83,7 +84,7 @@ func (f *Fleet) revokeInRemoved() {
 }
 
 // reapplyRevocations follows a change in what is remembered as revoked for some URLs.
-func (f *Fleet) reapplyRevocations(urls sets.Set[string]) {
+func (f *Fleet) reapplyRevocations(urls sets.Set[issuerurl.Address]) {
 	if urls.Len() == 0 {
 		return
 	}
@@ -149,8 +150,9 @@ func (i *Issuer) noteClusterIssuers(l *ledger.Ledger) {
 	defer i.mu.Unlock()
 	for _, source := range i.owner.Sources {
 		listing, _ := l.Listing(source)
-		if listing.Issuer != "" && !slices.Contains(i.adoptedURLs, listing.Issuer) {
-			i.adoptedURLs = record.Union(i.adoptedURLs, []string{listing.Issuer})
+		url := issuerurl.Iss(listing.Issuer).Address()
+		if url != "" && !slices.Contains(i.adoptedURLs, url) {
+			i.adoptedURLs = record.Union(i.adoptedURLs, []issuerurl.Address{url})
 		}
 	}
 }
@@ -207,13 +209,13 @@ func (i *Issuer) knownOrRevokedKeys() []publickey.Ref {
 
 // NoteCopy has the lists apply to the keys that the issuer's copy holds, as they do to its own. url is the issuer that the
 // copy names, if any. It stands in for a URL that isn't known, so that a revocation is remembered even then.
-func (i *Issuer) NoteCopy(url string, keys []publickey.Ref) {
+func (i *Issuer) NoteCopy(url issuerurl.Address, keys []publickey.Ref) {
 	copied := slices.Compact(slices.SortedFunc(slices.Values(keys), publickey.Ref.Compare))
 	i.mu.Lock()
 	changed := !slices.Equal(i.copied, copied)
 	i.copied = copied
 	if i.Adopts() && len(i.adoptedURLs) == 0 && url != "" {
-		i.adoptedURLs = []string{url}
+		i.adoptedURLs = []issuerurl.Address{url}
 		changed = true
 	}
 	i.mu.Unlock()

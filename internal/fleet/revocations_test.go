@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/ending"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
@@ -324,7 +325,8 @@ func TestWhatIsKeptOfDeletedObjectsIsBounded(t *testing.T) {
 		churn("a", ending.MaxEndedPerNamespace+50)
 		kept := 0
 		for n := range ending.MaxEndedPerNamespace + 50 {
-			kept += len(r.revocations.Of(state.Scope{URLs: []string{tenantURL(fmt.Sprint("a/n", n))}, Namespace: "a"}))
+			url := issuerurl.Address(tenantURL(fmt.Sprint("a/n", n)))
+			kept += len(r.revocations.Of(state.Scope{URLs: []issuerurl.Address{url}, Namespace: "a"}))
 		}
 		if records := len(r.freeRecords()); records != ending.MaxEndedPerNamespace+1 || kept != ending.MaxEndedPerNamespace {
 			t.Errorf("%d records, and %d of the one namespace's revocations", records, kept)
@@ -424,7 +426,7 @@ func TestATenantCannotMakeOperatorsRevocationsWithoutBound(t *testing.T) {
 		if got := len(r.Issuers()[0].Revoked()); got > 2*190+64 {
 			t.Errorf("%d keys are revoked", got)
 		}
-		if got := len(r.revocations.Of(state.Scope{URLs: []string{tenantURL("a/blue")}})); got != 190 {
+		if got := len(r.revocations.Of(state.Scope{URLs: []issuerurl.Address{issuerurl.Address(tenantURL("a/blue"))}})); got != 190 {
 			t.Errorf("%d revocations are the operator's", got)
 		}
 	})

@@ -45,13 +45,13 @@ func (s *seniority) note(issuer *Issuer, earlier []record.Publication) {
 }
 
 // hasAccepted reports whether a URL has ever been among those that accept an iss.
-func (s *seniority) hasAccepted(url string, iss issuerurl.Iss) bool {
+func (s *seniority) hasAccepted(url issuerurl.Address, iss issuerurl.Iss) bool {
 	stored, _ := s.Get(state.RecordName(url))
 	return slices.Contains(stored.Issuers, iss)
 }
 
 // of returns what is known of some URLs.
-func (s *seniority) of(urls []string) (all []record.Publication) {
+func (s *seniority) of(urls []issuerurl.Address) (all []record.Publication) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, url := range urls {
@@ -60,7 +60,7 @@ func (s *seniority) of(urls []string) (all []record.Publication) {
 	return all
 }
 
-func (s *seniority) rivals() []string {
+func (s *seniority) rivals() []issuerurl.Address {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.index.Rivals()
@@ -102,7 +102,7 @@ func (s *seniority) Deleted(name string) {
 }
 
 // forget deletes what is known of a URL.
-func (s *seniority) forget(url string) {
+func (s *seniority) forget(url issuerurl.Address) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.index.Set(url, nil)
@@ -113,7 +113,7 @@ func (s *seniority) forget(url string) {
 }
 
 // notedAt returns the running issuer with a first URL if its keys are noted for their seniority, or else nil.
-func (f *Fleet) notedAt(url string) *Issuer {
+func (f *Fleet) notedAt(url issuerurl.Address) *Issuer {
 	issuer := f.current.Load().sharerAt(url)
 	if issuer == nil || !issuer.sharesIssuer.Load() {
 		return nil

@@ -17,7 +17,7 @@ import (
 
 // serving is a handler and the issuers that it names.
 type serving struct {
-	urls []string
+	urls []issuerurl.Address
 	// handler is nil in publish, which answers no request for a document.
 	handler *discovery.Handler
 	// since is when it was made, and lastRequest is the Unix second of the last request for any URL.
@@ -35,10 +35,10 @@ type urlUsage struct {
 	lastRequest atomic.Int64
 }
 
-func (i *Issuer) newServing(urls []string) (*serving, error) {
+func (i *Issuer) newServing(urls []issuerurl.Address) (*serving, error) {
 	c := i.config.Load()
 	documents := c.Documents()
-	documents.Issuers = urls
+	documents.Issuers = issuerurl.Strings(urls)
 	rendered, err := render.New(documents)
 	s := &serving{urls: urls, since: time.Now().UTC()}
 	if c.JWKSURI != "" {
@@ -57,8 +57,8 @@ func (i *Issuer) newServing(urls []string) (*serving, error) {
 		return s, err
 	}
 	s.handler, err = discovery.NewHandler(discovery.Config{
-		Issuers:         urls,
-		TokenIssuer:     string(c.TokenIssuer),
+		Issuers:         documents.Issuers,
+		TokenIssuer:     documents.TokenIssuer,
 		JWKSURI:         c.JWKSURI,
 		ExternalAddress: c.ExternalAddress,
 		ExtraMetadata:   c.ExtraMetadata,
@@ -77,7 +77,7 @@ func (s *serving) update(keys jwks.Set) {
 
 func (s *serving) warnings() (warnings []string) {
 	for _, url := range s.urls {
-		warnings = append(warnings, issuerurl.Warnings(url)...)
+		warnings = append(warnings, issuerurl.Warnings(string(url))...)
 	}
 	return warnings
 }

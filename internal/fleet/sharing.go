@@ -58,7 +58,7 @@ func (f *Fleet) standingOutside(current *snapshot, iss issuerurl.Iss, c keyowner
 }
 
 // mayReturn reports whether a URL is neither another issuer's nor known to have been removed.
-func (f *Fleet) mayReturn(current *snapshot, url string) bool {
+func (f *Fleet) mayReturn(current *snapshot, url issuerurl.Address) bool {
 	_, isRemoved := f.Removed(url)
 	return !isRemoved && current.issuerAt(url) == nil
 }

@@ -34,7 +34,7 @@ func (r *running) expectSigner(key *harness.Key, want string) {
 	case found && !signer.Ready:
 		got = "unknown"
 	case isPublished:
-		got = signer.URLs[0]
+		got = string(signer.URLs[0])
 	}
 	if got != want {
 		r.t.Errorf("the key is %s's, want %s", got, want)

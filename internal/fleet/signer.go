@@ -12,7 +12,7 @@ import (
 // Signer is what a token is checked against.
 type Signer struct {
 	// URLs are all the issuer's. There are none if the token's key is no known issuer's.
-	URLs []string
+	URLs []issuerurl.Address
 	// Keys are the published ones, if Ready.
 	Keys  jwks.Set
 	Ready bool
@@ -32,7 +32,7 @@ func (f *Fleet) Signer(iss issuerurl.Iss, keyID string) (_ Signer, found bool) {
 	hasIss := func(template *config.Issuer) bool { return template.HasTokenIssuer(iss) }
 	awaitsObjects := slices.ContainsFunc(input.UnlistedTemplates, hasIss)
 	if current.groups.Get(iss) == nil {
-		signer, found := current.signerAt(string(iss.Address()), input.Pending)
+		signer, found := current.signerAt(iss.Address(), input.Pending)
 		if !found && awaitsObjects {
 			return Signer{}, true
 		}
@@ -58,15 +58,15 @@ func (f *Fleet) Signer(iss issuerurl.Iss, keyID string) (_ Signer, found bool) {
 }
 
 // signerAt is for an iss that only the issuer with exactly that URL accepts.
-func (s *snapshot) signerAt(url string, pending func(config.Route) bool) (_ Signer, found bool) {
+func (s *snapshot) signerAt(url issuerurl.Address, pending func(config.Route) bool) (_ Signer, found bool) {
 	issuer := s.routedTo(url)
 	if issuer == nil {
-		return Signer{URLs: []string{url}, Unlisted: true}, pending != nil && pending(config.DiscoveryRoute(url))
+		return Signer{URLs: []issuerurl.Address{url}, Unlisted: true}, pending != nil && pending(config.DiscoveryRoute(url))
 	}
 	signer := issuer.signer()
 	if signer.URLs == nil {
 		// It is yet to adopt its cluster's issuer.
-		return Signer{URLs: []string{url}, Sole: true}, true
+		return Signer{URLs: []issuerurl.Address{url}, Sole: true}, true
 	}
 	return signer, slices.Contains(signer.URLs, url)
 }
@@ -82,7 +82,7 @@ func (i *Issuer) signer() Signer {
 }
 
 // FirstURL returns that of the issuer that has a URL, or may have it. It returns nothing if there is none.
-func (f *Fleet) FirstURL(url string) string {
+func (f *Fleet) FirstURL(url issuerurl.Address) issuerurl.Address {
 	pending := f.input.Load().Pending
 	signer, found := f.current.Load().signerAt(url, pending)
 	if !found {

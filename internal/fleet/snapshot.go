@@ -21,7 +21,7 @@ type snapshot struct {
 	sorted func() []*Issuer
 
 	// byURL has several issuers for a URL only in a list of config.ForRevocation. adopters have no URL in their description.
-	byURL    index.Map[string, []*Issuer]
+	byURL    index.Map[issuerurl.Address, []*Issuer]
 	adopters []*Issuer
 	// named and implicit are the routes, as in config.Issuer.Routes.
 	named    index.Map[config.Route, *Issuer]
@@ -32,10 +32,10 @@ type snapshot struct {
 	groups index.Map[issuerurl.Iss, *group]
 
 	// successors has the issuer that has given up each URL.
-	successors index.Map[string, *Issuer]
+	successors index.Map[issuerurl.Address, *Issuer]
 	// dormant has the first URL of each of this fleet's records that no issuer has here. Its object may be refused or yet to be
 	// listed, or only another replica may have its entry.
-	dormant index.Map[string, dormancy]
+	dormant index.Map[issuerurl.Address, dormancy]
 }
 
 // dormancy says what a dormant URL's issuer was. An entry outranks an object.
@@ -157,7 +157,7 @@ func (s *snapshot) route(address config.Route) *Issuer {
 }
 
 // routedTo returns the issuer that answers for the discovery document under a URL, or nil.
-func (s *snapshot) routedTo(url string) *Issuer {
+func (s *snapshot) routedTo(url issuerurl.Address) *Issuer {
 	if s.anyHost != nil {
 		return s.anyHost
 	}
@@ -168,7 +168,7 @@ func (s *snapshot) routedTo(url string) *Issuer {
 }
 
 // issuerAt returns the issuer that has exactly this URL among its own, or nil.
-func (s *snapshot) issuerAt(url string) *Issuer {
+func (s *snapshot) issuerAt(url issuerurl.Address) *Issuer {
 	issuers := s.byURL.Get(url)
 	if len(issuers) == 0 {
 		return nil

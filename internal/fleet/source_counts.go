@@ -48,7 +48,7 @@ func (f *Fleet) countSources(incoming, outgoing []*Issuer) {
 	}
 	// A record's URL is dormant only while one of its sources is nobody's.
 	for _, source := range append(appeared, vanished...) {
-		for _, e := range f.freeMentioning(sourceMention, source) {
+		for _, e := range f.freeMentioning(mention{sourceMention, source}) {
 			f.noteEdited(e)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
@@ -14,14 +15,14 @@ import (
 )
 
 // Status describes the issuer that has url among its URLs, or all of them if url is empty.
-func (f *Fleet) Status(url string) status.Report {
+func (f *Fleet) Status(url issuerurl.Address) status.Report {
 	report := f.RunningStatus(url)
 	f.addRemoved(&report, url)
 	return report
 }
 
 // RunningStatus is Status without the issuers that have been removed.
-func (f *Fleet) RunningStatus(url string) status.Report {
+func (f *Fleet) RunningStatus(url issuerurl.Address) status.Report {
 	report := status.Report{
 		APIVersion: config.APIVersion,
 		Kind:       status.Kind,
@@ -68,7 +69,7 @@ func (f *Fleet) RunningStatus(url string) status.Report {
 }
 
 // addRemoved adds the one URL that is asked for, or else all that are yet to end, the soonest first.
-func (f *Fleet) addRemoved(report *status.Report, url string) {
+func (f *Fleet) addRemoved(report *status.Report, url issuerurl.Address) {
 	const maxWarnings = 10
 	for _, removal := range f.removals.All {
 		isWanted := removal.URL == url || url == "" && !removal.HasEnded()
@@ -100,8 +101,8 @@ func (i *Issuer) describe(keyring jwks.Status, known verdicts) status.Issuer {
 	s.Ready = i.Ready() && !i.fleet.AwaitsStores()
 	s.Adopted = i.Adopts()
 	if len(c.URLs) > 0 {
-		s.URL = c.URLs[0]
-		s.AdditionalURLs = c.URLs[1:]
+		s.URL = string(c.URLs[0])
+		s.AdditionalURLs = issuerurl.Strings(c.URLs[1:])
 	}
 	if serving := i.serving.Load(); serving != nil {
 		serving.describe(&s)
@@ -129,7 +130,7 @@ func (i *Issuer) describeRevocations() (all []status.Revocation) {
 			r = &status.Revocation{ID: key.KeyID, Fingerprint: key.Fingerprint, RevokedAt: key.RevokedAt, Listed: isListed}
 			byFingerprint[key.Fingerprint] = r
 		}
-		r.URLs = record.Union(r.URLs, []string{key.URL})
+		r.URLs = record.Union(r.URLs, []string{string(key.URL)})
 		if key.RevokedAt.Before(r.RevokedAt) {
 			r.RevokedAt = key.RevokedAt
 		}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
@@ -61,7 +62,7 @@ func (f *Fleet) openStores() {
 	f.provisional.Store(len(f.stores) > 0)
 }
 
-func (f *Fleet) ownerURLs() (urls []string) {
+func (f *Fleet) ownerURLs() (urls []issuerurl.Address) {
 	for _, issuer := range f.current.Load().entries {
 		urls = append(urls, issuer.owner.URLs...)
 	}

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet/ending"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
@@ -59,7 +60,7 @@ func (f *Fleet) tick() {
 func (f *Fleet) checkRemoval(name string) { f.schedule.removals.Insert(name) }
 
 // checkRemovals does that for any removal of some URLs.
-func (f *Fleet) checkRemovals(urls []string) {
+func (f *Fleet) checkRemovals(urls []issuerurl.Address) {
 	for _, url := range urls {
 		name := f.removalName(url)
 		if _, found := f.removals.Get(name); found {

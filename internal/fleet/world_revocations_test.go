@@ -190,7 +190,9 @@ func (w *world) undo(s *site, stores []state.Store, k key, url string) {
 	if err != nil {
 		w.t.Fatal(err)
 	}
-	remembered = slices.DeleteFunc(remembered, func(r state.Remembered) bool { return r.KeyID != k.id() || url != "" && r.URL != url })
+	remembered = slices.DeleteFunc(remembered, func(r state.Remembered) bool {
+		return r.KeyID != k.id() || url != "" && string(r.URL) != url
+	})
 	err = state.Unrevoke(w.t.Context(), stores, remembered)
 	if err != nil {
 		w.t.Fatal(err)

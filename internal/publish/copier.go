@@ -61,7 +61,7 @@ func (c *copier) hasStateProblem(issuer *fleet.Issuer) bool {
 // sync compares the copy with what is known now, and corrects it as far as the mode allows.
 func (c *copier) sync(ctx context.Context, issuer *fleet.Issuer) (Result, error) {
 	result, err := c.newPass().syncCopy(ctx, issuer)
-	result.Issuer = issuer.URL()
+	result.Issuer = string(issuer.URL())
 	result.Destination = c.destination.String()
 	if err != nil {
 		result.State = Failed

@@ -38,7 +38,7 @@ func newLayout(issuer *config.Issuer) (l layout, err error) {
 		l.jwksName = standardJWKSName
 		return l, nil
 	}
-	l.jwksName, err = jwksName(l.Issuers[0].URL, l.Issuers[0].JWKSURI)
+	l.jwksName, err = jwksName(issuerurl.Address(l.Issuers[0].URL), l.Issuers[0].JWKSURI)
 	return l, err
 }
 
@@ -47,7 +47,7 @@ type metadata struct {
 	Issuer  issuerurl.Iss `json:"issuer"`
 	JWKSURI string        `json:"jwks_uri"`
 	// Address is the issuer's URL, if Issuer is a tokenIssuer.
-	Address string `json:"issuer_address"`
+	Address issuerurl.Address `json:"issuer_address"`
 }
 
 // parseMetadata returns nothing for a document that is missing or corrupt.
@@ -65,8 +65,8 @@ func decode[T any](o *destination.Object, into *T) {
 }
 
 // jwksName returns where the JWKS is in a copy that stands for the issuer's URL.
-func jwksName(url, jwksURI string) (string, error) {
-	issuer, err := issuerurl.Parse(url)
+func jwksName(url issuerurl.Address, jwksURI string) (string, error) {
+	issuer, err := issuerurl.Parse(string(url))
 	if err != nil {
 		return "", err
 	}

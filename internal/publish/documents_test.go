@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 )
 
@@ -35,7 +36,7 @@ func TestTheJWKSStaysBelowTheDestination(t *testing.T) {
 		"https://cdn.example.com/blue/keys":        "",
 	} {
 		for _, issuer := range []string{issuer, issuer + "/"} {
-			if got, err := jwksName(issuer, uri); got != want || (err == nil) != (want != "") {
+			if got, err := jwksName(issuerurl.Address(issuer), uri); got != want || (err == nil) != (want != "") {
 				t.Errorf("%q under %q gives %q and %v, want %q", uri, issuer, got, err, want)
 			}
 		}
@@ -63,8 +64,12 @@ func TestDestinationsMayNestButNotCollide(t *testing.T) {
 		{dir + "/new", link + "/new", standardJWKSName, true},
 	} {
 		list := config.Admit([]config.Entry{
-			{Issuer: &config.Issuer{URLs: []string{"https://a.example"}, PublishTo: test.first}},
-			{Issuer: &config.Issuer{URLs: []string{"https://b.example"}, PublishTo: test.second, JWKSURI: "https://b.example/" + test.secondJWKS}},
+			{Issuer: &config.Issuer{URLs: []issuerurl.Address{"https://a.example"}, PublishTo: test.first}},
+			{Issuer: &config.Issuer{
+				URLs:      []issuerurl.Address{"https://b.example"},
+				PublishTo: test.second,
+				JWKSURI:   "https://b.example/" + test.secondJWKS,
+			}},
 		}, nil, New(Config{}).Claims)
 		if err := list.Errors(); strings.Contains(fmt.Sprint(err), "claims the path") != test.collide || len(list.Issuers) == 0 {
 			t.Errorf("%+v: got %v", test, err)

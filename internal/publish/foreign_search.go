@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
@@ -24,7 +25,7 @@ const mirrorGracePeriod = 2 * time.Minute
 type search struct {
 	*pass
 	// url is what the copy is to stand for.
-	url string
+	url issuerurl.Address
 	// issuer is nil for the copy of one that is removed.
 	issuer *fleet.Issuer
 	found  map[string]*destination.Object

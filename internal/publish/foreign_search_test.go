@@ -14,6 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
@@ -78,7 +79,7 @@ func (s *site) newFleet() *fleet.Fleet {
 }
 
 func (s *site) start(issuers *fleet.Fleet) *fleet.Fleet {
-	issuer := &config.Issuer{ID: s.id, URLs: []string{blueURL}, Sources: []config.Source{s.source}, PublishTo: s.dir}
+	issuer := &config.Issuer{ID: s.id, URLs: []issuerurl.Address{blueURL}, Sources: []config.Source{s.source}, PublishTo: s.dir}
 	issuer.JWKSURI = s.jwksURI
 	list := config.List{Issuers: []*config.Issuer{issuer}}
 	if s.configFile != "" {

@@ -14,6 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
@@ -48,7 +49,9 @@ func newOutage(t *testing.T) *outage {
 	dir := t.TempDir()
 	for i := range hangingCopies + 1 {
 		o.list.Issuers = append(o.list.Issuers, &config.Issuer{
-			URLs: []string{fmt.Sprintf("https://%03d.example.com", i)}, Sources: sources, PublishTo: filepath.Join(dir, fmt.Sprint(i)),
+			URLs:      []issuerurl.Address{issuerurl.Address(fmt.Sprintf("https://%03d.example.com", i))},
+			Sources:   sources,
+			PublishTo: filepath.Join(dir, fmt.Sprint(i)),
 		})
 	}
 	return o

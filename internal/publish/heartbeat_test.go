@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/kube"
@@ -95,7 +96,11 @@ func watchConfigMap(t *testing.T, hub *memoryHub, source *switchedSource, interv
 	p.cluster = hub
 	w := p.Watch(issuers, interval)
 	ctx, cancel := context.WithCancel(t.Context())
-	described := &config.Issuer{URLs: []string{blueURL}, Sources: []config.Source{{Prebuilt: source}}, PublishTo: "configmap://edges/blue"}
+	described := &config.Issuer{
+		URLs:      []issuerurl.Address{blueURL},
+		Sources:   []config.Source{{Prebuilt: source}},
+		PublishTo: "configmap://edges/blue",
+	}
 	issuers.Start(ctx, config.List{Issuers: []*config.Issuer{described}}.Update())
 	// Otherwise the first pass may or may not come before the first read. Some tests have that fail.
 	_ = issuers.Issuers()[0].Keyring().Refresh(ctx)

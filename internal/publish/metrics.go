@@ -45,8 +45,8 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 		if !c.perIssuer {
 			continue
 		}
-		ch <- prometheus.MustNewConstMetric(c.lastSuccess, prometheus.GaugeValue, timestamp.Seconds(h.lastSuccess), issuer.URL())
-		ch <- prometheus.MustNewConstMetric(c.failures, prometheus.CounterValue, float64(h.failures), issuer.URL())
+		ch <- prometheus.MustNewConstMetric(c.lastSuccess, prometheus.GaugeValue, timestamp.Seconds(h.lastSuccess), string(issuer.URL()))
+		ch <- prometheus.MustNewConstMetric(c.failures, prometheus.CounterValue, float64(h.failures), string(issuer.URL()))
 	}
 	ch <- prometheus.MustNewConstMetric(c.failing, prometheus.GaugeValue, failing)
 	ch <- prometheus.MustNewConstMetric(c.foreignKeys, prometheus.CounterValue, float64(c.watcher.reconciler.foreign.Count()))

@@ -78,7 +78,7 @@ func (r *reconciler) syncAll(ctx context.Context, mode mode) runResults {
 		if issuer.Config().PublishTo != "" {
 			run.results[issuer] = &Result{}
 		} else if straysOf[issuer] == nil {
-			run.skipped = append(run.skipped, issuer.URL())
+			run.skipped = append(run.skipped, string(issuer.URL()))
 			continue
 		}
 		run.needed = append(run.needed, issuer)

@@ -11,14 +11,14 @@ import (
 type owner struct {
 	metadata
 	// url is what the copy stands for. That is its Issuer, unless that is a tokenIssuer.
-	url string
+	url issuerurl.Address
 	// advertised is the name of its JWKS, or empty if that isn't in the copy.
 	advertised string
 }
 
 func (w *wanted) readOwner(configuration *destination.Object) owner {
 	m := parseMetadata(configuration)
-	o := owner{metadata: m, url: cmp.Or(m.Address, string(m.Issuer.Address())), advertised: standardJWKSName}
+	o := owner{metadata: m, url: cmp.Or(m.Address, m.Issuer.Address()), advertised: standardJWKSName}
 	if !w.inConfigMap {
 		o.advertised, _ = jwksName(o.url, m.JWKSURI)
 	}
@@ -26,8 +26,8 @@ func (w *wanted) readOwner(configuration *destination.Object) owner {
 }
 
 // validURL returns nothing unless the copy stands for an issuer's URL.
-func (o owner) validURL() string {
-	if issuerurl.Check(o.url) != nil {
+func (o owner) validURL() issuerurl.Address {
+	if issuerurl.Check(string(o.url)) != nil {
 		return ""
 	}
 	return o.url

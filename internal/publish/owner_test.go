@@ -82,7 +82,7 @@ func TestACopyWithATokenIssuerEndsOnlyWithItsURL(t *testing.T) {
 		"an adopted cluster's":       {blues, copyOf(stockURL, standardJWKSName, otherKey), false},
 		"the name was its whole URL": {record.Copy{Issuer: stockURL}, sharedCopyOf(greenURL, standardJWKSName, otherKey), false},
 	} {
-		ended := stray{url: c.saved.Issuer, removed: status.Removed{URL: c.saved.Issuer, Ended: true}}
+		ended := stray{url: c.saved.Issuer, removed: status.Removed{URL: string(c.saved.Issuer), Ended: true}}
 		p := newStrayPlan(wanted{saved: c.saved}, ended, c.found)
 		if (len(p.writes) > 0) != c.emptied || p.isTakenOver == c.emptied {
 			t.Errorf("%s: the writes are %q; taken over: %t", name, outcome(p.plan), p.isTakenOver)

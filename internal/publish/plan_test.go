@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
@@ -40,7 +41,7 @@ func copyOf(url, name string, keys ...jwks.Key) map[string]*destination.Object {
 
 // wanting returns what an issuer wants whose one source has answered with ownKey.
 func wanting(t *testing.T, url string) wanted {
-	issuer := &config.Issuer{URLs: []string{url}, PublishTo: "/copy"}
+	issuer := &config.Issuer{URLs: []issuerurl.Address{issuerurl.Address(url)}, PublishTo: "/copy"}
 	l, err := newLayout(issuer)
 	must(t, err)
 	keyring := jwks.Status{

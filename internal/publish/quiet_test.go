@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
@@ -57,7 +58,7 @@ func watchMetered(t *testing.T, interval time.Duration, publishTo, keyFile strin
 	must(t, err)
 	w := New(Config{}).Watch(issuers, interval)
 	issuers.Start(t.Context(), config.List{Issuers: []*config.Issuer{
-		{URLs: []string{"https://oidc.example.com"}, Sources: []config.Source{{File: keyFile}}, PublishTo: publishTo},
+		{URLs: []issuerurl.Address{"https://oidc.example.com"}, Sources: []config.Source{{File: keyFile}}, PublishTo: publishTo},
 	}}.Update())
 	s := &meteredStore{objects: map[string]*destination.Object{}}
 	for d, k := range w.workers {

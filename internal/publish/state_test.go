@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
@@ -42,7 +43,7 @@ func startRun(t *testing.T, dir string, stores []state.Store, keys ...*harness.K
 	})
 	must(t, err)
 	sources := []config.Source{{File: harness.KeyFile(t, keys...)}}
-	issuer := &config.Issuer{URLs: []string{"https://a.example"}, Sources: sources, PublishTo: dir}
+	issuer := &config.Issuer{URLs: []issuerurl.Address{"https://a.example"}, Sources: sources, PublishTo: dir}
 	issuers.Start(t.Context(), config.List{Issuers: []*config.Issuer{issuer}}.Update())
 	return issuers
 }

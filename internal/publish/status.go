@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/internal/publish/foreign"
@@ -57,9 +58,9 @@ func (w *Watcher) checkAnyCurrent() error {
 }
 
 // Status is the fleet's, with what is wrong with each copy.
-func (w *Watcher) Status(url string) status.Report {
-	copies := map[string]health{}
-	credentialWarnings := map[string]string{}
+func (w *Watcher) Status(url issuerurl.Address) status.Report {
+	copies := map[issuerurl.Address]health{}
+	credentialWarnings := map[issuerurl.Address]string{}
 	for issuer, h := range w.healths() {
 		copies[issuer.URL()] = h
 		credentialWarnings[issuer.URL()] = w.reconciler.credentialWarning(issuer)
@@ -73,17 +74,18 @@ func (w *Watcher) Status(url string) status.Report {
 	report.Problems = append(report.Problems, status.Messages(strays[:min(len(strays), 10)]...)...)
 	for i := range report.Issuers {
 		issuer := &report.Issuers[i]
-		h := copies[issuer.URL]
+		address := issuerurl.Address(issuer.URL)
+		h := copies[address]
 		issuer.ServedSince = time.Time{}
 		issuer.Requests = nil // Something else serves the copy.
 		if isFailure(h.err) {
 			issuer.Problems = slices.Concat(issuer.Problems, status.Messages(fmt.Errorf("publishing failed: %w", h.err)))
 		}
-		if issuer.URL != "" {
-			issuer.Problems = slices.Concat(issuer.Problems, byURL[issuer.URL].problems)
-			issuer.Warnings = slices.Concat(issuer.Warnings, byURL[issuer.URL].warnings)
+		if address != "" {
+			issuer.Problems = slices.Concat(issuer.Problems, byURL[address].problems)
+			issuer.Warnings = slices.Concat(issuer.Warnings, byURL[address].warnings)
 		}
-		if warning := credentialWarnings[issuer.URL]; warning != "" {
+		if warning := credentialWarnings[address]; warning != "" {
 			issuer.Warnings = append(issuer.Warnings, warning)
 		}
 		if len(h.kept) > 0 {
@@ -96,7 +98,7 @@ func (w *Watcher) Status(url string) status.Report {
 type notes struct{ problems, warnings []string }
 
 // foreignNotes describes the foreign keys of every copy, by its issuer's URL. Those without a running issuer are under "".
-func (w *Watcher) foreignNotes() map[string]notes {
+func (w *Watcher) foreignNotes() map[issuerurl.Address]notes {
 	copies := map[destination.Address]*fleet.Issuer{}
 	w.mu.Lock()
 	for d, k := range w.strays {
@@ -106,13 +108,13 @@ func (w *Watcher) foreignNotes() map[string]notes {
 		copies[d] = k.issuer
 	}
 	w.mu.Unlock()
-	all := map[string]notes{}
+	all := map[issuerurl.Address]notes{}
 	for d, issuer := range copies {
 		confirmed, unconfirmed := w.reconciler.openForeignKeys(d, issuer)
 		if len(confirmed)+len(unconfirmed) == 0 {
 			continue
 		}
-		var url string
+		var url issuerurl.Address
 		if issuer != nil {
 			url = issuer.URL()
 		}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
@@ -24,7 +25,7 @@ import (
 //   - Otherwise it loses revoked keys.
 type stray struct {
 	destination destination.Address
-	url         string
+	url         issuerurl.Address
 	// issuer has the URL, or else has given it up. It may be nil.
 	issuer *fleet.Issuer
 	lives  bool
@@ -116,7 +117,7 @@ func (r *reconciler) reconcileStray(ctx context.Context, s stray, mode mode) (re
 	if err == nil {
 		result, err = c.newPass().syncStray(ctx, s)
 	}
-	result.Issuer = s.url
+	result.Issuer = string(s.url)
 	result.Destination = s.destination.String()
 	if err != nil {
 		result.State = Failed

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/internal/render"
@@ -82,7 +83,7 @@ func (p strayPlan) jwksNames() []string {
 }
 
 // empty leaves the files in place, since an error page would make relying parties keep the keys that they have.
-func (p strayPlan) empty(former owner, url string) {
+func (p strayPlan) empty(former owner, url issuerurl.Address) {
 	p.isFinal = true
 	for _, name := range p.jwksNames() {
 		isAdvertised := name == former.advertised && former.url == url && !isNested(name)
@@ -113,7 +114,7 @@ func (p strayPlan) keepCurrent(former owner, s stray) {
 	p.isConfirmed = p.sourcesAnswer
 	// The discovery document lists the keys' algorithms.
 	described := config.Issuer{
-		URLs:          []string{s.url},
+		URLs:          []issuerurl.Address{s.url},
 		JWKSURI:       p.saved.JWKSURI,
 		ExtraMetadata: p.issuer.ExtraMetadata,
 		PublishTo:     s.destination.String(),

@@ -56,7 +56,7 @@ func (w wanted) wouldRefuse(former owner, found map[string]*destination.Object) 
 // checkOwner keeps a wrong destination, or a wrong kubeconfig context, from replacing one cluster's keys with another's.
 func (p *plan) checkOwner(former owner) error {
 	keys := p.keysOf(p.layout.jwksName, former.advertised, standardJWKSName)
-	namesAnother := former.url != "" && !p.issuer.Accepts(issuerurl.Address(former.url).Iss())
+	namesAnother := former.url != "" && !p.issuer.Accepts(former.url.Iss())
 	sharedName := p.sharedName(former)
 	var doubt string
 	var mayReplace bool
@@ -91,10 +91,10 @@ func (p *plan) sharedName(former owner) issuerurl.Iss {
 	switch {
 	case former.Address != "":
 		return former.Issuer
-	case p.issuer.TokenIssuer != "" && (former.url == "" || issuerurl.Address(former.url).Iss() == p.issuer.TokenIssuer):
+	case p.issuer.TokenIssuer != "" && (former.url == "" || former.url.Iss() == p.issuer.TokenIssuer):
 		return p.issuer.TokenIssuer
-	case issuerurl.IsStock(url) && (p.adopted || p.inConfigMap):
-		return issuerurl.Address(url).Iss()
+	case issuerurl.IsStock(string(url)) && (p.adopted || p.inConfigMap):
+		return url.Iss()
 	}
 	return ""
 }
@@ -102,7 +102,7 @@ func (p *plan) sharedName(former owner) issuerurl.Iss {
 // hasRenamedItself reports whether a ConfigMap has the keys of a cluster that has since changed its issuer. Unlike a bucket, a
 // ConfigMap doesn't stand for the former URL, and an edge has nobody at hand to run --replace.
 func (p *plan) hasRenamedItself(former owner, keys []jwks.Key) bool {
-	return p.inConfigMap && p.fleetID == "" && (p.adopted || issuerurl.IsStock(former.url)) && p.sharesKey(keys)
+	return p.inConfigMap && p.fleetID == "" && (p.adopted || issuerurl.IsStock(string(former.url))) && p.sharesKey(keys)
 }
 
 func (p *plan) howToReplace() string {
@@ -179,7 +179,7 @@ func isNested(name string) bool {
 // jwksURIToKeep returns the jwks_uri of an issuer that is given none, or nothing for the standard one. Relying parties go on
 // reading the file that they were sent to, such as a hand-made bucket's keys.json. So the one that a copy advertises when
 // it is first met stays, and any later change of it is drift.
-func jwksURIToKeep(url string, saved record.Copy, found metadata) string {
+func jwksURIToKeep(url issuerurl.Address, saved record.Copy, found metadata) string {
 	uri := found.JWKSURI
 	if saved.Issuer == url && !saved.KeptJWKSURI {
 		return ""
@@ -187,7 +187,7 @@ func jwksURIToKeep(url string, saved record.Copy, found metadata) string {
 	if saved.Issuer == url {
 		uri = saved.JWKSURI
 	}
-	l, err := newLayout(&config.Issuer{URLs: []string{url}, JWKSURI: uri})
+	l, err := newLayout(&config.Issuer{URLs: []issuerurl.Address{url}, JWKSURI: uri})
 	if err != nil || l.jwksName == standardJWKSName || isNested(l.jwksName) {
 		return ""
 	}

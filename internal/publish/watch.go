@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/publish/destination"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/worklimit"
@@ -234,7 +235,7 @@ type joinedError interface {
 // logPass logs what differs from the last pass, so that a lasting fault is one line.
 func (w *Watcher) logPass(before health, result Result, err error) health {
 	now := health{err: err, kept: result.KeptKeys, lastSuccess: before.lastSuccess, failures: before.failures}
-	logger := w.fleet.LoggerOf(result.Issuer).With("destination", result.Destination)
+	logger := w.fleet.LoggerOf(issuerurl.Address(result.Issuer)).With("destination", result.Destination)
 	for _, key := range result.confirmedForeign {
 		logger.Warn("the copy held a key that no source has listed; find out who can write there, and revoke the fingerprint",
 			"event", history.ForeignKeyEvent, "kid", key.ID, "fingerprint", key.Fingerprint)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/revocation"
@@ -39,7 +40,7 @@ func newWatcher(t *testing.T, n int, interval time.Duration) (w *Watcher, resize
 	list := func(n int) (list config.List) {
 		for i := range n {
 			list.Issuers = append(list.Issuers, &config.Issuer{
-				URLs:      []string{fmt.Sprintf("https://%d.example.com", i)},
+				URLs:      []issuerurl.Address{issuerurl.Address(fmt.Sprintf("https://%d.example.com", i))},
 				Sources:   sources,
 				PublishTo: filepath.Join(dir, fmt.Sprint(i)),
 			})

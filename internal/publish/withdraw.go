@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 )
@@ -13,7 +14,7 @@ import (
 // Locatable is [Publisher.Rule] for [Publisher.Withdraw], which can do without an entry's URL.
 func (p *Publisher) Locatable(e config.Entry) ([]config.Claim, error) {
 	if len(e.URLs) == 0 {
-		e.Issuer = &config.Issuer{URLs: []string{"https://unknown.invalid"}, PublishTo: e.PublishTo}
+		e.Issuer = &config.Issuer{URLs: []issuerurl.Address{"https://unknown.invalid"}, PublishTo: e.PublishTo}
 	}
 	return p.Rule(e)
 }

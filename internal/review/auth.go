@@ -88,7 +88,7 @@ func (r *Reviewer) serveAuth(w http.ResponseWriter, request *http.Request, p *po
 	switch v.result {
 	case allowed:
 		account := &v.claims.Kubernetes
-		values := [...]string{v.user.Name, strings.Join(v.user.Groups, ","), v.issuer, account.Namespace, account.ServiceAccount.Name}
+		values := [...]string{v.user.Name, strings.Join(v.user.Groups, ","), string(v.issuer), account.Namespace, account.ServiceAccount.Name}
 		for n, value := range values {
 			w.Header()[identityHeaders[n]] = []string{value}
 		}

@@ -13,7 +13,7 @@ func (r *Reviewer) ServeWithDetails(w http.ResponseWriter, request *http.Request
 	}
 	details := []slog.Attr{slog.String("policy", p.Name), slog.String("result", string(v.result))}
 	if v.user != nil {
-		details = append(details, slog.String("issuer", v.issuer), slog.String("user", v.user.Name))
+		details = append(details, slog.String("issuer", string(v.issuer)), slog.String("user", v.user.Name))
 	}
 	if v.reason != nil {
 		details = append(details, slog.String("reason", v.reason.Error()))

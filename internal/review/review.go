@@ -34,7 +34,7 @@ var errNoRule = errors.New("no rule of the policy allows the caller")
 // Issuers is what rules can name.
 type Issuers interface {
 	// FirstURL returns the first URL of the issuer that has url among its URLs, or "" if none has.
-	FirstURL(url string) string
+	FirstURL(url issuerurl.Address) issuerurl.Address
 	Templates() []*config.Issuer
 }
 
@@ -114,7 +114,7 @@ type verdict struct {
 
 	// user and issuer are set if the token has verified. An allowed user and its groups have the rule's prefix.
 	user   *user.DefaultInfo
-	issuer string
+	issuer issuerurl.Address
 
 	// The rest is set if the caller is allowed.
 	claims    *token.Claims

@@ -60,9 +60,9 @@ func setOf(key *harness.Key) jwks.Set {
 func newWorld(t testing.TB) *world {
 	w := &world{t: t, blueKey: harness.ECKey(t), greenKey: harness.ECKey(t)}
 	w.signers = []fleet.Signer{
-		{URLs: []string{blue, oldBlue}, Keys: setOf(w.blueKey), Ready: true},
-		{URLs: []string{green}, Keys: setOf(w.greenKey), Ready: true},
-		{URLs: []string{keyless}},
+		{URLs: []issuerurl.Address{blue, oldBlue}, Keys: setOf(w.blueKey), Ready: true},
+		{URLs: []issuerurl.Address{green}, Keys: setOf(w.greenKey), Ready: true},
+		{URLs: []issuerurl.Address{keyless}},
 	}
 	w.policies = []config.Policy{
 		{Name: "orders", Audiences: []string{fakeissuer.Audience, "second"}, Allow: []config.PolicyRule{
@@ -81,15 +81,15 @@ func newWorld(t testing.TB) *world {
 
 func (w *world) Signer(iss issuerurl.Iss, _ string) (fleet.Signer, bool) {
 	for _, signer := range w.signers {
-		if slices.Contains(signer.URLs, string(iss.Address())) {
+		if slices.Contains(signer.URLs, iss.Address()) {
 			return signer, true
 		}
 	}
 	return fleet.Signer{}, false
 }
 
-func (w *world) FirstURL(url string) string {
-	if signer, found := w.Signer(issuerurl.Address(url).Iss(), ""); found {
+func (w *world) FirstURL(url issuerurl.Address) issuerurl.Address {
+	if signer, found := w.Signer(url.Iss(), ""); found {
 		return signer.URLs[0]
 	}
 	return ""

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 )
@@ -13,7 +14,7 @@ import (
 // rules are one policy's, in a form that takes a few lookups however many there are.
 type rules struct {
 	// byURL has the rules that name one issuer. Under "" are those that name none, which are for the issuer given in flags.
-	byURL, byPattern map[string]*callers
+	byURL, byPattern map[issuerurl.Address]*callers
 }
 
 // callers are those whom the rules for one URL or URL pattern allow.
@@ -26,7 +27,7 @@ type callers struct {
 type serviceAccount struct{ namespace, name string }
 
 func newRules(all []config.PolicyRule) rules {
-	r := rules{byURL: map[string]*callers{}, byPattern: map[string]*callers{}}
+	r := rules{byURL: map[issuerurl.Address]*callers{}, byPattern: map[issuerurl.Address]*callers{}}
 	for _, rule := range all {
 		index := r.byURL
 		if config.IsPattern(rule.Issuer) {
@@ -41,7 +42,10 @@ func newRules(all []config.PolicyRule) rules {
 }
 
 // grant is how the rules name an allowed caller's cluster.
-type grant struct{ issuer, usernamePrefix string }
+type grant struct {
+	issuer         issuerurl.Address
+	usernamePrefix string
+}
 
 // find returns the grant of the narrowest rule for an issuer whose callers pass a test.
 func (r rules) find(signer fleet.Signer, test func(*callers) bool) (_ grant, found bool) {

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
@@ -18,12 +19,12 @@ const templateURL = "https://a.example/{namespace}/{name}"
 // withTemplate has the objects prod/blue, prod/green, dev/blue and test/blue, and two entries at URLs that the template could give.
 func withTemplate(t *testing.T) *world {
 	w := newWorld(t)
-	template := &config.Issuer{URLs: []string{templateURL}, Objects: &config.Objects{Namespaces: []string{"dev", "prod", "test"}}}
+	template := &config.Issuer{URLs: []issuerurl.Address{templateURL}, Objects: &config.Objects{Namespaces: []string{"dev", "prod", "test"}}}
 	w.templates = []*config.Issuer{template}
 	w.signers = []fleet.Signer{
-		{URLs: []string{"https://a.example/prod/entry"}, Keys: setOf(w.blueKey), Ready: true},
-		{URLs: []string{"https://a.example/prod/{name}"}, Keys: setOf(w.blueKey), Ready: true},
-		{URLs: []string{"https://a.example/prod/unlisted"}, Unlisted: true},
+		{URLs: []issuerurl.Address{"https://a.example/prod/entry"}, Keys: setOf(w.blueKey), Ready: true},
+		{URLs: []issuerurl.Address{"https://a.example/prod/{name}"}, Keys: setOf(w.blueKey), Ready: true},
+		{URLs: []issuerurl.Address{"https://a.example/prod/unlisted"}, Unlisted: true},
 	}
 	for _, path := range []string{"prod/blue", "prod/green", "dev/blue", "test/blue"} {
 		namespace, name, _ := strings.Cut(path, "/")
@@ -80,7 +81,7 @@ func TestARuleForNoTemplateIsAWarning(t *testing.T) {
 func TestARuleWithoutAnIssuerCoversOnlyTheIssuerOfFlags(t *testing.T) {
 	for sole, want := range map[bool]int{true: http.StatusOK, false: http.StatusForbidden} {
 		w := newWorld(t)
-		w.signers = []fleet.Signer{{URLs: []string{blue}, Keys: setOf(w.blueKey), Ready: true, Sole: sole}}
+		w.signers = []fleet.Signer{{URLs: []issuerurl.Address{blue}, Keys: setOf(w.blueKey), Ready: true, Sole: sole}}
 		w.policies[0].Allow = []config.PolicyRule{{Namespace: config.Any, ServiceAccount: config.Any}}
 		w.Apply(w.policies[:1], nil)
 		if got := w.send(http.MethodGet, auth, "", "Authorization", "Bearer "+w.token(nil)); got.Code != want {

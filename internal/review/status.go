@@ -12,6 +12,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 )
@@ -26,7 +27,7 @@ var errNobody = errors.New("allows nobody")
 func Warnings(policies []config.Policy, issuers Issuers) (warnings []error) {
 	for _, p := range policies {
 		warnings = append(warnings, p.Warnings...)
-		named := map[string]string{}
+		named := map[issuerurl.Address]issuerurl.Address{}
 		for _, rule := range p.Allow {
 			var err error
 			switch {
@@ -44,11 +45,11 @@ func Warnings(policies []config.Policy, issuers Issuers) (warnings []error) {
 	return warnings
 }
 
-func checkPattern(pattern string, templates []*config.Issuer) error {
+func checkPattern(pattern issuerurl.Address, templates []*config.Issuer) error {
 	for _, template := range templates {
 		// Comparing the text before the first placeholder is far cheaper, and rules out most templates.
-		start, _, _ := strings.Cut(template.URLs[0], "{")
-		if strings.HasPrefix(pattern, start) && template.HasPattern(pattern) {
+		start, _, _ := strings.Cut(string(template.URLs[0]), "{")
+		if strings.HasPrefix(string(pattern), start) && template.HasPattern(pattern) {
 			return nil
 		}
 	}
@@ -57,7 +58,7 @@ func checkPattern(pattern string, templates []*config.Issuer) error {
 }
 
 // checkURL notes in named under which URL the rules so far have each issuer.
-func checkURL(url, first string, named map[string]string) error {
+func checkURL(url, first issuerurl.Address, named map[issuerurl.Address]issuerurl.Address) error {
 	switch {
 	case first == "":
 		return fmt.Errorf("%w, because this server has no issuer %q; write it exactly as issuer-discovery keys shows it, "+

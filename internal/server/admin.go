@@ -13,6 +13,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/sanitize"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/history"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
@@ -62,7 +63,7 @@ func (s *server) serveStatus(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "unhealthy must be true or false", http.StatusBadRequest)
 		return
 	}
-	report := s.Status(query.Get("issuer"))
+	report := s.Status(issuerurl.Address(query.Get("issuer")))
 	if unhealthy {
 		report.Issuers = slices.DeleteFunc(report.Issuers, func(i status.Issuer) bool { return i.State() == status.Healthy })
 	}

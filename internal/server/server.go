@@ -23,6 +23,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/history"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 )
@@ -48,7 +49,7 @@ type Config struct {
 	// Ready returns nil if requests can be answered, and otherwise the cause.
 	Ready func() error
 	// Status describes one issuer, or all if issuer is empty.
-	Status func(issuer string) status.Report
+	Status func(issuer issuerurl.Address) status.Report
 	// History answers a query with a report and its issuers, or says why it can't yet.
 	History func(history.Query) (history.Report, iter.Seq[history.Issuer], error)
 	// Admin is the listener of the admin endpoints.

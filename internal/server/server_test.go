@@ -24,6 +24,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/net/http2"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/status"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
 	"github.com/issuerdiscovery/issuer-discovery/test/rawhttp"
@@ -96,7 +97,7 @@ func start(t *testing.T, options ...func(*Config)) *running {
 	pair := r.ca.Issue(t, serverName).TLS
 	config := Config{
 		Ready:          func() error { return nil },
-		Status:         func(string) status.Report { return status.Report{} },
+		Status:         func(issuerurl.Address) status.Report { return status.Report{} },
 		Admin:          r.admin,
 		Listener:       r.documents,
 		Documents:      r,

@@ -181,7 +181,7 @@ func (c *Collection) newName(owner record.Owner) string {
 	if owner.Object != nil {
 		return ObjectName(owner.ID, c.command)
 	}
-	subject := owner.URLs[0]
+	subject := string(owner.URLs[0])
 	if owner.ID != "" {
 		subject = "id:" + owner.ID
 	}

@@ -8,13 +8,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/history"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 // Forget deletes what a store holds about the issuer that has a URL, all but its revocations. It returns where the
 // deleted records were. If a record that may be the issuer's can't be read, it deletes none.
-func Forget(ctx context.Context, store Store, url string) (deleted []string, _ error) {
+func Forget(ctx context.Context, store Store, url issuerurl.Address) (deleted []string, _ error) {
 	records, err := list(ctx, store, nil)
 	if err != nil {
 		return nil, err
@@ -53,7 +54,7 @@ func ForgetRecord(ctx context.Context, store Store, name string) (deleted []stri
 
 // subject is what a record is about.
 type subject struct {
-	urls       []string
+	urls       []issuerurl.Address
 	mergedInto string
 }
 
@@ -66,38 +67,38 @@ func subjectOf(name string, r Record) (subject, error) {
 		return subject{urls: urlsOf(issuer), mergedInto: issuer.MergedInto}, err
 	case strings.HasSuffix(name, RemovalSuffix):
 		removal, err := record.DecodeLatest[record.Removal](r.Data)
-		return subject{urls: []string{removal.Spec.URL}}, err
+		return subject{urls: []issuerurl.Address{removal.Spec.URL}}, err
 	case strings.HasSuffix(name, SenioritySuffix):
 		seniority, err := record.DecodeLatest[record.Seniority](r.Data)
-		return subject{urls: []string{seniority.Spec.URL}}, err
+		return subject{urls: []issuerurl.Address{seniority.Spec.URL}}, err
 	case strings.HasSuffix(name, HistorySuffix):
 		url, _, err := history.Decode(r.Data)
-		return subject{urls: []string{url}}, err
+		return subject{urls: []issuerurl.Address{url}}, err
 	case strings.HasSuffix(name, CopySuffix):
 		copied, err := record.DecodeLatest[record.Copy](r.Data)
-		return subject{urls: []string{copied.Spec.Issuer}}, err
+		return subject{urls: []issuerurl.Address{copied.Spec.Issuer}}, err
 	}
 	return subject{}, nil
 }
 
-func urlsOf(issuer record.Issuer) []string {
+func urlsOf(issuer record.Issuer) []issuerurl.Address {
 	urls := issuer.URLs
 	for _, run := range issuer.Runs {
 		urls = record.Union(urls, run.URLs)
 	}
 	// An adopted issuer has its source's name in place of a URL.
 	for source, listing := range issuer.Ledger.Listings() {
-		if slices.Contains(issuer.URLs, source) {
-			urls = record.Union(urls, []string{listing.Issuer})
+		if slices.Contains(issuer.URLs, issuerurl.Address(source)) {
+			urls = record.Union(urls, []issuerurl.Address{issuerurl.Iss(listing.Issuer).Address()})
 		}
 	}
-	return record.Without(urls, []string{""})
+	return record.Without(urls, []issuerurl.Address{""})
 }
 
 // recordsAbout returns the names of the records about an issuer, under any of its URLs. Those that lead from url to the
 // others come last, so that a deletion which was interrupted can be repeated.
-func recordsAbout(url string, subjects map[string]subject) []string {
-	urls := sets.New[string]()
+func recordsAbout(url issuerurl.Address, subjects map[string]subject) []string {
+	urls := sets.New[issuerurl.Address]()
 	var leading, others []string
 	for name, s := range subjects {
 		if slices.Contains(s.urls, url) {

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/history"
 )
@@ -29,11 +30,11 @@ type Histories struct {
 	mu  sync.Mutex
 	all map[digest]*urlHistory
 	// differing has this process's own state of each URL whose log ends in another.
-	differing map[string]difference
+	differing map[issuerurl.Address]difference
 }
 
 type urlHistory struct {
-	url string
+	url issuerurl.Address
 	log history.Log
 	// watched is set once this process has said how the URL stands. From then on every store is kept up to date.
 	watched bool
@@ -52,7 +53,7 @@ func NewHistories(stores Stores, command string) *Histories {
 		stores:    stores,
 		command:   command,
 		all:       map[digest]*urlHistory{},
-		differing: map[string]difference{},
+		differing: map[issuerurl.Address]difference{},
 	}
 }
 
@@ -60,7 +61,7 @@ func NewHistories(stores Stores, command string) *Histories {
 func (h *Histories) Suffix() string { return "." + h.command + HistorySuffix }
 
 // Log returns an empty one for a URL that has no history.
-func (h *Histories) Log(url string) history.Log {
+func (h *Histories) Log(url issuerurl.Address) history.Log {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if u := h.all[digestOf(url)]; u != nil {
@@ -70,7 +71,7 @@ func (h *Histories) Log(url string) history.Log {
 }
 
 // Differs reports whether a URL's history ends otherwise than this process has recorded.
-func (h *Histories) Differs(url string) bool {
+func (h *Histories) Differs(url issuerurl.Address) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	_, differs := h.differing[url]
@@ -79,7 +80,7 @@ func (h *Histories) Differs(url string) bool {
 
 // Record takes in how a URL stands now, and returns what has changed for this process. describe is given the state that this
 // process knew last. It is called with a lock held, so that no older description overtakes a newer one. It returns nil if it can't say.
-func (h *Histories) Record(url string, describe func(before history.State) history.State) []history.Event {
+func (h *Histories) Record(url issuerurl.Address, describe func(before history.State) history.State) []history.Event {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	u := h.all[digestOf(url)]
@@ -111,9 +112,9 @@ func (h *Histories) Record(url string, describe func(before history.State) histo
 	return log.Describe(url, changes)
 }
 
-func (h *Histories) nameOf(url string) string { return RecordName(url) + h.Suffix() }
+func (h *Histories) nameOf(url issuerurl.Address) string { return RecordName(url) + h.Suffix() }
 
-func (h *Histories) drop(url string) {
+func (h *Histories) drop(url issuerurl.Address) {
 	delete(h.all, digestOf(url))
 	delete(h.differing, url)
 }
@@ -140,7 +141,7 @@ func (h *Histories) setOwnState(u *urlHistory, own history.State) {
 
 // Overdue returns the URLs whose history has differed for too long from what this process has recorded. The next Record
 // of each corrects it.
-func (h *Histories) Overdue() (urls []string) {
+func (h *Histories) Overdue() (urls []issuerurl.Address) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for url, d := range h.differing {
@@ -164,7 +165,7 @@ func (h *Histories) Restart() {
 }
 
 // Forget deletes a URL's history, from the stores too.
-func (h *Histories) Forget(url string) {
+func (h *Histories) Forget(url issuerurl.Address) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.all[digestOf(url)] != nil {
@@ -174,7 +175,7 @@ func (h *Histories) Forget(url string) {
 }
 
 // Problems says why a URL's history can't be stored.
-func (h *Histories) Problems(url string) []error {
+func (h *Histories) Problems(url issuerurl.Address) []error {
 	if len(h.stores) == 0 {
 		return nil
 	}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 )
 
 // The end of a record's name says what kind it is.
@@ -27,15 +29,15 @@ var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 // A record's full name is RecordName, then the command if serve and publish each keep their own, then its kind's suffix. An entry's
 // subject is id:ID or its first URL, and a tag before the suffix tells apart the issuers that have had that subject.
 // An object's subject is its UID.
-func RecordName(issuer string) string {
-	readable := notInName.ReplaceAllString(strings.ToLower(strings.Replace(issuer, "https://", "", 1)), "-")
-	return strings.TrimLeft(fmt.Sprintf("%s-%x", strings.Trim(readable[:min(len(readable), 60)], "-"), digestOf(issuer)), "-")
+func RecordName[T ~string](subject T) string {
+	readable := notInName.ReplaceAllString(strings.ToLower(strings.Replace(string(subject), "https://", "", 1)), "-")
+	return strings.TrimLeft(fmt.Sprintf("%s-%x", strings.Trim(readable[:min(len(readable), 60)], "-"), digestOf(subject)), "-")
 }
 
 // digest is the end of a RecordName. It is enough to find a record by either its subject or its name.
 type digest [16]byte
 
-func digestOf(subject string) digest {
+func digestOf[T ~string](subject T) digest {
 	sum := sha256.Sum256([]byte(subject))
 	return digest(sum[:])
 }
@@ -50,4 +52,4 @@ func digestIn(name string) (d digest) {
 // has gone, before publish had learnt of that.
 func ObjectName(uid, command string) string { return RecordName(uid) + "." + command + IssuerSuffix }
 
-func revocationsName(url string) string { return RecordName(url) + RevocationsSuffix }
+func revocationsName(url issuerurl.Address) string { return RecordName(url) + RevocationsSuffix }

@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
@@ -21,8 +22,9 @@ import (
 type Revocations struct {
 	stores Stores
 
-	mu            sync.Mutex
-	byURL, byName map[string]*urlRevocations
+	mu     sync.Mutex
+	byURL  map[issuerurl.Address]*urlRevocations
+	byName map[string]*urlRevocations
 	// unreadable has, by a record's name, the stores from which it can't be read.
 	unreadable map[string][]string
 }
@@ -40,7 +42,7 @@ type urlRevocations struct {
 
 // Scope says which revocations an issuer obeys.
 type Scope struct {
-	URLs []string
+	URLs []issuerurl.Address
 	// Namespace is that of the issuer's object, if it has one.
 	Namespace string
 }
@@ -59,7 +61,7 @@ type Matches struct {
 
 // Remembered is a revocation that holds for a URL.
 type Remembered struct {
-	URL string
+	URL issuerurl.Address
 	record.Revocation
 }
 
@@ -67,13 +69,13 @@ type Remembered struct {
 func NewRevocations(stores Stores) *Revocations {
 	return &Revocations{
 		stores:     stores,
-		byURL:      map[string]*urlRevocations{},
+		byURL:      map[issuerurl.Address]*urlRevocations{},
 		byName:     map[string]*urlRevocations{},
 		unreadable: map[string][]string{},
 	}
 }
 
-func (r *Revocations) of(url string) *urlRevocations {
+func (r *Revocations) of(url issuerurl.Address) *urlRevocations {
 	if r.byURL[url] == nil {
 		u := &urlRevocations{Revocations: record.Revocations{URL: url}, name: revocationsName(url), unsent: sets.New[string]()}
 		r.byURL[url] = u
@@ -174,7 +176,7 @@ func (r *Revocations) Problems(scope Scope) (problems []error) {
 }
 
 // Observe takes in a record as a store has it. It returns the record's URL if that has changed what is remembered.
-func (r *Revocations) Observe(name string, data []byte) (changedURL string, err error) {
+func (r *Revocations) Observe(name string, data []byte) (changedURL issuerurl.Address, err error) {
 	stored, err := decodeRevocations(name, data)
 	if err != nil {
 		return "", err
@@ -228,7 +230,7 @@ func (r *Revocations) SetUnreadable(store, name string, unreadable bool) (change
 func (r *Revocations) AreUnknown(scope Scope) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	isUnreadable := func(url string) bool { return r.unreadable[revocationsName(url)] != nil }
+	isUnreadable := func(url issuerurl.Address) bool { return r.unreadable[revocationsName(url)] != nil }
 	return len(r.unreadable) > 0 && slices.ContainsFunc(scope.URLs, isUnreadable)
 }
 
@@ -269,7 +271,7 @@ func (r *Revocations) Encode(name string, data []byte) []byte {
 }
 
 // ForgetTenants deletes what is remembered of a URL, unless an operator has revoked a key there.
-func (r *Revocations) ForgetTenants(url string) {
+func (r *Revocations) ForgetTenants(url issuerurl.Address) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	u := r.byURL[url]

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 )
 
 // Stores are a process's stores, of which it may have none. The one that is most widely shared comes last.
@@ -65,7 +67,7 @@ func (all Stores) FlushRevocations(ctx context.Context) {
 
 // SyncRevocations reads and writes some URLs' revocations now, in each store that isn't known to be down. It fails if one
 // can't be read. A write that fails is left to the syncer, which tries again and reports it.
-func (all Stores) SyncRevocations(ctx context.Context, urls []string) error {
+func (all Stores) SyncRevocations(ctx context.Context, urls []issuerurl.Address) error {
 	names := make([]string, len(urls))
 	for n, url := range urls {
 		names[n] = revocationsName(url)

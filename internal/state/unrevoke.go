@@ -8,16 +8,17 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 // ListRevocations returns the revocations that hold by what the stores say together, sorted by URL. A record that can't be
 // read is an error, unless some URLs are needed and it is another's.
-func ListRevocations(ctx context.Context, stores []Store, needed ...string) ([]Remembered, error) {
+func ListRevocations(ctx context.Context, stores []Store, needed ...issuerurl.Address) ([]Remembered, error) {
 	isNeeded := func(name string) bool {
-		return len(needed) == 0 || slices.ContainsFunc(needed, func(url string) bool { return revocationsName(url) == name })
+		return len(needed) == 0 || slices.ContainsFunc(needed, func(url issuerurl.Address) bool { return revocationsName(url) == name })
 	}
-	byURL := map[string]record.Revocations{}
+	byURL := map[issuerurl.Address]record.Revocations{}
 	for _, store := range stores {
 		records, err := list(ctx, store, nil)
 		if err != nil {
@@ -48,7 +49,7 @@ func ListRevocations(ctx context.Context, stores []Store, needed ...string) ([]R
 
 // Unrevoke undoes revocations that [ListRevocations] has returned. One that has been made since then stays.
 func Unrevoke(ctx context.Context, stores []Store, revocations []Remembered) error {
-	byURL := map[string][]record.Revocation{}
+	byURL := map[issuerurl.Address][]record.Revocation{}
 	for _, r := range revocations {
 		r.Undone = true
 		byURL[r.URL] = append(byURL[r.URL], r.Revocation)

@@ -12,6 +12,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
@@ -77,7 +78,8 @@ func (s *storedState) add(name string, data []byte) error {
 		decoded, err := record.DecodeRevocations(data)
 		for _, key := range decoded.Keys {
 			if key.Binds("") {
-				s.revoked[decoded.URL] = append(s.revoked[decoded.URL], key.KeyID)
+				url := string(decoded.URL)
+				s.revoked[url] = append(s.revoked[url], key.KeyID)
 			}
 		}
 		return err
@@ -96,7 +98,7 @@ func (w *world) awaitStored() {
 			}
 			for _, described := range stored.issuers {
 				url := described.URLs[0]
-				if !described.WasRemoved && url != revisionURL && w.layout()[url] == nil {
+				if !described.WasRemoved && url != revisionURL && w.layout()[string(url)] == nil {
 					err = errors.Join(err, fmt.Errorf("the record of %s doesn't say that it is absent", url))
 				}
 			}
@@ -131,7 +133,7 @@ func (w *world) isCurrent(stored record.Issuer, t *tenant) bool {
 		listedBy[ref.ID] = history.ListedBy
 	}
 	lacks := func(key *harness.Key) bool { return len(listedBy[key.ID]) == 0 }
-	if stored.ID != t.id || !slices.Equal(stored.URLs, t.urls) || slices.ContainsFunc(w.keysOf(t), lacks) {
+	if stored.ID != t.id || !slices.Equal(issuerurl.Strings(stored.URLs), t.urls) || slices.ContainsFunc(w.keysOf(t), lacks) {
 		return false
 	}
 	return !slices.ContainsFunc(t.sources, func(s *source) bool {

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/address/route"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/history"
 	"github.com/issuerdiscovery/issuer-discovery/pkg/jwks"
@@ -63,7 +64,7 @@ func (w *world) ask(r *replica, query history.Query) history.Issuer {
 }
 
 func (w *world) describe(r *replica, url string) (events string) {
-	for _, event := range w.ask(r, history.Query{Issuer: url}).Events {
+	for _, event := range w.ask(r, history.Query{Issuer: issuerurl.Address(url)}).Events {
 		events += fmt.Sprintf("\n  %s %s %s", w.clock(event.Time), event.Change, event.ID)
 	}
 	return events
@@ -76,7 +77,7 @@ func (w *world) checkEveryMoment(r *replica) {
 				continue
 			}
 			given := sets.New[string]()
-			for _, key := range w.ask(r, history.Query{Issuer: url, At: moment.at}).Keys {
+			for _, key := range w.ask(r, history.Query{Issuer: issuerurl.Address(url), At: moment.at}).Keys {
 				given.Insert(key.ID)
 			}
 			ever, always := servedAround(samples, n)
@@ -105,7 +106,7 @@ func (w *world) checkNothingIsAddedTwice(r *replica) {
 	for url := range w.samples {
 		entries := map[string]int{}
 		published := sets.New[string]()
-		for _, event := range w.ask(r, history.Query{Issuer: url}).Events {
+		for _, event := range w.ask(r, history.Query{Issuer: issuerurl.Address(url)}).Events {
 			switch event.Change {
 			case history.Added:
 				if !published.Has(event.ID) {

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/fleet"
 	"github.com/issuerdiscovery/issuer-discovery/internal/provider/files"
@@ -88,7 +89,7 @@ func (w *world) stop(s *server) {
 // policies allow every cluster, and an entry at each URL that it has had.
 func (w *world) policies() []config.Policy {
 	rule := func(issuer, prefix string) config.PolicyRule {
-		return config.PolicyRule{Issuer: issuer, Namespace: config.Any, ServiceAccount: config.Any, UsernamePrefix: prefix}
+		return config.PolicyRule{Issuer: issuerurl.Address(issuer), Namespace: config.Any, ServiceAccount: config.Any, UsernamePrefix: prefix}
 	}
 	rules := []config.PolicyRule{rule(templateURL, "{namespace}:{name}:")}
 	for _, c := range w.clusters {

@@ -26,6 +26,9 @@ func (i Iss) LogValue() slog.Value { return slog.StringValue(string(i)) }
 // Strings returns a copy of a list, for an API that takes plain strings.
 func Strings[T Address | Iss](list []T) []string { return convert[string](list) }
 
+// Addresses returns a copy of a list that has come from flags or from a file.
+func Addresses(urls []string) []Address { return convert[Address](urls) }
+
 func convert[To, From ~string](list []From) []To {
 	if list == nil {
 		return nil

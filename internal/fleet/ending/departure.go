@@ -3,6 +3,7 @@ package ending
 import (
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
@@ -18,7 +19,7 @@ type Departure struct {
 }
 
 // Mark returns the removal of one of the issuer's URLs. standing is the one that is in force already, if any.
-func (d Departure) Mark(url, fleet string, standing *record.Removal, now time.Time) record.Removal {
+func (d Departure) Mark(url issuerurl.Address, fleet string, standing *record.Removal, now time.Time) record.Removal {
 	if standing != nil && !d.overrides(*standing) {
 		return *standing
 	}
@@ -39,7 +40,7 @@ func (d Departure) Mark(url, fleet string, standing *record.Removal, now time.Ti
 }
 
 // documentsAt leaves out the tokenIssuer for an additional URL, whose document names that URL.
-func (d Departure) documentsAt(url string) *record.Documents {
+func (d Departure) documentsAt(url issuerurl.Address) *record.Documents {
 	if d.Documents == nil || url == d.URLs[0] {
 		return d.Documents
 	}

@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
@@ -170,10 +171,11 @@ func wasRemoved(i Issuer, records []Record, positions []int) bool {
 }
 
 func names(owner record.Owner) []string {
+	urls := issuerurl.Strings(owner.URLs)
 	if owner.ID == "" {
-		return owner.URLs
+		return urls
 	}
-	return append([]string{"id:" + owner.ID}, owner.URLs...)
+	return append([]string{"id:" + owner.ID}, urls...)
 }
 
 func relate(r Record, i Issuer, taken Sources) relation {

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
@@ -36,7 +37,7 @@ func describe(text string) described {
 		case strings.HasPrefix(word, "id="):
 			d.ID = word[len("id="):]
 		case strings.HasPrefix(word, "/"):
-			d.URLs = append(d.URLs, word)
+			d.URLs = append(d.URLs, issuerurl.Address(word))
 		case word == strings.ToUpper(word):
 			d.keys = append(d.keys, word)
 		default:

@@ -4,13 +4,14 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 // Index has each URL's publications, and finds them by key ID. The zero value is empty.
 // Candidates takes no lock, and may be called at any time. Call the other methods one at a time.
 type Index struct {
-	byURL map[string][]record.Publication
+	byURL map[issuerurl.Address][]record.Publication
 	// byID has a sorted []Candidate for each key ID, which is never changed in place.
 	byID sync.Map
 	// contested are the key IDs with several candidates.
@@ -25,10 +26,10 @@ func (x *Index) Candidates(id string) []Candidate {
 }
 
 // Of returns a URL's publications.
-func (x *Index) Of(url string) []record.Publication { return x.byURL[url] }
+func (x *Index) Of(url issuerurl.Address) []record.Publication { return x.byURL[url] }
 
 // Rivals returns each URL that has a key ID which several publications have, as often as it has one.
-func (x *Index) Rivals() (urls []string) {
+func (x *Index) Rivals() (urls []issuerurl.Address) {
 	for id := range x.contested {
 		for _, c := range x.Candidates(id) {
 			urls = append(urls, c.URL)
@@ -38,7 +39,7 @@ func (x *Index) Rivals() (urls []string) {
 }
 
 // Set replaces a URL's publications.
-func (x *Index) Set(url string, publications []record.Publication) {
+func (x *Index) Set(url issuerurl.Address, publications []record.Publication) {
 	before := x.byURL[url]
 	if slices.Equal(before, publications) {
 		return
@@ -51,7 +52,7 @@ func (x *Index) Set(url string, publications []record.Publication) {
 		byID[p.ID] = append(byID[p.ID], Candidate{URL: url, Publication: p})
 	}
 	if x.byURL == nil {
-		x.byURL = map[string][]record.Publication{}
+		x.byURL = map[issuerurl.Address][]record.Publication{}
 		x.contested = map[string]bool{}
 	}
 	for id, own := range byID {
@@ -64,7 +65,7 @@ func (x *Index) Set(url string, publications []record.Publication) {
 }
 
 // replace swaps one URL's candidates for an ID in one step, so that no review sees the ID without them.
-func (x *Index) replace(id, url string, own []Candidate) {
+func (x *Index) replace(id string, url issuerurl.Address, own []Candidate) {
 	all := slices.DeleteFunc(slices.Clone(x.Candidates(id)), func(c Candidate) bool { return c.URL == url })
 	for _, c := range own {
 		at, _ := slices.BinarySearchFunc(all, c, compare)

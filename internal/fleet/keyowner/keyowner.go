@@ -8,12 +8,13 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 // Candidate is a URL that has published a key under the ID in question.
 type Candidate struct {
-	URL string
+	URL issuerurl.Address
 	record.Publication
 }
 
@@ -49,10 +50,10 @@ func (s Standing) beats(other Standing) bool {
 // Verdict says whose tokens carry a key ID.
 type Verdict struct {
 	// URL is empty if no issuer has had the key.
-	URL string
+	URL issuerurl.Address
 	Standing
 	// Rival is set if another issuer has as good a right to the ID. It is then nobody's.
-	Rival string
+	Rival issuerurl.Address
 }
 
 // Decide takes the candidates in the order of an [Index], and asks for the standing of as few as it can.
@@ -89,7 +90,7 @@ func Decide(candidates []Candidate, standingOf func(Candidate) Standing) Verdict
 }
 
 // against returns the verdict once another URL that is as senior has been heard.
-func (v Verdict) against(url string, standing Standing) Verdict {
+func (v Verdict) against(url issuerurl.Address, standing Standing) Verdict {
 	switch {
 	case standing.beats(v.Standing):
 		return Verdict{URL: url, Standing: standing}

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
@@ -27,7 +28,8 @@ var (
 
 // lister is a URL that has published a key under the ID "k". The key "k" has that as its fingerprint.
 type lister struct {
-	url, key     string
+	url          issuerurl.Address
+	key          string
 	since, batch int
 	standing     Standing
 }
@@ -110,7 +112,7 @@ func TestAKeyIDBelongsToOneIssuer(t *testing.T) {
 		for _, order := range []string{"forwards", "backwards"} {
 			slices.Reverse(c.listers)
 			var index Index
-			standings := map[string]Standing{}
+			standings := map[issuerurl.Address]Standing{}
 			for _, l := range c.listers {
 				index.Set(l.url, []record.Publication{{ID: "k", Fingerprint: l.key, Since: at(l.since), Batch: at(l.batch)}})
 				standings[l.url] = l.standing
@@ -126,7 +128,7 @@ func TestAKeyIDBelongsToOneIssuer(t *testing.T) {
 func TestCopiesOfAKeyAreNotAskedAbout(t *testing.T) {
 	var index Index
 	for n := range 100 {
-		index.Set(fmt.Sprint(n), []record.Publication{{ID: "k", Fingerprint: "k", Since: at(1 + n)}})
+		index.Set(issuerurl.Address(fmt.Sprint(n)), []record.Publication{{ID: "k", Fingerprint: "k", Since: at(1 + n)}})
 	}
 	asked := 0
 	Decide(index.Candidates("k"), func(Candidate) Standing {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
@@ -45,7 +46,10 @@ type placed struct {
 }
 
 // refusal is why an object gets no issuer, and the URL that it would have.
-type refusal struct{ message, url string }
+type refusal struct {
+	message string
+	url     issuerurl.Address
+}
 
 // compose returns what has changed for the fleet, and the objects that it has looked at for that.
 func (p *Provider) compose() (update config.Update, changed []*placed) {
@@ -204,7 +208,7 @@ func (p *Provider) noteRefusal(o *placed) {
 
 func (p *Provider) updateRefusals() {
 	p.input.Refused = nil
-	p.input.RefusedURLs = sets.New[string]()
+	p.input.RefusedURLs = sets.New[issuerurl.Address]()
 	for _, name := range slices.SortedFunc(maps.Keys(p.refusals), objectName.compare) {
 		r := p.refusals[name]
 		p.input.Refused = append(p.input.Refused, fmt.Errorf("%s gets no issuer: %s", p.placed[name].Object, r.message))

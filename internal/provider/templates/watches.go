@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 )
 
@@ -35,7 +36,7 @@ func (p *Provider) watchesOf(namespace string) []*watch {
 func (p *Provider) replaceWatches(templates []*config.Issuer) {
 	before := p.watches
 	old := map[selection]*watch{}
-	oldURLs := map[*watch]string{}
+	oldURLs := map[*watch]issuerurl.Address{}
 	for _, w := range before {
 		old[w.selection] = w
 		oldURLs[w] = w.template.URLs[0]

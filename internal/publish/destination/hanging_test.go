@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/oauth2"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/config"
 	"github.com/issuerdiscovery/issuer-discovery/internal/remote/fetch"
 )
@@ -133,7 +134,8 @@ func TestPathsThatHangDelayTheConfigurationOnlyBriefly(t *testing.T) {
 			dirs = append(dirs, "/srv/link/same", "/mnt/nfs/0", "/srv/real/alias", "/srv/link/alias")
 			var entries []config.Entry
 			for i, dir := range dirs {
-				issuer := &config.Issuer{URLs: []string{fmt.Sprintf("https://%d.example.com", i)}, PublishTo: dir}
+				url := issuerurl.Address(fmt.Sprintf("https://%d.example.com", i))
+				issuer := &config.Issuer{URLs: []issuerurl.Address{url}, PublishTo: dir}
 				entries = append(entries, config.Entry{Issuer: issuer})
 			}
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 )
 
@@ -65,7 +66,7 @@ type Entry struct {
 // Event is one change under one URL.
 type Event struct {
 	Entry
-	Issuer string `json:"issuer"`
+	Issuer issuerurl.Address `json:"issuer"`
 	// Initial is set if it was already so when the history began. Time is then when that was first seen.
 	Initial bool `json:"initial,omitempty"`
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 )
 
 // MaxEvents is how many a Log keeps.
@@ -76,10 +78,10 @@ func (l Log) At(t time.Time) (_ State, reaches bool) {
 func (l Log) IsInitial(entry Entry) bool { return entry.Time.Equal(l.began) }
 
 // Events returns those that the log has kept, oldest first.
-func (l Log) Events(url string) []Event { return l.Describe(url, l.entries) }
+func (l Log) Events(url issuerurl.Address) []Event { return l.Describe(url, l.entries) }
 
 // Describe makes events of some entries.
-func (l Log) Describe(url string, entries []Entry) []Event {
+func (l Log) Describe(url issuerurl.Address, entries []Entry) []Event {
 	events := make([]Event, len(entries))
 	for n, entry := range entries {
 		events[n] = Event{Entry: entry, Issuer: url, Initial: l.IsInitial(entry)}

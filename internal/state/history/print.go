@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/output/table"
 )
 
@@ -18,7 +19,7 @@ func formatTime(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05
 func (r Report) Print(w io.Writer) error {
 	p := &printer{table: table.New(w), hasIssuers: len(r.Issuers) != 1}
 	if !p.hasIssuers {
-		p.table.Row("Issuer: " + r.Issuers[0].URL)
+		p.table.Row("Issuer: " + string(r.Issuers[0].URL))
 	}
 	if r.At.IsZero() {
 		p.events(r.Issuers)
@@ -35,9 +36,9 @@ type printer struct {
 }
 
 // row prints a dash for an empty cell, and the issuer only if the table has that column.
-func (p *printer) row(issuer string, cells ...string) {
+func (p *printer) row(issuer issuerurl.Address, cells ...string) {
 	if p.hasIssuers {
-		cells = append([]string{issuer}, cells...)
+		cells = append([]string{string(issuer)}, cells...)
 	}
 	for n, cell := range cells {
 		cells[n] = cmp.Or(cell, "-")
@@ -101,7 +102,7 @@ func (p *printer) keys(issuers []Issuer, at time.Time) {
 	}
 	for _, issuer := range issuers {
 		if remark := issuer.remark(); remark != "" {
-			p.notes = append(p.notes, "note: "+issuer.URL+" "+remark)
+			p.notes = append(p.notes, "note: "+string(issuer.URL)+" "+remark)
 		}
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 )
 
 // clockSkew is how far ahead of the server's clock a client's or another replica's may be.
@@ -14,14 +16,14 @@ const clockSkew = time.Minute
 // Query is what a client asks of /history.
 type Query struct {
 	// Issuer is a URL, or empty for all.
-	Issuer string
+	Issuer issuerurl.Address
 	// At asks for the keys at that time, in place of the events.
 	At time.Time
 }
 
 // Encode returns the query as a URL has it.
 func (q Query) Encode() string {
-	values := url.Values{"issuer": {q.Issuer}}
+	values := url.Values{"issuer": {string(q.Issuer)}}
 	if !q.At.IsZero() {
 		values.Set("at", q.At.UTC().Format(time.RFC3339Nano))
 	}
@@ -34,7 +36,7 @@ func ParseQuery(raw string, now time.Time) (Query, error) {
 	if err != nil {
 		return Query{}, errors.New("the query is malformed; escape its values")
 	}
-	query := Query{Issuer: values.Get("issuer")}
+	query := Query{Issuer: issuerurl.Address(values.Get("issuer"))}
 	if !values.Has("at") {
 		return query, nil
 	}

@@ -7,6 +7,8 @@ import (
 	"iter"
 	"strings"
 	"time"
+
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 )
 
 // Kind is the report's kind. Its version is config.APIVersion, within which fields are only added.
@@ -26,7 +28,7 @@ type Report struct {
 
 // Issuer is the history of one URL.
 type Issuer struct {
-	URL string `json:"url"`
+	URL issuerurl.Address `json:"url"`
 	// Since is the earliest time that the history reaches. It is left out if the issuer has never had a key.
 	Since  time.Time `json:"since,omitzero"`
 	Events []Event   `json:"events,omitzero"`
@@ -59,12 +61,12 @@ type Key struct {
 }
 
 // Timeline returns a URL's part of a report of events.
-func (l Log) Timeline(url string) Issuer {
+func (l Log) Timeline(url issuerurl.Address) Issuer {
 	return Issuer{URL: url, Since: l.Since(), Events: l.Events(url)}
 }
 
 // Snapshot returns a URL's part of a report for one time. With keptIfRemoved, a removed issuer's keys stay published.
-func (l Log) Snapshot(url string, at time.Time, keptIfRemoved bool) Issuer {
+func (l Log) Snapshot(url issuerurl.Address, at time.Time, keptIfRemoved bool) Issuer {
 	issuer := Issuer{URL: url, Since: l.Since(), State: StateUnknown}
 	state, reaches := l.At(at)
 	if !reaches {

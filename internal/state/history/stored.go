@@ -5,28 +5,29 @@ import (
 	"slices"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
 
 // stored is a Log as a store has it.
 type stored struct {
-	Version int       `json:"version"`
-	URL     string    `json:"url"`
-	Began   time.Time `json:"began"`
-	Past    *past     `json:"past,omitempty"`
-	Events  []Entry   `json:"events"`
+	Version int               `json:"version"`
+	URL     issuerurl.Address `json:"url"`
+	Began   time.Time         `json:"began"`
+	Past    *past             `json:"past,omitempty"`
+	Events  []Entry           `json:"events"`
 }
 
 // Encode returns the record of a URL's log.
-func (l Log) Encode(url string) []byte {
+func (l Log) Encode(url issuerurl.Address) []byte {
 	// Its times are the clock's, or have been decoded.
 	data, _ := json.Marshal(stored{Version: record.Version, URL: url, Began: l.began, Past: l.past, Events: l.entries})
 	return data
 }
 
 // Decode checks a record's form.
-func Decode(data []byte) (url string, _ Log, _ error) {
+func Decode(data []byte) (url issuerurl.Address, _ Log, _ error) {
 	var s stored
 	if err := ledger.DecodeVersioned(data, record.Version, record.Version, &s); err != nil {
 		return "", Log{}, err

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
@@ -30,7 +31,7 @@ func isOld(name string) bool {
 // origin is where old records were found, by whom and when.
 type origin struct {
 	store, command string
-	urls           []string
+	urls           []issuerurl.Address
 	now            time.Time
 }
 

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
@@ -15,7 +16,7 @@ import (
 // unknownURL and the old record's name stand in for the URL until an issuer has it.
 const unknownURL = "unknown:"
 
-func isUnknownURL(url string) bool { return strings.HasPrefix(url, unknownURL) }
+func isUnknownURL(url issuerurl.Address) bool { return strings.HasPrefix(string(url), unknownURL) }
 
 func isFormat1(name string) bool { return !strings.Contains(name, ".") }
 
@@ -27,7 +28,7 @@ func decodeFormat1(data []byte) (l ledger.Ledger, err error) {
 // absorbFormat1 takes out of ledgers those that release 0.2.0 has kept beside its own records, and returns their names.
 // After a rollback, 0.1.0 may have added to one, so it is merged unless it may be another issuer's.
 func absorbFormat1(issuers map[string]*issuerV2, ledgers map[string]ledger.Ledger, now time.Time) (absorbed []string) {
-	owners := map[string][]*issuerV2{}
+	owners := map[issuerurl.Address][]*issuerV2{}
 	for _, issuer := range issuers {
 		for _, url := range issuer.UsedNames.URLs {
 			if issuer.Object == nil {
@@ -78,7 +79,7 @@ func (c *conversion) addFormat1(ledgers map[string]ledger.Ledger, old map[string
 	if len(ledgers) == 0 {
 		return
 	}
-	urls := make(map[string]string, len(from.urls))
+	urls := make(map[string]issuerurl.Address, len(from.urls))
 	for _, url := range from.urls {
 		urls[state.RecordName(url)] = url
 	}
@@ -87,11 +88,11 @@ func (c *conversion) addFormat1(ledgers map[string]ledger.Ledger, old map[string
 		if known {
 			c.spent = append(c.spent, name)
 		} else {
-			url = unknownURL + name
+			url = issuerurl.Address(unknownURL + name)
 			c.lacksURLs = true
 		}
-		r := record.Issuer{UsedNames: record.UsedNames{URLs: []string{url}}, Ledger: upgradeLedger(l, nil)}
-		r.Owner = record.Owner{URLs: []string{url}, Sources: configuredSources(l)}
+		r := record.Issuer{UsedNames: record.UsedNames{URLs: []issuerurl.Address{url}}, Ledger: upgradeLedger(l, nil)}
+		r.Owner = record.Owner{URLs: []issuerurl.Address{url}, Sources: configuredSources(l)}
 		r.Runs = []record.Run{{Provider: record.Provider{Command: from.command}}}
 		// The format doesn't show whether the issuer has been removed.
 		r.WasRemoved = true

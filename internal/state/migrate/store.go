@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 )
 
@@ -27,7 +28,7 @@ const (
 type Process struct {
 	Command string
 	// URLs returns those of the issuers that it runs.
-	URLs func() []string
+	URLs func() []issuerurl.Address
 }
 
 // Store returns a store that converts the old records in another.
@@ -143,7 +144,7 @@ func (s *store) present(records, old map[string]state.Record) (spent []string) {
 }
 
 // isOutdated reports whether the old records must be converted again, and returns the process's URLs for that.
-func (s *store) isOutdated(old map[string]state.Record) (urls []string, _ bool) {
+func (s *store) isOutdated(old map[string]state.Record) (urls []issuerurl.Address, _ bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	changed := false
@@ -157,9 +158,11 @@ func (s *store) isOutdated(old map[string]state.Record) (urls []string, _ bool) 
 	return urls, changed || digestOf(urls) != s.urls
 }
 
-func digestOf(urls []string) [sha256.Size]byte { return sha256.Sum256(fmt.Append(nil, urls)) }
+func digestOf(urls []issuerurl.Address) [sha256.Size]byte {
+	return sha256.Sum256(fmt.Append(nil, urls))
+}
 
-func (s *store) convert(old map[string]state.Record, urls []string) {
+func (s *store) convert(old map[string]state.Record, urls []issuerurl.Address) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	flag, _ := s.Flag()

@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state"
 	"github.com/issuerdiscovery/issuer-discovery/internal/state/record"
 )
@@ -40,7 +41,7 @@ func newSite(t *testing.T, urls ...string) *site {
 }
 
 func (s *site) restart() {
-	s.store = Store(s.raw, Process{Command: "serve", URLs: func() []string { return s.urls }})
+	s.store = Store(s.raw, Process{Command: "serve", URLs: func() []issuerurl.Address { return issuerurl.Addresses(s.urls) }})
 }
 
 func (s *site) check(err error) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 )
 
@@ -14,8 +15,8 @@ import (
 type Copy struct {
 	Destination string `json:"destination,omitempty"`
 	// Issuer is the URL that the copy names. It is empty if only the names of Files are known.
-	Issuer  string `json:"issuer,omitempty"`
-	JWKSURI string `json:"jwksURI,omitempty"`
+	Issuer  issuerurl.Address `json:"issuer,omitempty"`
+	JWKSURI string            `json:"jwksURI,omitempty"`
 	// KeptJWKSURI is set if JWKSURI was found in the copy, and is in no configuration.
 	KeptJWKSURI bool `json:"keptJWKSURI,omitempty"`
 

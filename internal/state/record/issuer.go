@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger"
 )
 
@@ -93,8 +94,8 @@ func (c Claim) SaysTheSame(other Claim) bool {
 type Owner struct {
 	ID string `json:"id,omitempty"`
 	// URLs of an adopted issuer has the name of its mirrored source in their place.
-	URLs    []string `json:"urls,omitempty"`
-	Sources []string `json:"sources,omitempty"`
+	URLs    []issuerurl.Address `json:"urls,omitempty"`
+	Sources []string            `json:"sources,omitempty"`
 	// Object is nil unless a template has made the issuer. ID is then the object's UID.
 	Object *Object `json:"object,omitempty"`
 }
@@ -126,7 +127,7 @@ type Run struct {
 	// Fleet is empty for the issuer of flags, and in what an older release has stored.
 	Fleet string `json:"fleet,omitempty"`
 	// URLs differ from the claim's while only the other command has had an edit.
-	URLs []string `json:"urls,omitempty"`
+	URLs []issuerurl.Address `json:"urls,omitempty"`
 }
 
 // The commands that run issuers.
@@ -152,10 +153,10 @@ func (p Provider) SameInput(other Provider) bool {
 
 // UsedNames are all the URLs, routes and sources that an issuer has ever had. Each list is sorted.
 type UsedNames struct {
-	URLs     []string `json:"urls,omitempty"`
-	Routes   []string `json:"routes,omitempty"`
-	Sources  []string `json:"sources,omitempty"`
-	JWKSURIs []string `json:"jwksURIs,omitempty"`
+	URLs     []issuerurl.Address `json:"urls,omitempty"`
+	Routes   []string            `json:"routes,omitempty"`
+	Sources  []string            `json:"sources,omitempty"`
+	JWKSURIs []string            `json:"jwksURIs,omitempty"`
 }
 
 // Union returns what either has.

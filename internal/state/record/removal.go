@@ -9,7 +9,7 @@ import (
 
 // Removal marks a URL that one command no longer runs.
 type Removal struct {
-	URL string `json:"url"`
+	URL issuerurl.Address `json:"url"`
 	*Documents
 	// JWKSURIs are all that the issuer has had, if it has no other URL left. Relying parties may still ask at any.
 	JWKSURIs []string `json:"jwksURIs,omitempty"`

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/issuerdiscovery/issuer-discovery/internal/address/issuerurl"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/ledger"
 	"github.com/issuerdiscovery/issuer-discovery/internal/keys/publickey"
 )
@@ -15,8 +16,8 @@ const MaxTenantRevocations = 190
 
 // Revocations are the keys that have been revoked for one URL.
 type Revocations struct {
-	Version int    `json:"version"`
-	URL     string `json:"url"`
+	Version int               `json:"version"`
+	URL     issuerurl.Address `json:"url"`
 	// Keys are sorted by Serial.
 	Keys []Revocation `json:"keys"`
 }

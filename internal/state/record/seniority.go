@@ -10,7 +10,7 @@ import (
 // Seniority says since when a URL has published each key. It is kept for an issuer that shares its iss with others, since
 // a key that several of them list belongs to the first.
 type Seniority struct {
-	URL string `json:"url"`
+	URL issuerurl.Address `json:"url"`
 	// Issuers has each iss that it has accepted while it shared one. It is sorted.
 	Issuers []issuerurl.Iss `json:"issuers"`
 	// Keys are sorted. They include the last few that have been withdrawn.
