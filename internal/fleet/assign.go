@@ -111,6 +111,8 @@ func (i *Issuer) takeOverFrom(predecessor *Issuer) {
 	}
 	i.addedLive = predecessor.addedLive
 	i.ranAtStart.Store(predecessor.hadKeysAtStart())
+	// After an edit of its template, an object has no keys until the new watch has listed it.
+	i.sources.ForgetEmptyStart()
 	if len(record.Without(i.record.LostSources, predecessor.record.LostSources)) == 0 {
 		i.lineage = predecessor.lineage
 	}

@@ -267,3 +267,18 @@ func TestAWatchThatBreaksIsReportedWithoutItsMessage(t *testing.T) {
 		}
 	})
 }
+
+func TestAKeyThatWasThereAtTheStartMayStillBeOlderAfterAnEditOfItsTemplate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := withTemplate(t)
+		r.put("a/blue")
+		r.startFile(r.stored())
+		pass(2 * time.Second)
+		r.templates = strings.NewReplacer("kind: Secret,", "kind: Secret, namespaces: [a],", "1h", "2h").Replace(objectTemplate)
+		r.configure()
+		pass(3 * time.Second)
+		if key := r.Status("").Issuers[0].Keys[0]; !key.MayBeOlder {
+			t.Errorf("got %+v", key)
+		}
+	})
+}

@@ -47,6 +47,9 @@ func (s *Set) SetInlineKeys(keys *config.InlineKeys) { s.inlineKeys.Store(keys) 
 // StartedEmpty reports whether the first read of some source has failed, or found no key.
 func (s *Set) StartedEmpty() bool { return s.startedEmpty.Load() }
 
+// ForgetEmptyStart has StartedEmpty go only by the first reads that are yet to come.
+func (s *Set) ForgetEmptyStart() { s.startedEmpty.Store(false) }
+
 // RefreshInterval spaces out the reads of a large fleet's key files. The watcher reports their changes, and
 // reading them all every few seconds besides would cost more than the requests do.
 func (s *Set) RefreshInterval(configured time.Duration, fleetSize int) time.Duration {
