@@ -13,8 +13,8 @@ import (
 // Copies returns the records of publish's destinations. The fleet stores them, and deletes one when its issuer is forgotten.
 func (f *Fleet) Copies() *state.Table[record.Copy] { return f.copies }
 
-// Heir returns the ID of the other fleet that has taken on a URL which this one no longer runs, if there is one.
-func (f *Fleet) Heir(url issuerurl.Address) (id string, found bool) {
+// NewOwnerOf returns the ID of the other fleet that has taken on a URL which this one no longer runs, if there is one.
+func (f *Fleet) NewOwnerOf(url issuerurl.Address) (id string, found bool) {
 	if f.IssuerAt(url) != nil {
 		return "", false
 	}
@@ -27,14 +27,14 @@ func (f *Fleet) Heir(url issuerurl.Address) (id string, found bool) {
 
 // SubscribeToRemovals has changed called when a copy that is no issuer's destination may need a look: a URL has been removed or
 // has ended, a key has been revoked, or a store has news of a copy. Call it once, before Start. changed must not block.
-func (f *Fleet) SubscribeToRemovals(changed func()) { f.removalsChanged = changed }
+func (f *Fleet) SubscribeToRemovals(changed func()) { f.onRemovals = changed }
 
 // RevocationEdits changes whenever RevokedIn may answer differently.
 func (f *Fleet) RevocationEdits() uint64 { return f.revocationEdits.Load() }
 
 func (f *Fleet) noteRevocationEdit() {
 	f.revocationEdits.Add(1)
-	f.removalsChanged()
+	f.onRemovals()
 }
 
 // Successor returns the issuer that has a URL, or else the one that has given it up, or nil.

@@ -79,10 +79,10 @@ type Fleet struct {
 
 // subscribers are how publish hears of changes.
 type subscribers struct {
-	subscriber func(*Issuer)
-	// gone is told of each issuer whose object has gone, and removalsChanged of any news for those that don't run.
-	gone            func(*config.Issuer)
-	removalsChanged func()
+	onChange func(*Issuer)
+	// onGone is told of each issuer whose object has gone, and onRemovals of any news for those that don't run.
+	onGone     func(*config.Issuer)
+	onRemovals func()
 }
 
 // New returns a fleet with no issuers.
@@ -97,7 +97,7 @@ func New(c Config) (*Fleet, error) {
 		builder:      sources.NewBuilder(sources.Options{Once: c.Provider.Once, HasStores: len(c.Stores) > 0}),
 		requests:     requests,
 		keyChanges:   newKeyChanges(),
-		subscribers:  subscribers{subscriber: func(*Issuer) {}, gone: func(*config.Issuer) {}, removalsChanged: func() {}},
+		subscribers:  subscribers{onChange: func(*Issuer) {}, onGone: func(*config.Issuer) {}, onRemovals: func() {}},
 		assignQueue:  assignQueue{issuers: sets.New[*Issuer](), added: make(chan struct{}, 1)},
 		applyState:   applyState{described: map[*config.Issuer]*Issuer{}, entriesByID: map[string]*Issuer{}, sourceCounts: sourceCounts{}},
 		recordState:  recordState{mentions: index.NewReverse[mention, *state.Entry](), edited: sets.New[*state.Entry]()},
@@ -117,7 +117,7 @@ func New(c Config) (*Fleet, error) {
 
 // Subscribe has changed called for an issuer when it starts, when its keys may have changed, and when it has
 // stopped. An issuer's successor starts before it stops. Call it once, before Start. changed must not block.
-func (f *Fleet) Subscribe(changed func(*Issuer)) { f.subscriber = changed }
+func (f *Fleet) Subscribe(changed func(*Issuer)) { f.onChange = changed }
 
 // Issuers returns those of the entries in their order, and then those of the objects by name. The first call after a change
 // sorts them, so it is for reports. The caller must not change the slice.

@@ -105,7 +105,7 @@ func (i *Issuer) update(keys jwks.Set) {
 
 // notifyChanged follows the issuer's start, its stop, and any change of its keys or its revocations.
 func (i *Issuer) notifyChanged() {
-	i.fleet.subscriber(i)
+	i.fleet.onChange(i)
 	i.recordKeys()
 }
 

@@ -27,7 +27,7 @@ func (f *Fleet) isOwnObject(e *state.Entry) bool {
 
 // SubscribeToGone has gone called with what a template makes of each object that has gone, before its URL is removed.
 // Call it once, before Start. gone must not block, and may use only [Fleet.Copies] and [Fleet.ID].
-func (f *Fleet) SubscribeToGone(gone func(*config.Issuer)) { f.gone = gone }
+func (f *Fleet) SubscribeToGone(gone func(*config.Issuer)) { f.onGone = gone }
 
 // noteGone has the URLs of objects removed, or ended. It is called with Fleet.mu held.
 func (f *Fleet) noteGone(objects []config.Gone) {
@@ -42,7 +42,7 @@ func (f *Fleet) noteGone(objects []config.Gone) {
 			d = f.storedDeparture(e)
 		}
 		if object.Issuer != nil {
-			f.gone(object.Issuer)
+			f.onGone(object.Issuer)
 		}
 		d.Reason = object.Reason
 		f.departures = append(f.departures, d)

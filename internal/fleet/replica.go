@@ -105,7 +105,7 @@ func (f replica) Observe(listing state.Listing) map[string]error {
 	}
 	f.recordRemovals(changed.removals)
 	if f.copies.Generation() != copies {
-		f.removalsChanged()
+		f.onRemovals()
 	}
 	return problems
 }

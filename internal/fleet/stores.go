@@ -124,11 +124,11 @@ func (f *Fleet) restore() {
 		close(f.restored)
 	}
 	for _, issuer := range f.Issuers() {
-		f.subscriber(issuer)
+		f.onChange(issuer)
 	}
 	f.histories.Restart()
 	f.recordAll()
-	f.removalsChanged()
+	f.onRemovals()
 }
 
 // AwaitsStores reports whether the fleet is still without what a store may hold, and so must offer no key.

@@ -87,7 +87,7 @@ func (f *Fleet) advance() {
 	f.indexEnded(f.schedule.removals)
 	f.schedule.removals = sets.New[string]()
 	f.schedule.sweepSoon()
-	f.removalsChanged()
+	f.onRemovals()
 }
 
 // sweep takes every removal as far as time has moved it: cleared, ended or forgotten.

@@ -44,13 +44,13 @@ func (s stray) living() *fleet.Issuer {
 // handOverStrays gives the copies of a URL that has gone to another fleet to that one, which alone knows its keys and its end.
 func (r *reconciler) handOverStrays(copies iter.Seq2[string, record.Copy]) {
 	for name, saved := range copies {
-		heir, found := r.fleet.Heir(saved.Issuer)
+		owner, found := r.fleet.NewOwnerOf(saved.Issuer)
 		if !found || !r.fleet.Owns(saved.Fleet) {
 			continue
 		}
 		d, err := destination.Parse(saved.Destination)
 		if err == nil && r.issuerAt(d) == nil {
-			saved.Fleet = heir
+			saved.Fleet = owner
 			r.fleet.Copies().Put(name, saved)
 		}
 	}
