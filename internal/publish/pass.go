@@ -27,7 +27,8 @@ type pass struct {
 }
 
 func (c *copier) newPass() *pass {
-	if c.destination.IsConfigMap() {
+	// A ConfigMap has no store, since it is read and written in one piece.
+	if c.store == nil {
 		return &pass{copier: c, configMap: destination.NewConfigMap(c.destination, c.cluster)}
 	}
 	return &pass{copier: c}
