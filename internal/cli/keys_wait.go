@@ -85,7 +85,7 @@ for long enough that caches have dropped it.`,
 	flags.BoolVar(&o.gone, "gone", false, "wait until the key is no longer published")
 	flags.DurationVar(&o.period, "for", 0,
 		"how long the key must stay published, or gone "+
-			"(default: the served max-age or s-maxage, plus 20m for a new key; 5m if the issuer has ended)")
+			"(default: the served max-age or s-maxage, plus 20m for a new key; 5m if serve has ended the issuer)")
 	flags.DurationVar(&o.timeout, "timeout", 0, "give up with exit 1 after this long (default: never)")
 	addClusterFlags(flags, &o.cluster, "also require every apiserver replica of the cluster in this `FILE` to agree")
 	o.client.add(flags)
