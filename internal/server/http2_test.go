@@ -97,6 +97,25 @@ func TestFewHTTP2ConnectionsHaveRequestsInFlightAndTheOthersAreServedInTurn(t *t
 	})
 }
 
+// Until the server's settings arrive, clients assume the 100 streams that RFC 9113 recommends.
+func TestAFirstBurstPastTheStreamsIsRefusedSoThatItCanBeSentAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const burst = 100
+		client := start(t).dialHTTP2()
+		for range burst {
+			_, err := client.Send("GET", "/3s")
+			expect(t, "the error of a request", err, nil)
+		}
+		statuses := map[int]int{}
+		for range burst {
+			statuses[client.Status()]++
+		}
+		expect(t, "answered", statuses[200], maxStreams)
+		expect(t, "refused", client.Refused(), burst-maxStreams)
+		expect(t, "a request that is sent again", client.Get("/"), 200)
+	})
+}
+
 func TestAtTheBoundThoseThatWaitForATurnBehindSlowAnswersAreNotCutOff(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := start(t, withBound(6))

@@ -15,11 +15,12 @@ import (
 
 const maxFrame = 16 << 10
 
-// HTTP2 is a client's end of a connection.
+// HTTP2 is a client's end of a connection. It never acknowledges the server's settings.
 type HTTP2 struct {
 	host     string
 	statuses chan int
 	toldToGo atomic.Bool
+	refused  atomic.Int32
 
 	mu      sync.Mutex
 	framer  *http2.Framer
@@ -87,6 +88,9 @@ func (c *HTTP2) read() {
 		case *http2.DataFrame:
 			ended = frame.StreamEnded()
 		case *http2.RSTStreamFrame:
+			if frame.ErrCode == http2.ErrCodeRefusedStream {
+				c.refused.Add(1)
+			}
 			codes[stream] = 0
 			ended = true
 		}
@@ -146,6 +150,9 @@ func (c *HTTP2) Send(method, path string, headers ...string) (stream uint32, err
 
 // Status waits for a stream to end, and returns its status code, or 0 if there was no whole answer.
 func (c *HTTP2) Status() int { return <-c.statuses }
+
+// Refused counts the streams that the server has ended with REFUSED_STREAM, which lets a client send them again.
+func (c *HTTP2) Refused() int { return int(c.refused.Load()) }
 
 // ToldToGo reports whether the server has sent a graceful GOAWAY.
 func (c *HTTP2) ToldToGo() bool { return c.toldToGo.Load() }
