@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -15,10 +16,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/net/http2"
+
 	"github.com/issuerdiscovery/issuer-discovery/test/harness"
 )
 
-// Herd describes the clients. Each is Go's own with a transport to itself, and none tries a request again.
+// Herd describes the clients. Each is Go's own with a transport to itself, and by default none tries a request again.
 // They keep their connections open until all have finished.
 type Herd struct {
 	CA      *harness.CA
@@ -30,6 +33,10 @@ type Herd struct {
 	Pause, Spread time.Duration
 	// Streams is how many requests each makes at once in a round, one by default.
 	Streams int
+	// ProtocolErrorRetries is how often a request is sent again after a PROTOCOL_ERROR on its stream. In a burst on a
+	// new connection, Go's client can acknowledge the server's limit on streams and then open one more. Go 1.26 tries
+	// that request again by itself, and Go 1.27 doesn't.
+	ProtocolErrorRetries int
 	// Only is the one protocol that they speak, "h2" or "http/1.1". By default they offer both.
 	Only string
 	// Tokens, if set, has one for each client.
@@ -74,7 +81,7 @@ func (h Herd) Run() (result Result) {
 			clients.Go(func() {
 				for round := range max(h.Rounds, 1) {
 					time.Sleep(time.Duration(min(round, 1)) * pause)
-					if err := h.Ask(context.Background(), client); err != nil {
+					if err := h.askWithRetries(client); err != nil {
 						mu.Lock()
 						result.Failed++
 						result.Err = cmp.Or(result.Err, err)
@@ -88,6 +95,20 @@ func (h Herd) Run() (result Result) {
 	result.Dials = int(dials.Load())
 	result.Took = time.Since(start)
 	return result
+}
+
+func (h Herd) askWithRetries(client *http.Client) error {
+	for retries := 0; ; retries++ {
+		err := h.Ask(context.Background(), client)
+		if retries == h.ProtocolErrorRetries || !isProtocolError(err) {
+			return err
+		}
+	}
+}
+
+func isProtocolError(err error) bool {
+	var reset http2.StreamError
+	return errors.As(err, &reset) && reset.Code == http2.ErrCodeProtocol
 }
 
 // Ask makes one of the herd's requests, and returns an error unless the answer is a success.

@@ -48,7 +48,8 @@ func TestAHerdPastTheBoundIsServedWithTheLargestHeaders(t *testing.T) {
 }
 
 func TestAnHTTP2ClientWithMoreRequestsThanStreamsIsServed(t *testing.T) {
-	expectServed(t, serve(t, nil).proxies(herd.Herd{Clients: 1, Only: "h2", Streams: 300, Rounds: 5}))
+	client := herd.Herd{Clients: 1, Only: "h2", Streams: 300, Rounds: 5, ProtocolErrorRetries: 3}
+	expectServed(t, serve(t, nil).proxies(client))
 }
 
 func TestAHerdLosesNoRequest(t *testing.T) {
