@@ -101,7 +101,7 @@ func (s search) run(ctx context.Context) (f findings) {
 		case !wasConfirmed:
 			f.confirmed = append(f.confirmed, key)
 		case f.isPlanted(key.Fingerprint):
-			intrusions = append(intrusions, fmt.Sprintf("the foreign key %s is in the copy again", key.Fingerprint))
+			intrusions = append(intrusions, fmt.Sprintf("the foreign key %s is still in the copy, or has been put back", key.Fingerprint))
 		case slices.ContainsFunc(e.Sighted, isSame):
 			warnings = append(warnings, fmt.Sprintf("the foreign key %s stays in a former file until it is revoked", key.Fingerprint))
 		}

@@ -154,7 +154,7 @@ func TestWhatARunMakesOfAChangedCopy(t *testing.T) {
 			s.wantForeign(s.run())
 			s.wantCounted(0)
 			s.plant(foreignKey)
-			wantPhrase(t, s.run().Warnings, "is in the copy again")
+			wantPhrase(t, s.run().Warnings, "has been put back")
 			s.wantCounted(1)
 		},
 		"a revoked key of the issuer that returns": func(t *testing.T, s *site) {
