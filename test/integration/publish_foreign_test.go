@@ -62,6 +62,9 @@ func reportsAForeignKeyUntilItIsRevoked(t *testing.T, b backend, website *http.C
 	watcher := with("--watch", publishQuickly).Listen(t)
 	watcher.WaitReady(t)
 	publishRun(t, checkKeysOf(watcher), 1, first.ID)
+	if count := watcher.Metric(t, foreignKeysMetric); count != 0 {
+		t.Errorf("%v foreign keys are counted before this process has found any", count)
+	}
 	// The stranger may lose a race with a heartbeat.
 	stranger := b.publish(prefix, publishJWKSFlag(t, publishAlias(second, own.ID)))
 	watcher.Await(t, "the stranger's write", func() error {
@@ -75,8 +78,9 @@ func reportsAForeignKeyUntilItIsRevoked(t *testing.T, b backend, website *http.C
 	harness.WaitForKeys(t, website, jwksBelow(prefix), own)
 	watcher.WaitReady(t)
 	publishRun(t, checkKeysOf(watcher), 1, "revoke "+second.ID+" (the fingerprint, not the ID")
-	if count := watcher.Metric(t, foreignKeysMetric); count != 1 {
-		t.Errorf("%v foreign keys are counted, want only the one that this process has found", count)
+	// A repair that races with the stranger's write may fail, and then the next pass finds the key too.
+	if watcher.Metric(t, foreignKeysMetric) == 0 {
+		t.Error("the key that this process has found is not counted")
 	}
 
 	t.Log("both are revoked")
